@@ -1,0 +1,86 @@
+"""HTCondor for Jupyter: submit and watch jobs, and run kernels in slots."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .errors import (
+    AmbiguousJob,
+    BadConfig,
+    CondorError,
+    InvalidInput,
+    InvalidSubmit,
+    JobHeld,
+    JobNotFound,
+    NoAnswer,
+    NoPool,
+    NotAllowed,
+    NotAuthenticated,
+    NotFound,
+    Unreachable,
+    WrongState,
+)
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from .model import JobId, JobInfo, Outcome, Problem, Slot, Status
+    from .personal.pool import PersonalPool
+    from .queue.jobs import Job, JobSet
+    from .queue.pool import Pool
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AmbiguousJob",
+    "BadConfig",
+    "CondorError",
+    "InvalidInput",
+    "InvalidSubmit",
+    "Job",
+    "JobHeld",
+    "JobId",
+    "JobInfo",
+    "JobNotFound",
+    "JobSet",
+    "NoAnswer",
+    "NoPool",
+    "NotAllowed",
+    "NotAuthenticated",
+    "NotFound",
+    "Outcome",
+    "PersonalPool",
+    "Pool",
+    "Problem",
+    "Slot",
+    "Status",
+    "Unreachable",
+    "WrongState",
+]
+
+# Jupyter imports this package at every start, so the rest is loaded on first use.
+_HOMES = {"Pool": "queue.pool", "Job": "queue.jobs", "JobSet": "queue.jobs"}
+_HOMES["PersonalPool"] = "personal.pool"
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f".{_HOMES.get(name, 'model')}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+def load_ipython_extension(shell: InteractiveShell) -> None:
+    from .notebook.magics import CondorMagics
+
+    shell.register_magics(CondorMagics)
+
+
+def _jupyter_server_extension_points() -> list[dict[str, Any]]:
+    from .server.extension import CondorExtension
+
+    return [{"module": __name__, "app": CondorExtension}]

@@ -1,0 +1,1 @@
+"""HTCondor's Python bindings, kept in worker processes that can be killed."""

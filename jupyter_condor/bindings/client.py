@@ -1,0 +1,146 @@
+"""The parent's side of the bindings workers.
+
+The bindings hold the GIL, ignore timeouts and can exit the process. So each call runs in a
+worker, and a worker that passes its deadline is killed.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import weakref
+from collections.abc import Callable, Mapping
+from typing import IO, Any
+
+from . import wire
+from .worker import IDLE_SECONDS
+
+_MOST_WORKERS = 4
+_MOST_SPARE = 2
+
+
+class CallFailed(Exception):
+    """A call went wrong. `kind` is "timeout", "exit" or the name of the bindings' exception."""
+
+    def __init__(self, kind: str, text: str, log: str) -> None:
+        super().__init__(kind, text, log)
+        self.kind = kind
+        self.text = text
+        self.log = log  # Some causes are only ever written to stderr.
+
+
+class _Worker:
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._channel, theirs = socket.socketpair()
+        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", f"{__package__}.worker", str(theirs.fileno())],
+                env=env,
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                start_new_session=True,  # A notebook's interrupt is not meant for it.
+            )
+        self._parent = os.getpid()
+        self._used = time.monotonic()
+        self.close = weakref.finalize(
+            self, _end, self._parent, self._process, self._channel, self._log
+        )
+
+    @property
+    def usable(self) -> bool:
+        """False well before the worker would leave by itself, and in a forked copy of us."""
+        fresh = time.monotonic() - self._used < IDLE_SECONDS - 30
+        return fresh and self._parent == os.getpid() and self._process.poll() is None
+
+    def call(self, request: dict[str, Any], on_part: Callable[[Any], None] | None) -> Any:
+        self._log.truncate(0)
+        self._channel.settimeout(request["timeout"])
+        try:
+            wire.send(self._channel, request)
+            while "part" in (reply := wire.receive(self._channel)):
+                if on_part:
+                    on_part(reply["part"])
+        except TimeoutError:
+            raise CallFailed("timeout", f"{request['timeout']:g} s", self._said()) from None
+        except (EOFError, ConnectionError):
+            raise CallFailed("exit", str(self._process.wait()), self._said()) from None
+        self._used = time.monotonic()
+        if "error" in reply:
+            raise CallFailed(reply["error"], reply["text"], self._said())
+        return reply["result"]
+
+    def _said(self) -> str:
+        self._log.seek(0)
+        return self._log.read(1 << 16).decode(errors="replace").strip()
+
+
+def _end(
+    parent: int, process: subprocess.Popen[bytes], channel: socket.socket, log: IO[bytes]
+) -> None:
+    if parent == os.getpid():
+        process.kill()
+        process.wait()
+    channel.close()
+    log.close()
+
+
+class Bindings:
+    """A few workers for one daemon, so that a long query does not delay a removal."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = dict(env)
+        self._spare: list[_Worker] = []
+        self._places = threading.Semaphore(_MOST_WORKERS)
+        self._lock = threading.Lock()
+
+    def call(
+        self,
+        name: str,
+        timeout: float,
+        on_part: Callable[[Any], None] | None = None,
+        **arguments: object,
+    ) -> Any:
+        """Run one of `operations.OPERATIONS`. The deadline starts anew with each part."""
+        if not self._places.acquire(timeout=timeout):
+            raise CallFailed("timeout", f"{timeout:g} s", "")
+        try:
+            worker = self._take()
+            try:
+                request = {"name": name, "timeout": timeout, "arguments": arguments}
+                result = worker.call(request, on_part)
+            except BaseException:
+                # It may be mid-call, or hold a security session that the daemon has forgotten.
+                worker.close()
+                raise
+            self._give_back(worker)
+            return result
+        finally:
+            self._places.release()
+
+    def close(self) -> None:
+        """End the idle workers, and with them the memory that a large query took."""
+        with self._lock:
+            while self._spare:
+                self._spare.pop().close()
+
+    def _take(self) -> _Worker:
+        with self._lock:
+            while self._spare:
+                if (worker := self._spare.pop()).usable:
+                    return worker
+                worker.close()
+        return _Worker(self._env)
+
+    def _give_back(self, worker: _Worker) -> None:
+        with self._lock:
+            self._spare.append(worker)
+            if len(self._spare) > _MOST_SPARE:
+                self._spare.pop(0).close()

@@ -1,0 +1,149 @@
+"""What a worker can do. Only workers import this module."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import classad2
+import htcondor2
+
+Ad = dict[str, Any]
+OPERATIONS: dict[str, Callable[..., object]] = {}
+
+_ROWS_PER_PART = 2000
+# These are expressions in an ad, yet people think of them as numbers.
+_NUMERIC = re.compile("request|memoryusage|diskusage", re.IGNORECASE)
+
+htcondor2.enable_debug()
+
+
+def operation(function: Callable[..., object]) -> Callable[..., object]:
+    OPERATIONS[function.__name__] = function
+    return function
+
+
+def plain(ad: classad2.ClassAd) -> Ad:
+    """An ad as JSON values: undefined is None, and an expression is its text."""
+    return {name: _attribute(ad, name) for name in ad}
+
+
+def _attribute(ad: classad2.ClassAd, name: str) -> Any:
+    try:
+        value = ad.get(name)
+    except UnicodeDecodeError:
+        return "\ufffd"
+    if type(value) is classad2.ExprTree and _NUMERIC.match(name):
+        number = ad.eval(name)
+        return number if type(number) in (int, float) else _value(value)
+    return _value(value)
+
+
+def _value(value: object) -> Any:
+    if value is None or type(value) in (int, str, bool):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if isinstance(value, classad2.Value):
+        return None
+    if isinstance(value, classad2.ClassAd):
+        return plain(value)
+    if isinstance(value, list):
+        return [_value(each) for each in value]
+    return str(value)
+
+
+def _parts(ads: list[classad2.ClassAd]) -> Iterator[list[Ad]]:
+    for start in range(0, len(ads), _ROWS_PER_PART):
+        yield [plain(ad) for ad in ads[start : start + _ROWS_PER_PART]]
+
+
+def _schedd(location: Ad) -> htcondor2.Schedd:
+    return htcondor2.Schedd(classad2.ClassAd(location))
+
+
+@operation
+def params(names: list[str]) -> dict[str, str]:
+    return {name: str(htcondor2.param.get(name, "")) for name in names}
+
+
+@operation
+def parses(expression: str) -> bool:
+    try:
+        classad2.ExprTree(expression)
+    except (classad2.ClassAdException, ValueError):
+        return False
+    return True
+
+
+@operation
+def advertised(
+    collector: str | None, kind: str, constraint: str, projection: list[str]
+) -> Iterator[list[Ad]]:
+    ad_type = getattr(htcondor2.AdType, kind)
+    return _parts(htcondor2.Collector(collector).query(ad_type, constraint, projection))
+
+
+@operation
+def ping(location: Ad, level: str) -> Ad:
+    return plain(htcondor2.ping(classad2.ClassAd({"MyType": "Scheduler", **location}), level))
+
+
+@operation
+def query(
+    location: Ad, constraint: str, projection: list[str], limit: int, clusters: bool
+) -> Iterator[list[Ad]]:
+    options = htcondor2.QueryOpt.IncludeClusterAd if clusters else htcondor2.QueryOpt.Default
+    return _parts(_schedd(location).query(constraint, projection, limit=limit, opts=options))
+
+
+@operation
+def history(
+    location: Ad, constraint: str, projection: list[str], limit: int, since: str | None
+) -> Iterator[list[Ad]]:
+    stop = classad2.ExprTree(since) if since else None
+    return _parts(_schedd(location).history(constraint, projection, match=limit, since=stop))
+
+
+@operation
+def act(location: Ad, action: str, ids: list[str], reason: str) -> Ad:
+    # A reason that is not in a tuple is dropped.
+    counts = _schedd(location).act(getattr(htcondor2.JobAction, action), ids, (reason, 0))
+    return plain(counts) if counts else {}
+
+
+@operation
+def edit(location: Ad, constraint: str, values: dict[str, str]) -> None:
+    schedd = _schedd(location)
+    for name, value in values.items():
+        schedd.edit(constraint, name, value)
+
+
+@operation
+def reschedule(location: Ad) -> None:
+    _schedd(location).reschedule()
+
+
+@operation
+def submit(location: Ad, text: str, cwd: str, env: dict[str, str], spool: bool) -> list[int]:
+    os.environ.clear()  # For `getenv` and $ENV().
+    os.environ.update(env)
+    os.chdir(cwd)
+    try:
+        schedd = _schedd(location)
+        description = htcondor2.Submit(text)
+        description.issue_credentials()
+        result = schedd.submit(description, spool=spool)
+        if spool:
+            schedd.spool(result)
+    finally:
+        os.chdir("/")
+    return [result.cluster(), result.first_proc(), result.num_procs()]
+
+
+@operation
+def retrieve(location: Ad, constraint: str) -> None:
+    _schedd(location).retrieve(constraint)

@@ -1,0 +1,43 @@
+"""The worker process: answers its parent's calls until the parent goes or falls silent."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import signal
+import socket
+import sys
+from collections.abc import Generator
+
+from . import wire
+
+IDLE_SECONDS = 150
+
+
+def serve(channel: socket.socket) -> None:
+    # The import exits the process on a broken config, and can hang on DNS.
+    signal.alarm(IDLE_SECONDS)
+    from .operations import OPERATIONS
+
+    while True:
+        # SIGALRM's default action ends us even inside the bindings, should our parent have died.
+        signal.alarm(IDLE_SECONDS)
+        call = wire.receive(channel)
+        patience = math.ceil(call["timeout"]) + 5
+        signal.alarm(patience)
+        try:
+            result = OPERATIONS[call["name"]](**call["arguments"])
+            if isinstance(result, Generator):
+                for part in result:
+                    wire.send(channel, {"part": part})
+                    signal.alarm(patience)
+                result = None
+            reply = {"result": result}
+        except Exception as error:
+            reply = {"error": type(error).__name__, "text": str(error)}
+        wire.send(channel, reply)
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(EOFError, ConnectionError):
+        serve(socket.socket(fileno=int(sys.argv[1])))

@@ -1,0 +1,1 @@
+"""Why something went wrong, in plain words. Pure functions: nothing here asks a daemon."""

@@ -1,0 +1,1 @@
+"""Jupyter kernels that run in HTCondor slots."""

@@ -1,0 +1,197 @@
+"""The frozen values that every layer shares. `to_dict` gives a value's REST shape."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import asdict, dataclass, field, fields
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from .errors import CondorError, InvalidInput
+
+Ad = dict[str, Any]
+
+SPOOLING = 16  # The hold code of a job whose input is still on its way to the schedd.
+_ID = re.compile(r"(?:([^#\s]+)#)?([0-9]{1,9})(?:\.([0-9]{1,9}))?(?:#[0-9]+)?")
+
+
+class Status(StrEnum):
+    """A job's state, in the order of HTCondor's JobStatus numbers."""
+
+    IDLE = "idle"
+    RUNNING = "running"
+    REMOVED = "removed"
+    COMPLETED = "completed"
+    HELD = "held"
+    TRANSFERRING = "transferring"
+    SUSPENDED = "suspended"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+    @property
+    def number(self) -> int:
+        return list(Status).index(self) + 1
+
+    @classmethod
+    def parse(cls, text: object) -> Status:
+        try:
+            return cls(str(text).strip().lower())
+        except ValueError:
+            raise InvalidInput(f"{text!r} is not a status.", f"Use {', '.join(cls)}.") from None
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class JobId:
+    """A job's name, such as `ap1.example.org#12.0`."""
+
+    schedd: str
+    cluster: int
+    proc: int
+
+    @property
+    def local(self) -> str:
+        """The id as its own schedd knows it."""
+        return f"{self.cluster}.{self.proc}"
+
+    def __str__(self) -> str:
+        return f"{self.schedd}#{self.local}"
+
+    def __repr__(self) -> str:
+        return f"<JobId {self}>"
+
+
+class JobRef(NamedTuple):
+    """An id as people type it. It may lack the schedd, or name a whole cluster."""
+
+    schedd: str | None
+    cluster: int
+    proc: int | None
+
+    @classmethod
+    def parse(cls, text: object) -> JobRef:
+        # As a float, 12.10 would silently become 12.1.
+        found = None if isinstance(text, float) else _ID.fullmatch(str(text).strip())
+        if not found:
+            raise InvalidInput(
+                f"{text!r} is not a job id.",
+                'Write it as the text "12.0" or "ap1.example.org#12.0", or "12" for a whole batch.',
+            )
+        return cls(found[1], int(found[2]), int(found[3]) if found[3] else None)
+
+
+@dataclass(frozen=True, slots=True)
+class JobInfo:
+    """What was last known of a job. Times are Unix seconds, and memory is in MB."""
+
+    id: JobId
+    status: Status
+    owner: str = ""
+    name: str = ""
+    command: str = ""
+    arguments: str = ""
+    submitted: int | None = None
+    since: int | None = None  # When it entered this status.
+    run_seconds: int = 0  # Of runs that have ended.
+    starts: int = 0
+    host: str | None = None
+    exit_code: int | None = None
+    exit_signal: int | None = None
+    hold_reason: str | None = None
+    hold_code: int | None = None
+    request_cpus: int | None = None
+    request_memory: int | None = None
+    memory_used: int | None = None
+    in_queue: bool = True
+    to_fetch: bool = False  # Spooled from this machine, and its results are not yet back.
+    stale: bool = False  # Its schedd could not be asked.
+
+    @property
+    def done(self) -> bool:
+        return self.status in (Status.COMPLETED, Status.REMOVED)
+
+    @property
+    def failed(self) -> bool:
+        return self.status is Status.COMPLETED and bool(self.exit_code or self.exit_signal)
+
+    @property
+    def stuck(self) -> bool:
+        """Held, and not just while its input uploads."""
+        return self.status is Status.HELD and self.hold_code != SPOOLING
+
+    @property
+    def detail(self) -> str:
+        """A few words to show beside the status."""
+        if self.status is Status.HELD:
+            return self.hold_reason or "" if self.stuck else "uploading input"
+        if self.exit_signal:
+            return f"killed by signal {self.exit_signal}"
+        if self.exit_code is not None:
+            return f"exit code {self.exit_code}"
+        return f"on {self.host}" if self.host and self.status is Status.RUNNING else ""
+
+    def to_dict(self) -> dict[str, Any]:
+        row = {each.name: getattr(self, each.name) for each in fields(self)}
+        place = {"schedd": self.id.schedd, "cluster": self.id.cluster, "proc": self.id.proc}
+        return row | place | {"id": str(self.id), "detail": self.detail, "failed": self.failed}
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """A slot, with all that was carved out of it. Memory and disk are in MB."""
+
+    name: str
+    machine: str
+    state: str
+    cpus: int
+    free_cpus: int
+    memory: int
+    free_memory: int
+    disk: int
+    gpus: int
+    free_gpus: int
+    containers: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """Why a schedd could not be asked. `advertised` has the collector's counts for it."""
+
+    schedd: str
+    code: str
+    message: str
+    hint: str
+    advertised: dict[str, int] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        counts = ", ".join(f"{count} {status}" for status, count in self.advertised.items() if count)
+        listed = f"The collector counts {counts} there, for all users." if counts else ""
+        return " ".join(filter(None, (self.message, listed, self.hint)))
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What an action really did to one job."""
+
+    id: JobId
+    status: Status | None
+    message: str
+    changed: bool = False
+    error: CondorError | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        said = self.error.to_dict() if self.error else {"code": None, "hint": ""}
+        result = {"id": str(self.id), "ok": not self.error, "changed": self.changed}
+        return result | said | {"status": self.status, "message": self.message}
+
+    def __str__(self) -> str:
+        return str(self.error or self.message)
+
+    def __repr__(self) -> str:
+        return f"<Outcome: {self.message}>"

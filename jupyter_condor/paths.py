@@ -1,0 +1,112 @@
+"""Where our files live."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import re
+import stat
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from .errors import BadConfig
+
+_PACKAGE = Path(__file__).parent
+# A home on one of these may be closed without a ticket, or shared with other hosts.
+_NETWORK_FILE_SYSTEMS = re.compile("nfs|afs|auristor|autofs|cifs|smb|ceph|gpfs|lustre|beegfs|fuse")
+_MOVE_IT = "Set JUPYTER_CONDOR_HOME to a folder of your own on a local disk."
+
+
+def shipped(name: str) -> Path:
+    """A file of `daemons/`, which a wheel holds inside the package and a checkout beside it."""
+    in_wheel = _PACKAGE / "_daemons"
+    return (in_wheel if in_wheel.is_dir() else _PACKAGE.parent / "daemons") / name
+
+
+def cache_folder() -> Path:
+    """The folder for fetched programs. It may not exist yet."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jupyter-condor"
+
+
+def state_root() -> Path:
+    """The folder for all state. It may not exist yet."""
+    if chosen := os.environ.get("JUPYTER_CONDOR_HOME"):
+        return Path(chosen).expanduser().resolve()
+    base = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state").resolve()
+    if _NETWORK_FILE_SYSTEMS.match(_file_system(base)):
+        return Path(f"/var/tmp/jupyter-condor-{os.getuid()}")
+    return base / "jupyter-condor"
+
+
+def state_folder(*parts: str) -> Path:
+    """A folder under the state folder, made if need be and closed to other users."""
+    folder = state_root()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _check_private(folder)
+        for part in parts:
+            folder /= part
+            folder.mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise BadConfig(f"Cannot use the folder {folder}: {error.strerror}.", _MOVE_IT) from None
+    return folder
+
+
+def _check_private(folder: Path) -> None:
+    found = folder.lstat()
+    if found.st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode):
+        raise BadConfig(f"The state folder {folder} is not a folder that you own.", _MOVE_IT)
+    # A folder that already holds other things is not ours to close; those that we add to it are.
+    if found.st_mode & 0o077 and not found.st_mode & stat.S_ISVTX and not any(folder.iterdir()):
+        folder.chmod(0o700)
+    elif found.st_mode & 0o022:
+        raise BadConfig(f"Other users can write to the state folder {folder}.", _MOVE_IT)
+
+
+def _file_system(path: Path) -> str:
+    mounts = [m for m in psutil.disk_partitions(all=True) if path.is_relative_to(m.mountpoint)]
+    return max(reversed(mounts), key=lambda m: len(m.mountpoint)).fstype if mounts else ""
+
+
+def write_private(path: Path, content: str | bytes, mode: int = 0o600) -> None:
+    """Replace a file in one step, so that no reader sees half of it."""
+    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(os.fsencode(content))
+            os.fchmod(handle, mode)
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def write_record(path: Path, version: int, **fields: object) -> None:
+    """Store a small JSON record with its format version."""
+    write_private(path, json.dumps({"version": version, **fields}, indent=1))
+
+
+def read_record(path: Path, version: int) -> dict[str, Any]:
+    """A record's fields, or none if it does not exist."""
+    try:
+        record = dict(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, TypeError) as error:
+        raise BadConfig(f"Cannot read {path}: {error}.", "Delete it and try again.") from None
+    if record.pop("version", None) != version:
+        raise BadConfig(f"{path} was written by a newer jupyter-condor.", "Upgrade this one.")
+    return record
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep other processes and threads out. The kernel frees the lock if we die."""
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield

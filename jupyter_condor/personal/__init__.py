@@ -1,0 +1,1 @@
+"""The personal pool: fetching HTCondor and Apptainer, and running real daemons with no root."""

@@ -1,0 +1,90 @@
+"""The `host` image: an Apptainer image with no software, into which this machine's is bound."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import site
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..errors import CondorError
+from ..paths import cache_folder, locked
+
+# The pool's wrapper around Apptainer reads this from the job's environment.
+BIND_VARIABLE = "JUPYTER_CONDOR_BIND"
+_EMPTY_FOLDERS = ("usr", "etc", "proc", "sys", "dev", "tmp", "var/tmp", "home", "srv")
+_EMPTY_FILES = ("passwd", "group", "hosts", "resolv.conf", "localtime")
+_LINKS = ("bin", "sbin", "lib", "lib64")
+_SYSTEM = ("/usr", "/etc/alternatives", "/etc/ld.so.cache", "/etc/ssl/certs", "/etc/pki", "/etc/fonts")
+
+
+def location() -> Path:
+    return cache_folder() / "host-image-v1"
+
+
+def build(apptainer: Path) -> Path:
+    """Make the image once."""
+    image = location()
+    image.parent.mkdir(parents=True, exist_ok=True)
+    with locked(image.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=image.parent) as work:
+        if not image.is_dir():
+            source, draft = Path(work, "source"), Path(work, "draft")
+            _lay_out(source)
+            # The build adds /.singularity.d, without which HTCondor's test of the image fails.
+            run([str(apptainer), "build", "--sandbox", str(draft), str(source)])
+            draft.chmod(0o755)
+            draft.rename(image)
+    return image
+
+
+def _lay_out(root: Path) -> None:
+    for name in _EMPTY_FOLDERS:
+        (root / name).mkdir(parents=True)
+    for name in _EMPTY_FILES:
+        (root / "etc" / name).touch()
+    for name in _LINKS:
+        (root / name).symlink_to(f"usr/{name}")
+    (root / "etc/thin-image").write_text("jupyter-condor's host image, version 1\n")
+
+
+def binds(folders: Iterable[str | Path] = ()) -> str:
+    """What to bind, in Apptainer's syntax: the system's programs read-only, then `folders`."""
+    system = [f"{path}:{path}:ro" for path in _SYSTEM if os.path.exists(path)]
+    kept = [Path("/usr")]
+    for folder in sorted({Path(form(f)) for f in folders for form in (os.path.abspath, os.path.realpath)}):
+        covered = any(folder.is_relative_to(other) for other in kept)
+        if folder.is_dir() and folder.parts[1:] and folder.parts[1] not in _LINKS and not covered:
+            kept.append(folder)
+    own = [str(folder).replace(",", "\\,").replace(":", "\\:") for folder in kept[1:]]
+    return ",".join(system + own)
+
+
+def python_folders(python: str) -> list[str]:
+    """The folders that an interpreter needs."""
+    if python == sys.executable:
+        return [sys.prefix, sys.base_prefix, site.getusersitepackages()]
+    program = shutil.which(python) or python
+    return [str(Path(path).parent.parent) for path in (program, os.path.realpath(program))]
+
+
+def run(command: list[str], env: dict[str, str] | None = None) -> None:
+    """Run Apptainer, and put its last words into the error."""
+    try:
+        done = subprocess.run(
+            command, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=120, check=False
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        said = str(error)
+    else:
+        if not done.returncode:
+            return
+        lines = done.stderr.decode(errors="replace").strip().splitlines()
+        said = " ".join(lines[-1].split()) if lines else f"exit code {done.returncode}"
+    raise CondorError(
+        f"Apptainer cannot run here: {said}",
+        "It needs user namespaces, or an admin's setuid install of it.",
+    )

@@ -1,0 +1,122 @@
+"""Finding HTCondor's programs for the personal pool, and fetching them once."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import platform
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import CondorError, InvalidInput
+from ..paths import cache_folder, locked, read_record, state_folder, state_root, write_record
+from ..settings import CondorSettings
+from . import debian, tarball
+from .progress import Progress
+
+_DAEMONS = ("master", "collector", "negotiator", "schedd", "startd", "starter", "shadow")
+_CHOICE_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Release:
+    """A folder with HTCondor's `bin`, `sbin` and `libexec`."""
+
+    folder: Path
+
+    @property
+    def complete(self) -> bool:
+        return all(os.access(self.folder / f"sbin/condor_{name}", os.X_OK) for name in _DAEMONS)
+
+    @property
+    def libexec(self) -> Path:
+        packaged = (self.folder / "libexec/condor", self.folder / "lib/condor/libexec")
+        return next((path for path in packaged if path.is_dir()), self.folder / "libexec")
+
+
+def find() -> Release | None:
+    """The release that the user named, else the machine's own, else the one that was fetched."""
+    named = read_record(state_root() / "pool/release.json", _CHOICE_VERSION).get("folder")
+    master = shutil.which("condor_master", path=os.environ.get("PATH", "") + ":/usr/sbin")
+    own = master and Path(master).parent.resolve().parent
+    candidates = (Release(Path(each)) for each in (named, own, _fetched_folder()) if each)
+    return next((release for release in candidates if release.complete), None)
+
+
+def install(settings: CondorSettings, source: str | None, progress: Progress) -> Release:
+    """Return a release, fetching it if need be. `source` is a folder, a tarball or its URL."""
+    if source:
+        release = _named(source, progress)
+        choice = state_folder("pool") / "release.json"
+        write_record(choice, _CHOICE_VERSION, folder=str(release.folder))
+        return release
+    if found := find():
+        return found
+    system = os_release()
+    if system.get("ID") == "debian":
+        return _once(_fetched_folder(), lambda draft: debian.fetch(draft, _fetched_folder(), progress))
+    url = f"{settings.tarball_url.rstrip('/')}/{tarball.name_for(system, platform.machine())}"
+    return _once(_fetched_folder(), lambda draft: tarball.fetch(url, draft, progress))
+
+
+def os_release() -> dict[str, str]:
+    try:
+        return platform.freedesktop_os_release()
+    except OSError:
+        return {}
+
+
+def _fetched_folder() -> Path:
+    # A home may be shared by machines of several kinds.
+    system = os_release()
+    kind = f"{system.get('ID', 'linux')}{system.get('VERSION_ID', '').split('.')[0]}"
+    return cache_folder() / f"htcondor-{kind}-{platform.machine()}"
+
+
+def _named(source: str, progress: Progress) -> Release:
+    if "://" not in source:
+        path = Path(source).expanduser().resolve()
+        if path.is_dir() and Release(path).complete:
+            return Release(path)
+        if not path.is_file():
+            raise InvalidInput(
+                f"{source} is neither a tarball nor a folder with sbin/condor_master in it.",
+                "Name an unpacked HTCondor release, its tarball, or the tarball's URL.",
+            )
+        source = f"{path.as_uri()}#{path.stat().st_mtime_ns}"
+    folder = cache_folder() / f"htcondor-{hashlib.sha256(source.encode()).hexdigest()[:12]}"
+    return _once(folder, lambda draft: tarball.fetch(source, draft, progress))
+
+
+def _once(folder: Path, fetch: Callable[[Path], None]) -> Release:
+    """Fill a draft and rename it, so that `folder` is either whole or absent."""
+    draft = folder.with_suffix(".draft")
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with locked(folder.with_suffix(".lock")):
+            if not Release(folder).complete:
+                try:
+                    shutil.rmtree(draft, ignore_errors=True)
+                    draft.mkdir()
+                    fetch(draft)
+                    _publish(draft, folder)
+                finally:
+                    shutil.rmtree(draft, ignore_errors=True)
+    except OSError as error:
+        raise CondorError(
+            f"Cannot store HTCondor in {folder.parent}: {error}.",
+            "Make room there, or set XDG_CACHE_HOME to another folder.",
+        ) from None
+    return Release(folder)
+
+
+def _publish(draft: Path, folder: Path) -> None:
+    if not Release(draft).complete:
+        raise CondorError(
+            "What was fetched does not hold HTCondor's daemons (sbin/condor_master and others).",
+            "Name one of HTCondor's release tarballs: jupyter-condor pool install --from FILE",
+        )
+    shutil.rmtree(folder, ignore_errors=True)
+    draft.rename(folder)

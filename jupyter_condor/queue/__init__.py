@@ -1,0 +1,1 @@
+"""Pools, schedds and jobs: submitting, watching, acting and reading output."""

@@ -1,0 +1,150 @@
+"""Holding, releasing, removing and editing jobs, and reporting what really happened."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from ..errors import CondorError, JobNotFound, NotAllowed, WrongState
+from ..model import JobId, JobInfo, Outcome, Status
+from . import edits, quoting, rows
+from .watcher import Watcher
+
+_IDS_PER_CALL = 5000
+_REMOVAL_PATIENCE = 5
+
+
+class Actions:
+    """Actions on some jobs of one schedd. `whole` has the clusters whose every job is meant."""
+
+    def __init__(self, watcher: Watcher, ids: Sequence[JobId], whole: set[int]) -> None:
+        self._watcher = watcher
+        self._schedd = watcher.schedd
+        self._ids = ids
+        self._whole = whole
+        self._denied = False
+
+    def hold(self, reason: str | None = None) -> list[Outcome]:
+        reason = quoting.check_text(reason or "Held with jupyter-condor", "The reason")
+
+        def judge(before: JobInfo, after: JobInfo) -> Outcome:
+            if after.status is not Status.HELD:
+                return self._refused(after, "held")
+            changed = before.status is not Status.HELD
+            return _done(after, "is held" if changed else "was held already", changed)
+
+        return self._run(lambda: self._act("Hold", reason), judge)
+
+    def release(self) -> list[Outcome]:
+        def judge(before: JobInfo, after: JobInfo) -> Outcome:
+            unmoved = after.status is Status.HELD and self._denied
+            if before.status is not Status.HELD or unmoved:
+                return self._refused(after, "released")
+            if after.status is Status.HELD:
+                return _done(after, f"was released, and is held again: {after.hold_reason}")
+            return _done(after, "is released")
+
+        return self._run(lambda: self._act("Release", "Released with jupyter-condor"), judge)
+
+    def remove(self, force: bool = False) -> list[Outcome]:
+        def act() -> None:
+            self._act("Remove", "Removed with jupyter-condor")
+            self._await_departure()
+            if force:
+                self._act("RemoveX", "Removed by force with jupyter-condor")
+
+        def judge(before: JobInfo, after: JobInfo) -> Outcome:
+            if not before.in_queue:
+                return _done(after, f"had already left the queue ({after.status})", False)
+            if not after.in_queue:
+                return _done(after, "is removed" if after.status is Status.REMOVED else "has left the queue")
+            if after.status is Status.REMOVED:
+                return _done(after, "is marked as removed, and is still being stopped")
+            return self._refused(after, "removed")
+
+        return self._run(act, judge)
+
+    def edit(self, changes: Mapping[str, object]) -> list[Outcome]:
+        values = edits.attributes(self._schedd.site, changes)
+        listed = ", ".join(f"{name} = {value}" for name, value in values.items())
+
+        def act() -> None:
+            for constraint in rows.exactly(row.id for row in self._rows() if row.in_queue):
+                self._schedd.call("edit", constraint=constraint, values=values)
+
+        def judge(before: JobInfo, after: JobInfo) -> Outcome:
+            if not before.in_queue:
+                return self._refused(after, "edited")
+            later = " (from its next start)" if after.status is Status.RUNNING else ""
+            return _done(after, f"has {listed}{later}")
+
+        return self._run(act, judge)
+
+    def _run(
+        self, act: Callable[[], None], judge: Callable[[JobInfo, JobInfo], Outcome]
+    ) -> list[Outcome]:
+        """The schedd answers with bare counts, so look at each job before and after."""
+        try:
+            self._look()
+            before = {row.id: row for row in self._rows()}
+            act()
+            self._watcher.stir()
+            self._look()
+        except CondorError as error:
+            return [Outcome(job, None, error.message, error=error) for job in self._ids]
+        after = {row.id: row for row in self._rows()}
+        return [judge(before[j], after[j]) if j in before else _unknown(j) for j in self._ids]
+
+    def _rows(self) -> list[JobInfo]:
+        return [row for job in self._ids if (row := self._watcher.row(job))]
+
+    def _look(self) -> None:
+        gone = {row.id for row in self._rows() if not row.in_queue and row.status is Status.REMOVED}
+        self._watcher.reconcile(set(self._ids) - gone)
+
+    def _act(self, action: str, reason: str) -> None:
+        # Naming a cluster also reaches its jobs that are not yet materialized.
+        single = [r.id.local for r in self._rows() if r.in_queue and r.id.cluster not in self._whole]
+        groups = [single[at : at + _IDS_PER_CALL] for at in range(0, len(single), _IDS_PER_CALL)]
+        patience = self._schedd.site.settings.query_timeout + len(self._ids) / 1000
+        for ids in (*groups, *([str(cluster)] for cluster in self._whole)):
+            counts = self._schedd.call("act", patience, action=action, ids=ids, reason=reason)
+            self._denied |= bool(counts.get("TotalPermissionDenied"))
+
+    def _await_departure(self) -> None:
+        deadline, pause = time.monotonic() + _REMOVAL_PATIENCE, 0.05
+        while time.monotonic() < deadline:
+            self._look()
+            if not any(row.in_queue and row.status is Status.REMOVED for row in self._rows()):
+                return
+            time.sleep(pause := min(pause * 2, 1))
+
+    def _refused(self, row: JobInfo, verb: str) -> Outcome:
+        error: CondorError
+        if row.in_queue and (self._denied or row.owner not in ("", self._schedd.user())):
+            error = NotAllowed(
+                f"Job {row.id} cannot be {verb} by {self._schedd.user()}: it is {row.owner}'s.",
+                "Ask its owner or the pool's admin.",
+            )
+        else:
+            error = WrongState(
+                f"Job {row.id} is {row.status}, so it cannot be {verb}.",
+                "See the present state of your jobs with: jupyter-condor jobs",
+            )
+        return Outcome(row.id, row.status, error.message, error=error)
+
+
+def _done(row: JobInfo, what: str, changed: bool = True) -> Outcome:
+    return Outcome(row.id, row.status, f"Job {row.id} {what}.", changed)
+
+
+def not_found(name: object) -> JobNotFound:
+    return JobNotFound(
+        f"There is no job {name}, in the queue or in the history.",
+        "List your jobs with: jupyter-condor jobs (or history)",
+    )
+
+
+def _unknown(job: JobId) -> Outcome:
+    error = not_found(job)
+    return Outcome(job, None, error.message, error=error)

@@ -1,0 +1,116 @@
+"""A submit description, from a file, from text or from a mapping of submit keys."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..errors import InvalidInput, InvalidSubmit
+from . import items as item_data
+from . import quoting, statements
+from .statements import Statement
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+_KEY = re.compile(r"\+?[A-Za-z_][\w.]*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Description:
+    """`file` is set if condor_submit can read the statements from the user's own file."""
+
+    statements: list[Statement]
+    label: str
+    file: Path | None = None
+    from_mapping: bool = False
+
+    @property
+    def text(self) -> str:
+        return "".join(f"{each.text}\n" for each in self.statements)
+
+    @property
+    def queues(self) -> list[Statement]:
+        return [each for each in self.statements if each.key == "queue"]
+
+    def get(self, *keys: str) -> str | None:
+        """The last value given to any of these keys, unexpanded."""
+        return next((s.value for s in reversed(self.statements) if s.key in keys), None)
+
+
+def describe(source: Source, items: Iterable[object] | None, cwd: Path) -> Description:
+    """Read and check a description. Nothing in it is run."""
+    try:
+        found, label, file = _read(source, cwd)
+        if items is not None:
+            found, file = item_data.apply(found, items), None
+    except InvalidInput as error:
+        raise InvalidSubmit(error.message, error.hint) from None
+    description = Description(found, label, file, isinstance(source, Mapping))
+    if not description.queues:
+        raise InvalidSubmit(
+            f"There is no queue statement in {label}, so it makes no jobs.",
+            "End it with a line that says: queue",
+        )
+    statements.check_for_loops(found, cwd)
+    return description
+
+
+def _read(source: Source, cwd: Path) -> tuple[list[Statement], str, Path | None]:
+    if isinstance(source, Mapping):
+        keys = {key: value for key, value in source.items() if str(key).lower() != "queue"}
+        count = next((value for key, value in source.items() if key not in keys), "")
+        queue = quoting.as_text(count, "`queue`")
+        found = [*assignments(keys), Statement(f"queue {queue}", "queue", queue)]
+        return found, "the description", None
+    if isinstance(source, str) and "\n" in source:
+        if re.search("[\0\ud800-\udfff]", source):
+            raise InvalidSubmit("The description holds a NUL or a byte that is not UTF-8.")
+        return statements.parse(statements.tidy(source)), "the description", None
+    if not isinstance(source, str | os.PathLike):
+        raise InvalidSubmit(
+            f"Cannot submit a {type(source).__name__}.",
+            "Give a submit file's path, its text, or a dict of submit keys.",
+        )
+    path = cwd / os.path.expanduser(source)
+    text, readable = statements.read_file(path)
+    return statements.parse(text), os.fspath(source), path if readable else None
+
+
+def assignments(keys: Mapping[str, Any]) -> list[Statement]:
+    """A string is submit language. Any other value is data, and stays literal."""
+    for key in keys:
+        if not isinstance(key, str) or not _KEY.fullmatch(key):
+            raise InvalidSubmit(
+                f"{key!r} is not a submit key.", "Keys look like request_memory or +ProjectName."
+            )
+    return [Statement.assign(k, _value(k, v)) for k, v in keys.items() if v is not None]
+
+
+def _value(key: str, value: object) -> str:
+    what = f"The value of `{key}`"
+    custom = key.lower().startswith(("+", "my."))
+    if isinstance(value, str):
+        text = quoting.check_text(value, what).strip()
+        return text + quoting.NOTHING if text.endswith("\\") else text
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, Mapping) and key.lower() in ("environment", "env"):
+        return quoting.environment(value)
+    if isinstance(value, list | tuple):
+        parts = [quoting.as_text(each, f"Entry {n} of `{key}`") for n, each in enumerate(value)]
+        if key.lower() in ("arguments", "args"):
+            return quoting.word_list(parts)
+        if custom:
+            listed = (
+                text if isinstance(each, int | float) else quoting.classad_string(text, what)
+                for each, text in zip(value, parts, strict=True)
+            )
+            return quoting.literal("{" + ", ".join(listed) + "}")
+        names = [quoting.file_name(each, f"An entry of `{key}`") for each in parts]
+        return quoting.literal(", ".join(names) or '""')
+    text = quoting.as_text(value, what)
+    is_text = custom and isinstance(value, os.PathLike | bytes)
+    return quoting.literal(quoting.classad_string(text, what) if is_text else text)

@@ -1,0 +1,276 @@
+"""Job and JobSet: live handles on jobs."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, overload
+
+from ..errors import CondorError, JobHeld, NoPool, NotAllowed, Unreachable, WrongState
+from ..model import Ad, JobId, JobInfo, Outcome, Problem, Status
+from ..units import count_of
+from . import output, rows, spool, tables
+from .actions import Actions, not_found
+from .output import Chunk, Stream
+from .schedd import until
+from .watcher import Watcher
+
+_TICK = 0.05
+_CONFIRM_SECONDS = 2
+
+
+class Job:
+    """One job. Its properties are current, yet reading them in a loop does not load the schedd."""
+
+    def __init__(self, home: JobSet, known: JobInfo) -> None:
+        self.id = known.id
+        self._home = home
+        self._known = known
+        self._watcher = home._watchers[known.id.schedd]
+
+    @property
+    def info(self) -> JobInfo:
+        self._home._poll()
+        return self._home._current(self._known)
+
+    @property
+    def status(self) -> Status:
+        return self.info.status
+
+    @property
+    def exit_code(self) -> int | None:
+        """None until the job has completed, and if a signal killed it."""
+        return self.info.exit_code
+
+    @property
+    def ad(self) -> Ad:
+        """The whole ad, asked for now. Undefined is None, and an expression is its text."""
+        schedd, this = self._watcher.schedd, rows.covering([self.id])
+        ads = schedd.query(this, []) or schedd.history(this, [], limit=1)
+        if not ads:
+            raise not_found(self.id)
+        return ads[0]
+
+    def stdout(self) -> str:
+        """All that the job has printed so far."""
+        return self.read("stdout").text
+
+    def stderr(self) -> str:
+        return self.read("stderr").text
+
+    def read(self, stream: Stream = "stdout", offset: int = 0, limit: int | None = None) -> Chunk:
+        """Part of the output. A negative `offset` counts from the end."""
+        watcher = self._watcher
+        if self.id not in watcher.files:
+            watcher.reconcile([self.id])
+        spool.fetch(watcher, [self.info.id])
+        if self.id not in watcher.files:
+            raise not_found(self.id)
+        if (owner := self.info.owner) != watcher.schedd.user():
+            raise NotAllowed(f"Job {self.id} is {owner}'s.", "Only its owner can read its output.")
+        return output.read(watcher.schedd, self.info, watcher.files[self.id], stream, offset, limit)
+
+    def wait(self, timeout: float | None = None) -> Job:
+        self._alone().wait(timeout)
+        return self
+
+    def hold(self, reason: str | None = None) -> Outcome:
+        return self._alone().hold(reason)[0]
+
+    def release(self) -> Outcome:
+        return self._alone().release()[0]
+
+    def remove(self, force: bool = False) -> Outcome:
+        return self._alone().remove(force)[0]
+
+    def edit(self, **changes: object) -> Outcome:
+        """Change submit keys (`request_memory="4GB"`) or attributes (`JobPrio=5`)."""
+        return self._alone().edit(**changes)[0]
+
+    def _alone(self) -> JobSet:
+        return self._home._part([self._known])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Job) and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __repr__(self) -> str:
+        info = self.info
+        return f"<Job {self.id} {info.status}{f': {info.detail}' if info.detail else ''}>"
+
+
+class JobSet(Sequence[Job]):
+    """Jobs, possibly of several schedds. `problems` names the schedds that could not be asked."""
+
+    def __init__(
+        self,
+        known: Iterable[JobInfo],
+        watchers: Mapping[str, Watcher],
+        *,
+        problems: Sequence[Problem] = (),
+        warnings: Sequence[str] = (),
+        whole: Iterable[tuple[str, int]] = (),
+    ) -> None:
+        self.problems = list(problems)
+        self.warnings = list(warnings)
+        self._known = list(known)
+        self._watchers = dict(watchers)
+        self._whole = set(whole)
+        self._polled_at = time.monotonic()
+        self._rest = _TICK
+        self._by_schedd: dict[str, list[JobId]] = {}
+        for row in self._known:
+            self._by_schedd.setdefault(row.id.schedd, []).append(row.id)
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    @overload
+    def __getitem__(self, index: int) -> Job: ...
+    @overload
+    def __getitem__(self, index: slice) -> JobSet: ...
+    def __getitem__(self, index: int | slice) -> Job | JobSet:
+        if isinstance(index, slice):
+            return self._part(self._known[index])
+        return Job(self, self._known[index])
+
+    def __iter__(self) -> Iterator[Job]:
+        return (Job(self, row) for row in self._known)
+
+    @property
+    def ids(self) -> list[JobId]:
+        return [row.id for row in self._known]
+
+    def infos(self) -> list[JobInfo]:
+        """What is known of each job now."""
+        self._poll()
+        return [self._current(row) for row in self._known]
+
+    def counts(self) -> dict[str, int]:
+        """The number of jobs in each status that has any."""
+        return {str(status): n for status, n in Counter(r.status for r in self.infos()).items()}
+
+    def current_problems(self) -> list[Problem]:
+        """The schedds of these jobs whose last query failed, and those that the listing lacked."""
+        failing = [w.schedd.problem(w.error) for w, _ in self._groups() if w.error]
+        return failing + [each for each in self.problems if each.schedd not in self._by_schedd]
+
+    def wait(
+        self, timeout: float | None = None, on_progress: Callable[[JobSet], None] | None = None
+    ) -> JobSet:
+        """Wait until all jobs have ended, however they did. Raises JobHeld or TimeoutError."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while True:
+            with until(deadline):
+                if self._has_ended():
+                    break
+            if on_progress:
+                on_progress(self)
+            if deadline is not None and time.monotonic() >= deadline:
+                waiting = ", ".join(f"{n} {status}" for status, n in self.counts().items())
+                why = " ".join(str(problem) for problem in self.current_problems())
+                raise TimeoutError(f"After {timeout:g} s the jobs are: {waiting}. {why}".strip())
+            time.sleep(self._rest)
+        if on_progress:
+            on_progress(self)
+        return self
+
+    def _has_ended(self) -> bool:
+        infos = self.infos()
+        if any(row.stuck for row in infos) or all(row.done for row in infos):
+            self._confirm()
+            infos = self.infos()
+        if held := [row for row in infos if row.stuck]:
+            others = f" ({count_of(len(held) - 1, 'other job')} too)" if held[1:] else ""
+            raise JobHeld(
+                f"Job {held[0].id} is held{others}: {held[0].hold_reason}",
+                "Mend the cause and release it, or remove it.",
+            )
+        for watcher, _ in self._groups():
+            if isinstance(watcher.error, NoPool) and not all(row.done for row in infos):
+                raise watcher.error  # Unlike a site's schedd, it will not come back by itself.
+        if not all(row.done for row in infos):
+            return False
+        try:
+            self.fetch()
+        except Unreachable:
+            return False
+        return True
+
+    def _confirm(self) -> None:
+        """Give the schedd a moment to catch up with the event log, so that the next query agrees."""
+        deadline = time.monotonic() + _CONFIRM_SECONDS
+        for watcher, ids in self._groups():
+            with contextlib.suppress(CondorError):
+                while (ahead := [j for j in ids if watcher.is_ahead_of_schedd(j)]) and time.monotonic() < deadline:
+                    watcher.reconcile(ahead)
+                    time.sleep(_TICK / 2)
+
+    def fetch(self) -> list[JobId]:
+        """Bring back the results of spooled jobs that have completed. `wait` does so by itself."""
+        self._poll()
+        return [job for watcher, ids in self._groups() for job in spool.fetch(watcher, ids)]
+
+    def hold(self, reason: str | None = None) -> list[Outcome]:
+        return _checked(self.act(lambda actions: actions.hold(reason)))
+
+    def release(self) -> list[Outcome]:
+        return _checked(self.act(Actions.release))
+
+    def remove(self, force: bool = False) -> list[Outcome]:
+        return _checked(self.act(lambda actions: actions.remove(force)))
+
+    def edit(self, **changes: object) -> list[Outcome]:
+        return _checked(self.act(lambda actions: actions.edit(changes)))
+
+    def act(self, action: Callable[[Actions], list[Outcome]]) -> list[Outcome]:
+        """An outcome for each job, with no error raised for any one of them."""
+        outcomes = []
+        for watcher, ids in self._groups():
+            whole = {cluster for schedd, cluster in self._whole if schedd == watcher.schedd.name}
+            outcomes += action(Actions(watcher, ids, whole))
+        return outcomes
+
+    def _groups(self) -> list[tuple[Watcher, list[JobId]]]:
+        return [(self._watchers[name], ids) for name, ids in self._by_schedd.items()]
+
+    def _part(self, known: list[JobInfo]) -> JobSet:
+        part = JobSet(known, self._watchers, problems=self.problems)
+        part._polled_at = self._polled_at
+        return part
+
+    def _poll(self) -> None:
+        if time.monotonic() - self._polled_at < self._rest:
+            return
+        started = time.thread_time()
+        for watcher, ids in self._groups():
+            watcher.poll(ids, self._polled_at)
+        self._polled_at = time.monotonic()
+        self._rest = min(max(_TICK, 10 * (time.thread_time() - started)), 1)  # For huge sets.
+
+    def _current(self, known: JobInfo) -> JobInfo:
+        watcher = self._watchers[known.id.schedd]
+        row = watcher.row(known.id) or known
+        return replace(row, stale=True) if watcher.error and row.in_queue else row
+
+    def __repr__(self) -> str:
+        return tables.jobs_as_text(self.infos(), self.current_problems())
+
+    def _repr_mimebundle_(self, **options: object) -> dict[str, Any]:
+        from ..notebook.job_view import mime_bundle
+
+        return mime_bundle(self)
+
+
+def _checked(outcomes: list[Outcome]) -> list[Outcome]:
+    """Raise the first failure. Jobs in the wrong state count only if the action fit no job."""
+    errors = [outcome.error for outcome in outcomes if outcome.error]
+    for error in errors:
+        if type(error) is not WrongState or len(errors) == len(outcomes):
+            raise error
+    return outcomes

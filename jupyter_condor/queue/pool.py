@@ -1,0 +1,218 @@
+"""Pool: the way in to HTCondor."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from ..errors import AmbiguousJob, CondorError, InvalidInput, InvalidSubmit
+from ..model import JobId, JobInfo, JobRef, Problem, Slot, Status
+from ..settings import CondorSettings, load_settings
+from . import events, rows
+from .actions import not_found
+from .description import Source, describe
+from .directory import Directory, in_parallel
+from .jobs import Job, JobSet
+from .submit import Submission
+from .watcher import Watcher
+
+_MOST_ASKED_AFTER_SUBMIT = 10_000
+
+
+class Pool:
+    """The site's pool if this machine has an HTCondor config, and otherwise the personal pool.
+
+    `collector` names other pools, and `schedd` narrows everything to one schedd. `config` stands
+    in for CONDOR_CONFIG, and `personal=True` picks the personal pool on any machine. That pool is
+    started if need be, unless `start` is false.
+    """
+
+    def __init__(
+        self,
+        collector: str | Sequence[str] | None = None,
+        schedd: str | None = None,
+        *,
+        personal: bool | None = None,
+        config: str | None = None,
+        start: bool = True,
+        settings: CondorSettings | None = None,
+    ) -> None:
+        self.settings = settings or load_settings()
+        collectors = [collector] if isinstance(collector, str) else list(collector or ())
+        if collectors and personal is None:
+            personal = False
+        self.directory = Directory.shared(
+            collectors or self.settings.collectors, personal, config, self.settings
+        )
+        self.site = self.directory.site
+        self._only = schedd
+        # Someone who exported the pool's config by hand also starts and stops it by hand.
+        own = self.site.personal
+        if own and start and os.environ.get("CONDOR_CONFIG") != str(own.config_file) and not own.running:
+            own.start(fetch=False)
+
+    def submit(
+        self,
+        description: Source,
+        items: Iterable[object] | None = None,
+        *,
+        schedd: str | None = None,
+        name: str | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        spool: bool | None = None,
+    ) -> JobSet:
+        """Queue the jobs of a submit file, of submit text, or of a mapping of submit keys.
+
+        With `items` there is a job for each, in which `$(key)` is that item's value. Relative
+        paths start from `cwd`. Input is spooled if the schedd is on another machine.
+        """
+        folder = _working_folder(cwd)
+        described = describe(description, items, folder)
+        watcher = self.submit_watcher(schedd)
+        with watcher.noting_health():
+            watcher.schedd.probe()  # A submit to a hung schedd would wait far longer.
+        spool = not watcher.schedd.is_local if spool is None else spool
+        submission = Submission(watcher.schedd, described, folder, uuid.uuid4().hex, name, spool)
+        ids = submission.run()
+        watcher.expect(ids, name or "", submission.event_log)
+        with contextlib.suppress(CondorError):  # The jobs are queued, whatever happens now.
+            watcher.reconcile(ids[:_MOST_ASKED_AFTER_SUBMIT])
+            events.prune(events.folder_of(watcher.schedd))
+        return JobSet(
+            filter(None, map(watcher.row, ids)),
+            {watcher.schedd.name: watcher},
+            warnings=submission.warnings,
+            whole={(job.schedd, job.cluster) for job in ids},
+        )
+
+    def submit_watcher(self, schedd: str | None = None) -> Watcher:
+        """The schedd that a submit would go to."""
+        name = schedd or self._only
+        return self.directory.watcher(name) if name else self.directory.for_submit()
+
+    def jobs(
+        self,
+        status: str | Iterable[str] | None = None,
+        constraint: str | None = None,
+        all_users: bool = False,
+    ) -> JobSet:
+        """The jobs in the queue. A schedd that cannot be asked is in the result's `problems`."""
+        wanted = {Status.parse(s) for s in ([status] if isinstance(status, str) else status or ())}
+        clauses = self._clauses(constraint)
+        if wanted:
+            clauses.append(f"member(JobStatus, {{{','.join(str(s.number) for s in wanted)}}})")
+
+        def last_known(watcher: Watcher) -> list[JobInfo]:
+            return [] if constraint else watcher.queued(all_users)
+
+        found, problems, watchers = self._gather(
+            lambda watcher: watcher.listing(clauses, all_users), self.watchers(), last_known
+        )
+        found = sorted((r for r in found if not wanted or r.status in wanted), key=_by_id)
+        return JobSet(found, watchers, problems=problems)
+
+    def history(
+        self, limit: int = 50, constraint: str | None = None, all_users: bool = False
+    ) -> JobSet:
+        """The jobs that left the queue most recently, newest first."""
+        if not isinstance(limit, int) or not 1 <= limit < 2**31:
+            raise InvalidInput(f"The limit is {limit!r}.", "Give a whole number from 1 up.")
+        clauses = self._clauses(constraint)
+
+        def ask(watcher: Watcher) -> list[JobInfo]:
+            return watcher.ask_history(watcher.scope(clauses, all_users), limit)
+
+        found, problems, watchers = self._gather(ask, self.watchers())
+        found.sort(key=lambda row: row.since or 0, reverse=True)
+        return JobSet(found[:limit], watchers, problems=problems)
+
+    def job(self, id: str | JobId) -> Job:
+        """One job, in the queue or out of it. A bare `12.0` must be on only one schedd."""
+        found = self.select(id)
+        if len(found) > 1:
+            raise InvalidInput(
+                f"{id} is a batch of {len(found)} jobs.", f"Name one of them, such as {found[0].id}."
+            )
+        return found[0]
+
+    def select(self, *ids: str | JobId) -> JobSet:
+        """Jobs by id. An id with no dot, such as `12`, stands for a whole batch."""
+        found: dict[JobId, JobInfo] = {}
+        watchers: dict[str, Watcher] = {}
+        whole = set()
+        for text, ref in [(text, JobRef.parse(text)) for text in ids]:
+            watcher, jobs = self._find(text, ref)
+            watchers[watcher.schedd.name] = watcher
+            found |= {row.id: row for row in sorted(jobs, key=_by_id)}
+            if ref.proc is None:
+                whole.add((watcher.schedd.name, ref.cluster))
+        return JobSet(found.values(), watchers, whole=whole)
+
+    def _find(self, text: object, ref: JobRef) -> tuple[Watcher, list[JobInfo]]:
+        candidates = [self.directory.watcher(ref.schedd)] if ref.schedd else self.watchers()
+        answers = in_parallel(lambda watcher: watcher.find(ref.cluster, ref.proc), candidates)
+        errors = [answer for answer in answers if isinstance(answer, CondorError)]
+        if errors and len(candidates) == 1:
+            raise errors[0]
+        hits = [(w, a) for w, a in zip(candidates, answers, strict=True) if isinstance(a, list) and a]
+        full = " or ".join(f"{watcher.schedd.name}#{text}" for watcher, _ in hits)
+        if len(hits) > 1:
+            raise AmbiguousJob(f"There is a job {text} on {len(hits)} schedds.", f"Write {full}.")
+        if errors:
+            # Acting on another schedd's job of that number would be worse than asking again.
+            raise (AmbiguousJob if hits else type(errors[0]))(
+                f"Not every schedd could be asked for job {text}. {errors[0].message}",
+                f"Write {full} if you mean that one." if hits else errors[0].hint,
+            )
+        if not hits:
+            raise not_found(text)
+        return hits[0]
+
+    def slots(self) -> list[Slot]:
+        """The pool's slots, each with what is free in it."""
+        found = []
+        for collector in self.site.collectors:
+            ads = self.site.advertised(collector, "Startd", rows.SLOT_ATTRIBUTES, "DynamicSlot =!= true")
+            found += map(rows.slot_row, ads)
+        return sorted(found, key=lambda slot: (slot.machine, slot.name))
+
+    def watchers(self) -> list[Watcher]:
+        return [self.directory.watcher(self._only)] if self._only else self.directory.watchers()
+
+    def _clauses(self, constraint: str | None) -> list[str]:
+        self.site.check_running()
+        return [self.site.check_expression(constraint, "The constraint")] if constraint else []
+
+    def _gather(
+        self,
+        ask: Callable[[Watcher], list[JobInfo]],
+        watchers: list[Watcher],
+        last_known: Callable[[Watcher], list[JobInfo]] = lambda watcher: [],
+    ) -> tuple[list[JobInfo], list[Problem], dict[str, Watcher]]:
+        found: list[JobInfo] = []
+        problems = [] if self._only else list(self.directory.problems)
+        for watcher, answer in zip(watchers, in_parallel(ask, watchers), strict=True):
+            if isinstance(answer, CondorError):
+                problems.append(watcher.schedd.problem(answer))
+                found += last_known(watcher)
+            else:
+                found += answer
+        return found, problems, {watcher.schedd.name: watcher for watcher in watchers}
+
+    def __repr__(self) -> str:
+        where = ", ".join(filter(None, self.site.collectors)) or self.site.config or "personal"
+        return f"<Pool {where}>"
+
+
+def _by_id(row: JobInfo) -> tuple[str, int, int]:
+    return row.id.schedd, row.id.cluster, row.id.proc
+
+
+def _working_folder(cwd: str | os.PathLike[str] | None) -> Path:
+    with contextlib.suppress(OSError, ValueError):
+        if (folder := Path(os.path.abspath(os.path.expanduser(cwd or ".")))).is_dir():
+            return folder
+    raise InvalidSubmit(f"The folder {cwd or '.'} does not exist.", "Submit from one that does.")

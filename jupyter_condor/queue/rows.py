@@ -1,0 +1,107 @@
+"""From ads to our rows, and from ids to constraints."""
+
+from __future__ import annotations
+
+import itertools
+import socket
+import sys
+from collections.abc import Iterable
+
+from ..model import Ad, JobId, JobInfo, Slot, Status
+
+SPOOLED_FROM = "JupyterCondorSpooledFrom"
+JOB_ATTRIBUTES = (
+    *("ClusterId", "ProcId", "JobStatus", "Owner", "JobBatchName", "Cmd", "Args", "Arguments"),
+    *("QDate", "EnteredCurrentStatus", "RemoteWallClockTime", "NumJobStarts", "RemoteHost"),
+    *("LastRemoteHost", "ExitCode", "ExitSignal", "ExitBySignal", "HoldReason", "HoldReasonCode"),
+    *("RequestCpus", "RequestMemory", "MemoryUsage", "DAGManNodesLog", "StageOutFinish", SPOOLED_FROM),
+)
+SLOT_ATTRIBUTES = [
+    *("Name", "Machine", "State", "PartitionableSlot", "Cpus", "Memory", "GPUs", "HasSingularity"),
+    *("TotalSlotCpus", "TotalSlotMemory", "TotalSlotDisk", "TotalSlotGPUs"),
+]
+_STATUSES = dict(enumerate(Status, 1))
+_MOST_RANGES = 100
+_THIS_HOST = socket.gethostname()
+
+
+def job_row(schedd: str, ad: Ad, *, in_queue: bool = True) -> JobInfo:
+    status = _STATUSES.get(ad.get("JobStatus", 1), Status.IDLE)
+    held, ended = status is Status.HELD, status is Status.COMPLETED
+    signalled = ad.get("ExitBySignal") is True
+    command = text(ad, "Cmd").rpartition("/")[2]
+    host = text(ad, "RemoteHost") or text(ad, "LastRemoteHost")
+    return JobInfo(
+        id=JobId(schedd, ad["ClusterId"], ad["ProcId"]),
+        status=status,
+        owner=text(ad, "Owner"),
+        name=text(ad, "JobBatchName") or sys.intern(command),
+        command=text(ad, "Cmd"),
+        arguments=text(ad, "Arguments") or text(ad, "Args"),
+        submitted=number(ad, "QDate"),
+        since=number(ad, "EnteredCurrentStatus"),
+        run_seconds=number(ad, "RemoteWallClockTime") or 0,
+        starts=number(ad, "NumJobStarts") or 0,
+        host=host.rpartition("@")[2] or None,
+        exit_code=number(ad, "ExitCode") if ended and not signalled else None,
+        exit_signal=number(ad, "ExitSignal") if ended and signalled else None,
+        hold_reason=text(ad, "HoldReason") if held else None,
+        hold_code=number(ad, "HoldReasonCode") if held else None,
+        request_cpus=number(ad, "RequestCpus"),
+        request_memory=number(ad, "RequestMemory"),
+        memory_used=number(ad, "MemoryUsage"),
+        in_queue=in_queue,
+        to_fetch=in_queue and ad.get(SPOOLED_FROM) == _THIS_HOST and not ad.get("StageOutFinish"),
+    )
+
+
+def slot_row(ad: Ad) -> Slot:
+    def free(name: str) -> int:
+        usable = ad.get("State") == "Unclaimed" or (ad.get("PartitionableSlot") and ad.get("State") != "Drained")
+        return (number(ad, name) or 0) if usable else 0
+
+    return Slot(
+        name=text(ad, "Name"),
+        machine=text(ad, "Machine"),
+        state=text(ad, "State").lower(),
+        cpus=number(ad, "TotalSlotCpus") or 0,
+        free_cpus=free("Cpus"),
+        memory=number(ad, "TotalSlotMemory") or 0,
+        free_memory=free("Memory"),
+        disk=(number(ad, "TotalSlotDisk") or 0) // 1024,
+        gpus=number(ad, "TotalSlotGPUs") or 0,
+        free_gpus=free("GPUs"),
+        containers=ad.get("HasSingularity") is True,
+    )
+
+
+def text(ad: Ad, name: str) -> str:
+    """A string attribute. Most are the same for a whole batch, so one copy is kept."""
+    value = ad.get(name)
+    return sys.intern(value) if isinstance(value, str) else ""
+
+
+def number(ad: Ad, name: str) -> int | None:
+    value = ad.get(name)
+    return int(value) if isinstance(value, int | float) else None
+
+
+def in_clusters(clusters: Iterable[int]) -> str:
+    return "member(ClusterId, {" + ",".join(map(str, sorted(set(clusters)))) + "})"
+
+
+def exactly(ids: Iterable[JobId]) -> list[str]:
+    """Constraints that together match these jobs and no others."""
+    terms = []
+    ordered = enumerate(sorted((each.cluster, each.proc) for each in ids))
+    for (cluster, _), run in itertools.groupby(ordered, lambda at: (at[1][0], at[1][1] - at[0])):
+        procs = [proc for _, (_, proc) in run]
+        terms.append(f"(ClusterId == {cluster} && ProcId >= {procs[0]} && ProcId <= {procs[-1]})")
+    return [" || ".join(terms[at : at + _MOST_RANGES]) for at in range(0, len(terms), _MOST_RANGES)]
+
+
+def covering(ids: Iterable[JobId]) -> str:
+    """One constraint that matches these jobs, and may match others of their clusters."""
+    ids = list(ids)
+    constraints = exactly(ids)
+    return constraints[0] if len(constraints) == 1 else in_clusters(each.cluster for each in ids)

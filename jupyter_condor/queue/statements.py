@@ -1,0 +1,140 @@
+"""Just enough of the submit language to see a description's statements."""
+
+from __future__ import annotations
+
+import codecs
+import graphlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import InvalidSubmit
+
+MOST_BYTES = 64 << 20
+REFERENCE = re.compile(r"(?<!\$)\$\(([\w.]+)(?::[^()]*)?\)")
+_ASSIGNMENT = re.compile(r"\s*([+\w.]+)\s*(@?=)\s*(.*?)\s*", re.DOTALL)
+_QUEUE = re.compile(r"\s*queue(?:\s+(.*?))?\s*", re.IGNORECASE | re.DOTALL)
+_INCLUDE = re.compile(r"\s*include\s*(?:ifexist\s*)?:\s*([^$|]+?)\s*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Statement:
+    """`key` is in lower case. It is "queue" for a queue statement, and "" for any other kind."""
+
+    text: str
+    key: str = ""
+    value: str = ""
+    line: int = 0
+
+    @classmethod
+    def assign(cls, key: str, value: str) -> Statement:
+        return cls(f"{key} = {value}", key.lower(), value)
+
+    def with_value(self, value: str) -> Statement:
+        return self.assign(re.split("[\\s@=]", self.text.strip(), maxsplit=1)[0], value)
+
+
+def read_file(path: Path) -> tuple[str, bool]:
+    """A submit file's text, and whether condor_submit can read the file as it is."""
+    try:
+        if path.exists() and not path.is_file():
+            raise InvalidSubmit(f"{path} is not a file.", "Name the submit file itself.")
+        with path.open("rb") as file:
+            data = file.read(MOST_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise InvalidSubmit(
+            f"Cannot read the submit file {path}: {getattr(error, 'strerror', error)}.",
+            "Check the name. Submit text, as opposed to a file's name, needs a line break in it.",
+        ) from None
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", errors="replace")
+    else:
+        text = data.decode(errors="surrogateescape")
+    if len(data) > MOST_BYTES or "\0" in text:
+        raise InvalidSubmit(
+            f"{path} is not a submit file: it is not text, or is over {MOST_BYTES >> 20} MB.",
+            "Name the submit file, not the program that it runs.",
+        )
+    text = tidy(text)
+    return text, text.encode(errors="surrogateescape") == data
+
+
+def tidy(text: str) -> str:
+    """Undo what editors add unseen: a byte-order mark, bare CRs, no-break spaces around a key."""
+    text = re.sub("\r(?!\n)", "\n", text.removeprefix("\ufeff"))
+    head = re.compile(r"^[ \t\xa0]*(?:[+\w.]+[ \t\xa0]*=[ \t\xa0]*|queue\b.*)", re.M | re.I)
+    return head.sub(lambda found: found[0].replace("\xa0", " "), text) if "\xa0" in text else text
+
+
+def parse(text: str) -> list[Statement]:
+    return list(_statements(enumerate(text.split("\n"), 1)))
+
+
+def _statements(lines: Iterator[tuple[int, str]]) -> Iterator[Statement]:
+    for number, first in lines:
+        raw, joined = [first], first.strip()
+        while joined.endswith("\\") and joined[0] != "#" and (following := next(lines, None)):
+            raw.append(following[1])
+            if not following[1].lstrip().startswith("#"):
+                joined = joined[:-1] + following[1].strip()
+        key = value = ""
+        if assigned := _ASSIGNMENT.fullmatch(joined):
+            key, value = assigned[1].lower(), assigned[3]
+            if assigned[2] == "@=":
+                raw += _through(lines, f"@{value}")
+                value = "\n".join(raw[1:-1])
+        elif queue := _QUEUE.fullmatch(joined):
+            key, value = "queue", queue[1] or ""
+            if value.count("(") > value.count(")"):
+                raw += _through(lines, ")")
+        yield Statement("\n".join(raw), key, value, number)
+
+
+def _through(lines: Iterator[tuple[int, str]], end: str) -> Iterator[str]:
+    for _, line in lines:
+        yield line
+        if line.lstrip().startswith(end):
+            return
+
+
+def references(value: str) -> set[str]:
+    return {name.lower() for name in REFERENCE.findall(value)}
+
+
+def check_for_loops(statements: list[Statement], cwd: Path) -> None:
+    """Refuse macros that expand into one another, on which HTCondor spins for ever."""
+    uses: dict[str, set[str]] = {}
+    depth = 0
+    for statement in _with_includes(statements, cwd, 0):
+        word = next(iter(statement.text.lower().split()), "")
+        if not statement.key:
+            depth += (word == "if") - (word == "endif")
+        elif statement.key == "queue":
+            _refuse_loop(uses)
+        elif depth:
+            uses.pop(statement.key, None)  # Which branch holds is HTCondor's to say.
+        else:
+            names = references(statement.value)
+            earlier = uses.get(statement.key, set()) if statement.key in names else set()
+            uses[statement.key] = (names | earlier) - {statement.key}
+
+
+def _refuse_loop(uses: dict[str, set[str]]) -> None:
+    try:
+        graphlib.TopologicalSorter(uses).prepare()
+    except graphlib.CycleError as error:
+        loop = " -> ".join(f"$({name})" for name in reversed(error.args[1]))
+        raise InvalidSubmit(
+            f"These macros expand into one another without end: {loop}.",
+            "Give one of them a plain value.",
+        ) from None
+
+
+def _with_includes(statements: list[Statement], cwd: Path, depth: int) -> Iterator[Statement]:
+    for statement in statements:
+        found = None if statement.key else _INCLUDE.fullmatch(statement.text)
+        if found and depth < 5 and (cwd / found[1]).is_file():
+            yield from _with_includes(parse(read_file(cwd / found[1])[0]), cwd, depth + 1)
+        else:
+            yield statement

@@ -1,0 +1,209 @@
+"""Handing a description to a schedd: through condor_submit if there is one, else the bindings."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import socket
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ..bindings.client import CallFailed
+from ..diagnosis.failures import connection_error, tidy
+from ..errors import CondorError, InvalidSubmit, NoAnswer, Unreachable
+from ..model import JobId
+from . import events, quoting, tools
+from .description import Description, assignments
+from .rows import SPOOLED_FROM
+from .schedd import Schedd
+from .statements import Statement
+
+TAG = "JupyterCondorTag"
+OUTPUT_FOLDER = ".condor-output"
+_RANGE = re.compile(r"^(\d+)\.(\d+) - \d+\.(\d+)$", re.MULTILINE)
+
+
+@dataclass
+class Submission:
+    """One submit. Its `tag` is in every job's ad, so that a lost reply can be looked up."""
+
+    schedd: Schedd
+    description: Description
+    cwd: Path
+    tag: str
+    name: str | None
+    spool: bool
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def event_log(self) -> Path | None:
+        """A second event log, beside any of the user's own. A schedd far away cannot write it."""
+        followable = self.schedd.is_local and not self.spool
+        return events.folder_of(self.schedd) / f"{self.tag}.log" if followable else None
+
+    def run(self) -> list[JobId]:
+        started = time.time()
+        try:
+            ids = self._send()
+        except Unreachable as error:
+            ids = self._look_up_after(error, started)
+        except CondorError:
+            self._clean_up()
+            raise
+        if not ids:
+            self._clean_up()
+            raise InvalidSubmit(
+                f"The queue statement of {self.description.label} makes no jobs.",
+                "Check its count, and that its list or pattern matches something.",
+            )
+        return ids
+
+    def _send(self) -> list[JobId]:
+        defaults, overrides = self._defaults(), self._overrides()
+        if program := self.schedd.site.tool("condor_submit"):
+            ranges = self._with_tool(program, defaults, overrides)
+        else:
+            ranges = self._with_bindings(defaults, overrides)
+        return [JobId(self.schedd.name, cluster, proc) for cluster, procs in ranges for proc in procs]
+
+    def _defaults(self) -> list[Statement]:
+        """Statements that the description may override."""
+        keys: dict[str, object] = {"dagman_log": self.event_log}
+        keys |= self.schedd.site.settings.submit_defaults
+        found = assignments(keys)
+        given = replace(self.description, statements=[*found, *self.description.statements])
+        return found + (self._output_defaults(given) if self.description.from_mapping else [])
+
+    def _output_defaults(self, given: Description) -> list[Statement]:
+        """Keep the output of a job whose mapping does not say where it goes."""
+        keys: dict[str, object] = {}
+        site = self.schedd.site
+        for key, alias, suffix in (("output", "stdout", "out"), ("error", "stderr", "err")):
+            if given.get(key, alias) is None and (folder := self._output_folder()):
+                keys[key] = f"{quoting.literal(str(folder))}/$(ClusterId).$(ProcId).{suffix}"
+                # Sites dislike streaming, and condor_tail does as well.
+                if not self.spool and (site.personal or not site.tool("condor_tail")):
+                    keys[f"stream_{key}"] = True
+        return assignments(keys)
+
+    def _output_folder(self) -> Path | None:
+        try:
+            self._output_path.mkdir(parents=True, exist_ok=True)
+        except OSError:
+            return None
+        return self._output_path
+
+    @property
+    def _output_path(self) -> Path:
+        return self.cwd / OUTPUT_FOLDER / f"{self.schedd.file_name}-{self.tag[:8]}"
+
+    def _overrides(self) -> list[Statement]:
+        texts = {TAG: self.tag, "JobBatchName": self.name}
+        texts[SPOOLED_FROM] = socket.gethostname() if self.spool else None
+        return [
+            Statement.assign(f"MY.{key}", quoting.literal(quoting.classad_string(text, "The name")))
+            for key, text in texts.items()
+            if text is not None
+        ]
+
+    def _with_tool(
+        self, program: str, defaults: list[Statement], overrides: list[Statement]
+    ) -> list[tuple[int, range]]:
+        file = self.description.file
+        command = [program, "-terse", *self.schedd.tool_flags, *(["-spool"] if self.spool else [])]
+        command += [re.sub(" = ", "=", each.text, count=1) for each in defaults]
+        command += [word for each in overrides for word in ("-append", each.text)]
+        command += ["-file", str(file)] if file else ["-"]
+        site = self.schedd.site
+        text = "" if file else self.description.text
+        done = tools.run(command, site.env, site.settings.submit_timeout, self.cwd, text)
+        printed, said = os.fsdecode(done.stdout), done.stderr.decode(errors="replace")
+        if done.returncode:
+            raise self._refusal(said or printed or f"condor_submit ended with {done.returncode}")
+        notes = re.split(r"(?im)^(?=warning)", said)
+        self.warnings = [tidy(note) for note in notes if note.strip() and "JC_" not in note]
+        return [(int(c), range(int(a), int(b) + 1)) for c, a, b in _RANGE.findall(printed)]
+
+    def _with_bindings(
+        self, defaults: list[Statement], overrides: list[Statement]
+    ) -> list[tuple[int, range]]:
+        description = self.description
+        self._refuse_what_bindings_misread()
+        if description.queues[0].value == "0":
+            return []
+        at = description.statements.index(description.queues[0])
+        source = assignments({"SUBMIT_FILE": description.file})
+        ordered = [*source, *defaults, *description.statements[:at], *overrides, description.queues[0]]
+        try:
+            cluster, first, count = self.schedd.call_once(
+                "submit",
+                self.schedd.site.settings.submit_timeout,
+                text=replace(description, statements=ordered).text,
+                cwd=str(self.cwd),
+                env=self.schedd.site.env,
+                spool=self.spool,
+            )
+        except CallFailed as failed:
+            if failed.kind in ("timeout", "exit"):
+                raise self.schedd.error(failed) from None
+            raise self._refusal(f"{failed.text} {failed.log}") from None
+        with contextlib.suppress(CondorError):
+            self.schedd.call("reschedule")
+        return [(cluster, range(first, first + count))]
+
+    def _refuse_what_bindings_misread(self) -> None:
+        description = self.description
+        if len(description.queues) > 1:
+            raise InvalidSubmit(
+                f"Line {description.queues[1].line} of {description.label} is a second queue "
+                "statement. Without condor_submit, HTCondor would silently drop its jobs.",
+                "Merge them into one `queue … from`, or put condor_submit on PATH.",
+            )
+        program = description.get("executable") or ""
+        remote = (description.get("transfer_executable") or "").lower() == "false"
+        elsewhere = remote or description.get("container_image", "docker_image", "grid_resource")
+        if program and "$" not in program and not elsewhere and not (self.cwd / program).exists():
+            raise self._refusal(f"Executable file {program} does not exist")
+
+    def _refusal(self, said: str) -> CondorError:
+        return connection_error(f"the schedd {self.schedd.name}", said) or InvalidSubmit(
+            f"HTCondor refused {self.description.label}: {tidy(said).removeprefix('ERROR: ')}",
+            f"Nothing was queued. Correct it and submit again; paths start from {self.cwd}.",
+        )
+
+    def _look_up_after(self, error: CondorError, started: float) -> list[JobId]:
+        """The reply was lost, and the jobs may be queued. Never submit a second time to find out."""
+        try:
+            ids = find_tagged(self.schedd, self.tag, started)
+        except CondorError:
+            raise NoAnswer(
+                f"{error.message} It is not known whether the jobs were queued.",
+                f"Before you submit again, check: jupyter-condor jobs --constraint '{TAG} == \"{self.tag}\"'",
+            ) from None
+        if not ids:
+            self._clean_up()
+            raise type(error)(f"{error.message} Nothing was queued.", error.hint)
+        return ids
+
+    def _clean_up(self) -> None:
+        if self.spool:  # The jobs are queued before their input is sent.
+            with contextlib.suppress(CondorError):
+                if ids := [each.local for each in find_tagged(self.schedd, self.tag, time.time())]:
+                    self.schedd.call("act", action="Remove", ids=ids, reason="The submit failed")
+        if log := self.event_log:
+            log.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            self._output_path.rmdir()
+            self._output_path.parent.rmdir()
+
+
+def find_tagged(schedd: Schedd, tag: str, since: float) -> list[JobId]:
+    """The jobs of a submit that began at `since`, in the queue or already out of it."""
+    tagged, wanted = f'{TAG} == "{tag}"', ["ClusterId", "ProcId"]
+    ads = schedd.query(tagged, wanted)
+    # The margin is for a schedd whose clock is behind ours.
+    older = f"EnteredCurrentStatus < {int(since) - 600} && StageInStart is undefined"
+    ads += schedd.history(tagged, wanted, limit=-1, since=older)
+    return sorted({JobId(schedd.name, ad["ClusterId"], ad["ProcId"]) for ad in ads})

@@ -1,0 +1,56 @@
+"""Rows as plain text, for terminals and for saved notebooks."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from ..model import JobInfo, Problem, Slot, Status
+from ..units import count_of, format_duration, format_size
+
+JOB_COLUMNS = ("ID", "OWNER", "NAME", "STATUS", "RAN", "MEMORY", "DETAIL")
+SLOT_COLUMNS = ("SLOT", "STATE", "FREE CPUS", "FREE MEMORY", "GPUS", "CONTAINERS")
+_CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Other people's text must not steer the terminal."""
+    return _CONTROL.sub("\ufffd", text)
+
+
+def job_cells(row: JobInfo) -> tuple[str, ...]:
+    running = time.time() - row.since if row.status is Status.RUNNING and row.since else 0
+    ran = format_duration(row.run_seconds + running) if row.starts or running else ""
+    memory = format_size(row.memory_used) if row.memory_used else ""
+    status = f"{row.status} (stale)" if row.stale else row.status
+    return (str(row.id), row.owner, row.name, status, ran, memory, row.detail)
+
+
+def slot_cells(slot: Slot) -> tuple[str, ...]:
+    memory = f"{format_size(slot.free_memory)} of {format_size(slot.memory)}"
+    gpus = f"{slot.free_gpus} of {slot.gpus}" if slot.gpus else ""
+    cpus = f"{slot.free_cpus} of {slot.cpus}"
+    return (slot.name, slot.state, cpus, memory, gpus, "yes" if slot.containers else "no")
+
+
+def as_text(columns: Sequence[str], cells: Iterable[Sequence[str]]) -> str:
+    lines = [[printable(cell) for cell in line] for line in (columns, *cells)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def summary(rows: Sequence[JobInfo]) -> str:
+    counts = Counter("failed" if row.failed else str(row.status) for row in rows)
+    listed = ", ".join(f"{count:,} {word}" for word, count in sorted(counts.items()))
+    return f"{count_of(len(rows), 'job')}: {listed}" if rows else "No jobs"
+
+
+def jobs_as_text(rows: Sequence[JobInfo], problems: Sequence[Problem], most: int = 20) -> str:
+    parts = [summary(rows)] if rows or not problems else []
+    if rows:
+        parts.append(as_text(JOB_COLUMNS, map(job_cells, rows[:most])))
+    if len(rows) > most:
+        parts.append(f"… and {len(rows) - most:,} more")
+    return "\n".join([*parts, *(f"Not included: {problem}" for problem in problems)])

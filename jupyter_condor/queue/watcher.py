@@ -1,0 +1,223 @@
+"""What this process knows of one schedd's jobs, kept fresh at little cost to the schedd."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..errors import CondorError
+from ..model import Ad, JobId, JobInfo, Status
+from . import events, rows
+from .events import Event, EventLog
+from .output import OUTPUT_ATTRIBUTES, OutputFiles
+from .schedd import Schedd
+
+_SHORTEST_PAUSE = 0.25
+_SHADOW_LEAD = 10  # Seconds by which a shadow's event may precede its news to the schedd.
+_DETAILED = (*rows.JOB_ATTRIBUTES, *OUTPUT_ATTRIBUTES, "JobMaterializeNextProcId", "TotalSubmitProcs")
+
+
+class Watcher:
+    """Rows come from queries and are moved on by event logs. A failed query changes none."""
+
+    def __init__(self, schedd: Schedd) -> None:
+        self.schedd = schedd
+        self.error: CondorError | None = None  # Why the last query failed.
+        self.answered_at: float | None = None
+        self.version = 0  # Grows with each change to a row.
+        self.lock = threading.RLock()  # Never held during a query.
+        self.clusters: dict[int, dict[int, JobInfo]] = {}
+        self.files: dict[JobId, OutputFiles] = {}
+        self.errors_in_slot: dict[JobId, str] = {}
+        self._logs: dict[Path, EventLog] = {}
+        self._log_of: dict[int, EventLog] = {}
+        self._ended_by_event: dict[JobId, float] = {}
+        self._wanted: set[JobId] = set()
+        self._asked_at = 0.0
+        self._stirred_at = time.monotonic()
+
+    def row(self, job: JobId) -> JobInfo | None:
+        return self.clusters.get(job.cluster, {}).get(job.proc)
+
+    def put(self, row: JobInfo) -> None:
+        with self.lock:
+            procs = self.clusters.setdefault(row.id.cluster, {})
+            if procs.get(row.id.proc) != row:
+                procs[row.id.proc] = row
+                self.version += 1
+
+    def stir(self) -> None:
+        """Something was just done, so changes are likely soon."""
+        self._stirred_at = time.monotonic()
+
+    def expect(self, ids: list[JobId], name: str, log: Path | None) -> None:
+        """Take note of jobs that were just submitted."""
+        now = int(time.time())
+        with self.lock:
+            for job in ids:
+                self.put(JobInfo(job, Status.IDLE, name=name, submitted=now, since=now))
+                if log:
+                    self._log_of[job.cluster] = self._logs.setdefault(log, EventLog(log))
+        self.stir()
+
+    def scope(self, clauses: Sequence[str], all_users: bool) -> str:
+        if all_users:
+            return " && ".join(clauses) or "true"
+        with self.noting_failure():
+            return " && ".join([self.schedd.mine(), *clauses])
+
+    def queued(self, all_users: bool) -> list[JobInfo]:
+        """The jobs that were in the queue when we last heard."""
+        with self.lock:
+            known = [row for procs in self.clusters.values() for row in procs.values()]
+        mine = ("", self.schedd.known_user)
+        return [row for row in known if row.in_queue and (all_users or row.owner in mine)]
+
+    def listing(self, clauses: Sequence[str], all_users: bool) -> list[JobInfo]:
+        """Query the queue."""
+        scope = self.scope(clauses, all_users)
+        before = [] if clauses else self.queued(all_users)
+        found = self._ask(scope, rows.JOB_ATTRIBUTES, False)[0]
+        if gone := {row.id for row in before} - {row.id for row in found}:
+            with contextlib.suppress(CondorError):
+                self.reconcile(gone)
+        return [row for row in found if row.in_queue]
+
+    def find(self, cluster: int, proc: int | None) -> list[JobInfo]:
+        """One job or a whole cluster, in the queue or out of it."""
+        these = f"ClusterId == {cluster}" + ("" if proc is None else f" && ProcId == {proc}")
+        found, cluster_ads = self._ask(these, _DETAILED, proc is None)
+        total = 1 if proc is not None else cluster_ads and cluster_ads[0].get("TotalSubmitProcs")
+        if not total:  # Any one job's record has the size of its cluster.
+            last = self.schedd.history(these, ["TotalSubmitProcs"], limit=1)
+            total = last[0].get("TotalSubmitProcs", -1) if last else 0
+        if total not in (0, len(found)):
+            found += self.ask_history(these, max(total - len(found), -1))
+        return list({row.id: row for row in found}.values())
+
+    def ask_history(self, constraint: str, limit: int, since: str | None = None) -> list[JobInfo]:
+        with self.noting_health():
+            ads = self.schedd.history(constraint, _DETAILED, limit=limit, since=since)
+        return self.absorb(ads, in_queue=False)
+
+    def reconcile(self, ids: Collection[JobId]) -> None:
+        """Ask the schedd about these jobs, wherever they are by now."""
+        if not ids:
+            return
+        clusters = {job.cluster for job in ids}
+        constraint = f"{rows.covering(ids)} || (ProcId is undefined && {rows.in_clusters(clusters)})"
+        found, cluster_ads = self._ask(constraint, _DETAILED, True)
+        next_proc = {ad["ClusterId"]: ad.get("JobMaterializeNextProcId") for ad in cluster_ads}
+        missing = set(ids) - {row.id for row in found}
+        unborn = {j for j in missing if (n := next_proc.get(j.cluster)) is not None and j.proc >= n}
+        self.account_for(missing - unborn)
+
+    def account_for(self, missing: set[JobId]) -> None:
+        """Find out how jobs ended that are no longer in the queue."""
+        for constraint in rows.exactly(missing):
+            missing = missing - {row.id for row in self.ask_history(constraint, len(missing))}
+        self.read_events({job.cluster for job in missing})
+        for job in missing:
+            # With no history to tell, the exit code stays unknown.
+            if (row := self.row(job)) and row.in_queue:
+                removed = row.status is Status.REMOVED or not (row.owner or row.starts)
+                status = Status.REMOVED if removed else Status.COMPLETED
+                self.put(replace(row, status=status, in_queue=False, to_fetch=False))
+
+    def poll(self, ids: Collection[JobId], polled_at: float) -> None:
+        """Bring jobs up to date for a viewer that last did so at `polled_at`.
+
+        However many viewers there are, they share one query for each pause.
+        """
+        clusters = {job.cluster for job in ids}
+        self.read_events(clusters)
+        now, pause = time.monotonic(), self.schedd.site.settings.refresh_interval
+        with self.lock:
+            if self.error or not clusters <= self._log_of.keys() or self.schedd.site.personal:
+                pause = min(pause, max((now - self._stirred_at) / 10, _SHORTEST_PAUSE))
+            self._wanted.update(job for job in ids if not (row := self.row(job)) or row.in_queue)
+            if now - min(polled_at, self._asked_at) < pause:
+                return
+            wanted, self._wanted, self._asked_at = self._wanted, set(), now
+        with contextlib.suppress(CondorError):  # Kept in self.error.
+            self.reconcile(wanted)
+
+    def read_events(self, clusters: Iterable[int]) -> None:
+        with self.lock:
+            for log in {self._log_of[c] for c in clusters if c in self._log_of}:
+                for event in log.read():
+                    self._apply(event)
+
+    def _apply(self, event: Event) -> None:
+        job = JobId(self.schedd.name, event.cluster, event.proc)
+        if not (row := self.row(job)):
+            return
+        if event.code in (events.REMOTE_ERROR, events.SHADOW_FAILED):
+            self.errors_in_slot[job] = " ".join(event.text.split())
+        changed = events.applied(row, event)
+        if event.code in (events.TERMINATED, events.HELD) and changed.status is not row.status:
+            self._ended_by_event[job] = time.monotonic()
+        self.put(changed)
+
+    def is_ahead_of_schedd(self, job: JobId) -> bool:
+        """Whether the job's row rests on a fresh event that the schedd has not confirmed."""
+        return time.monotonic() - self._ended_by_event.get(job, -_SHADOW_LEAD) < _SHADOW_LEAD
+
+    def _ask(
+        self, constraint: str, projection: tuple[str, ...], clusters: bool
+    ) -> tuple[list[JobInfo], list[Ad]]:
+        self.read_events(list(self._log_of))  # So that no older event lands on top of the answer.
+        asked = time.time()
+        with self.noting_health():
+            ads = self.schedd.query(constraint, projection, clusters=clusters)
+        jobs = [ad for ad in ads if ad.get("ProcId") is not None]
+        return self.absorb(jobs, asked=asked), [ad for ad in ads if ad.get("ProcId") is None]
+
+    def absorb(self, ads: list[Ad], *, in_queue: bool = True, asked: float = 0) -> list[JobInfo]:
+        """Take in the answer to a query that was sent at `asked`."""
+        found = []
+        with self.lock:
+            for ad in ads:
+                row = rows.job_row(self.schedd.name, ad, in_queue=in_queue)
+                known = self.row(row.id)
+                active = row.status in (Status.RUNNING, Status.TRANSFERRING)
+                if active and known and self.is_ahead_of_schedd(row.id) and (known.done or known.stuck):
+                    row = known
+                else:
+                    self._ended_by_event.pop(row.id, None)
+                    self.put(row)
+                if "Iwd" in ad:
+                    self.files[row.id] = OutputFiles.of(ad)
+                if in_queue and row.id.cluster not in self._log_of:
+                    self._follow(row.id.cluster, rows.text(ad, "DAGManNodesLog"), asked)
+                found.append(row)
+            self.read_events({row.id.cluster for row in found})
+        return found
+
+    def _follow(self, cluster: int, log: str, asked: float) -> None:
+        """Follow the log of a job that another of our processes submitted."""
+        if not log or Path(log).parent != events.folder_of(self.schedd):
+            return
+        with contextlib.suppress(OSError):
+            found = Path(log).stat()
+            # A log that was last written before the query has nothing to add to its answer.
+            reader = EventLog(Path(log), found.st_size if found.st_mtime < asked - 1 else 0)
+            self._log_of[cluster] = self._logs.setdefault(Path(log), reader)
+
+    @contextlib.contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except CondorError as error:
+            self.error = error
+            raise
+
+    @contextlib.contextmanager
+    def noting_health(self) -> Iterator[None]:
+        with self.noting_failure():
+            yield
+        self.error, self.answered_at = None, time.time()

@@ -1,0 +1,88 @@
+"""Settings, read from Jupyter's config folders."""
+
+from __future__ import annotations
+
+from jupyter_core.paths import jupyter_config_path
+from traitlets import Bool, Dict, Float, Int, List, TraitError, Unicode
+from traitlets.config import Config, Configurable, JSONFileConfigLoader, PyFileConfigLoader
+
+from .errors import BadConfig
+
+_FILES = ("jupyter_config", "jupyter_condor_config")
+
+
+class CondorSettings(Configurable):
+    """Set as `c.CondorSettings.<name>` in `jupyter_condor_config.py` or `.json`."""
+
+    collectors = List(
+        Unicode(), help="The collector of each pool to use. Default: HTCondor's COLLECTOR_HOST."
+    ).tag(config=True)
+    schedds = List(
+        Unicode(), help="Use only these schedds. Default: all that the collectors list."
+    ).tag(config=True)
+    default_schedd = Unicode(help="The schedd for submits that name none.").tag(config=True)
+    submit_defaults = Dict(
+        key_trait=Unicode(), help="Submit keys for every job and kernel that does not set them."
+    ).tag(config=True)
+    query_timeout = Float(10, min=0.1, help="Seconds to wait for a daemon to answer.").tag(
+        config=True
+    )
+    submit_timeout = Float(
+        300, min=0.1, help="Seconds that a submit or a file transfer may take."
+    ).tag(config=True)
+    refresh_interval = Float(
+        60, min=0.1, help="Seconds between steady queries to a site's schedd."
+    ).tag(config=True)
+    allow_old_fs_authentication = Bool(
+        False,
+        help="Let FS authentication work with daemons that predate its channel binding. "
+        "This turns off a security check in the client.",
+    ).tag(config=True)
+
+    personal_cpus = Int(
+        0, min=0, help="CPUs that the personal pool offers. Default: this machine's, at least 8."
+    ).tag(config=True)
+    personal_config = Unicode(help="More HTCondor config lines for the personal pool.").tag(
+        config=True
+    )
+    tarball_url = Unicode(
+        "https://htcss-downloads.chtc.wisc.edu/tarball/25.0/current",
+        help="The folder of HTCondor's release tarballs, or a mirror of it.",
+    ).tag(config=True)
+
+    kernel_env_keep = List(
+        Unicode(),
+        ["LANG", "LC_*", "TZ", "JPY_SESSION_NAME"],
+        help="Variables of the Jupyter server that kernels get. Patterns may use *.",
+    ).tag(config=True)
+    kernel_address = Unicode(
+        help="The address that slots dial back to. Default: the one that faces the pool."
+    ).tag(config=True)
+    kernel_grace = Float(
+        600, min=1, help="Seconds that a kernel keeps its slot while it cannot reach Jupyter."
+    ).tag(config=True)
+
+
+def load_settings(overrides: Config | None = None) -> CondorSettings:
+    """The settings of the config files, with those of a running application on top."""
+    config = Config()
+    for folder in reversed(jupyter_config_path()):
+        for name in _FILES:
+            config.merge(_read(PyFileConfigLoader(f"{name}.py", folder)))
+            config.merge(_read(JSONFileConfigLoader(f"{name}.json", folder)))
+    config.merge(overrides or Config())
+    try:
+        return CondorSettings(config=config)
+    except TraitError as error:
+        raise BadConfig(str(error), "Correct it in jupyter_condor_config.py or .json.") from None
+
+
+def _read(loader: PyFileConfigLoader | JSONFileConfigLoader) -> Config:
+    try:
+        return loader.load_config()
+    except Exception as error:  # A config file is a program, and can raise anything.
+        if not loader.full_filename:
+            return Config()
+        raise BadConfig(
+            f"Cannot read {loader.full_filename}: {error}.", "Correct the file or move it away."
+        ) from None

@@ -1,0 +1,38 @@
+"""Sizes and times, as people write them."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from .errors import InvalidInput
+
+_SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]*)?|\.[0-9]+)\s*(?:([KMGT])(?:I?B)?)?", re.IGNORECASE)
+_POWERS = "KMGT"
+
+
+def parse_size(text: object, unit: str) -> int:
+    """A size in `unit` ("K" or "M"), rounded up. As in HTCondor, a bare number is in that unit."""
+    found = _SIZE.fullmatch(str(text).strip())
+    if not found or not float(found[1]):
+        raise InvalidInput(f"{text!r} is not a size.", "Write it like 512MB or 4GB.")
+    steps = _POWERS.index((found[2] or unit).upper()) - _POWERS.index(unit)
+    return math.ceil(float(found[1]) * 1024.0**steps)
+
+
+def format_size(megabytes: float) -> str:
+    for unit, factor in (("TB", 1024**2), ("GB", 1024)):
+        if megabytes >= factor:
+            return f"{round(megabytes / factor, 1):g} {unit}"
+    return f"{math.ceil(megabytes)} MB"
+
+
+def format_duration(seconds: float) -> str:
+    for unit, factor in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * factor:
+            return f"{seconds / factor:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
+
+
+def count_of(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
