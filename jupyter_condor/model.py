@@ -166,11 +166,18 @@ class Problem:
     hint: str
     advertised: dict[str, int] = field(default_factory=dict)
 
+    @property
+    def of_collector(self) -> bool:
+        """Whether it stands for a whole pool, whose schedds could not be listed."""
+        return self.schedd.startswith("collector ")
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     def __str__(self) -> str:
-        counts = ", ".join(f"{count} {status}" for status, count in self.advertised.items() if count)
+        counts = ", ".join(
+            f"{count} {status}" for status, count in self.advertised.items() if count
+        )
         listed = f"The collector counts {counts} there, for all users." if counts else ""
         return " ".join(filter(None, (self.message, listed, self.hint)))
 

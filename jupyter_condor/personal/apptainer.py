@@ -63,7 +63,7 @@ def _fetch(prefix: Path, progress: Progress) -> None:
     ):
         try:
             progress("Looking up Apptainer", None)
-            total = int(process.stdout and process.stdout.readline() or 1)
+            total = int((process.stdout and process.stdout.readline()) or 1)
             while process.poll() is None and time.monotonic() < deadline:
                 arrived = len(list(downloads.glob("*/info/index.json")))
                 progress("Downloading Apptainer", min(arrived / total, 1))

@@ -35,13 +35,21 @@ def fetch(draft: Path, final: Path, progress: Progress) -> None:
 def _mirror() -> str:
     codename = platform.freedesktop_os_release().get("VERSION_CODENAME")
     listed = _run(
-        ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE) $(COMPONENT)"]
+        [
+            "apt-get",
+            "indextargets",
+            "--no-release-info",
+            "--format",
+            "$(REPO_URI) $(RELEASE) $(COMPONENT)",
+        ]
     )
     for suite in (codename, "stable", "oldstable"):
         for uri, *rest in filter(None, map(str.split, listed.splitlines())):
             if rest == [suite, "main"] and not uri.startswith("cdrom:"):
                 return uri
-    raise CondorError(f"This machine's apt sources name no mirror of Debian {codename}.", OTHER_WAYS)
+    raise CondorError(
+        f"This machine's apt sources name no mirror of Debian {codename}.", OTHER_WAYS
+    )
 
 
 def _download(work: Path, progress: Progress) -> list[Path]:

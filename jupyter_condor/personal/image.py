@@ -19,7 +19,14 @@ BIND_VARIABLE = "JUPYTER_CONDOR_BIND"
 _EMPTY_FOLDERS = ("usr", "etc", "proc", "sys", "dev", "tmp", "var/tmp", "home", "srv")
 _EMPTY_FILES = ("passwd", "group", "hosts", "resolv.conf", "localtime")
 _LINKS = ("bin", "sbin", "lib", "lib64")
-_SYSTEM = ("/usr", "/etc/alternatives", "/etc/ld.so.cache", "/etc/ssl/certs", "/etc/pki", "/etc/fonts")
+_SYSTEM = (
+    "/usr",
+    "/etc/alternatives",
+    "/etc/ld.so.cache",
+    "/etc/ssl/certs",
+    "/etc/pki",
+    "/etc/fonts",
+)
 
 
 def location() -> Path:
@@ -55,7 +62,9 @@ def binds(folders: Iterable[str | Path] = ()) -> str:
     """What to bind, in Apptainer's syntax: the system's programs read-only, then `folders`."""
     system = [f"{path}:{path}:ro" for path in _SYSTEM if os.path.exists(path)]
     kept = [Path("/usr")]
-    for folder in sorted({Path(form(f)) for f in folders for form in (os.path.abspath, os.path.realpath)}):
+    for folder in sorted(
+        {Path(form(f)) for f in folders for form in (os.path.abspath, os.path.realpath)}
+    ):
         covered = any(folder.is_relative_to(other) for other in kept)
         if folder.is_dir() and folder.parts[1:] and folder.parts[1] not in _LINKS and not covered:
             kept.append(folder)
@@ -75,7 +84,12 @@ def run(command: list[str], env: dict[str, str] | None = None) -> None:
     """Run Apptainer, and put its last words into the error."""
     try:
         done = subprocess.run(
-            command, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=120, check=False
+            command,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=120,
+            check=False,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         said = str(error)

@@ -134,7 +134,9 @@ class PersonalPool:
 
     def _master(self) -> psutil.Process | None:
         try:
-            return processes.daemon_with_id(self.folder, int((self.folder / "master.pid").read_text()))
+            return processes.daemon_with_id(
+                self.folder, int((self.folder / "master.pid").read_text())
+            )
         except (OSError, ValueError):
             return None
 
@@ -156,7 +158,12 @@ class PersonalPool:
         write_private(self.config_file, text)
         self._remember(schedds=schedds)
         self._make_token(release, owner)
-        master = [release.folder / "sbin/condor_master", "-b", "-pidfile", self.folder / "master.pid"]
+        master = [
+            release.folder / "sbin/condor_master",
+            "-b",
+            "-pidfile",
+            self.folder / "master.pid",
+        ]
         self._run(owner, master)
         self._wait_until_ready(schedds)
 
@@ -166,7 +173,9 @@ class PersonalPool:
         try:
             if not (program := apptainer.find()):
                 reason = self._record().get("fetch_failure")
-                raise CondorError(reason or "Apptainer is not installed. Run: jupyter-condor pool install")
+                raise CondorError(
+                    reason or "Apptainer is not installed. Run: jupyter-condor pool install"
+                )
             # HTCondor's own bind setting cannot hold a path with a space.
             script = f"""#!/bin/sh
 [ -z "${image.BIND_VARIABLE}" ] || export APPTAINER_BIND="${image.BIND_VARIABLE}" SINGULARITY_BIND="${image.BIND_VARIABLE}"
@@ -186,7 +195,11 @@ PATH={shlex.quote(str(program.parent))}:${{PATH:-/usr/sbin:/usr/bin:/sbin:/bin}}
         if not (key.exists() and token.exists()):
             # Some versions read a key only up to its first NUL.
             write_private(key, secrets.token_urlsafe(64))
-            create = [release.folder / "bin/condor_token_create", "-identity", f"{owner.name}@localhost"]
+            create = [
+                release.folder / "bin/condor_token_create",
+                "-identity",
+                f"{owner.name}@localhost",
+            ]
             write_private(token, self._run(owner, create))
 
     def _run(self, owner: account.Account, command: list[str | Path]) -> str:

@@ -56,7 +56,9 @@ def install(settings: CondorSettings, source: str | None, progress: Progress) ->
         return found
     system = os_release()
     if system.get("ID") == "debian":
-        return _once(_fetched_folder(), lambda draft: debian.fetch(draft, _fetched_folder(), progress))
+        return _once(
+            _fetched_folder(), lambda draft: debian.fetch(draft, _fetched_folder(), progress)
+        )
     url = f"{settings.tarball_url.rstrip('/')}/{tarball.name_for(system, platform.machine())}"
     return _once(_fetched_folder(), lambda draft: tarball.fetch(url, draft, progress))
 

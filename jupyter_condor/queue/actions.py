@@ -57,7 +57,9 @@ class Actions:
             if not before.in_queue:
                 return _done(after, f"had already left the queue ({after.status})", False)
             if not after.in_queue:
-                return _done(after, "is removed" if after.status is Status.REMOVED else "has left the queue")
+                return _done(
+                    after, "is removed" if after.status is Status.REMOVED else "has left the queue"
+                )
             if after.status is Status.REMOVED:
                 return _done(after, "is marked as removed, and is still being stopped")
             return self._refused(after, "removed")
@@ -104,7 +106,9 @@ class Actions:
 
     def _act(self, action: str, reason: str) -> None:
         # Naming a cluster also reaches its jobs that are not yet materialized.
-        single = [r.id.local for r in self._rows() if r.in_queue and r.id.cluster not in self._whole]
+        single = [
+            r.id.local for r in self._rows() if r.in_queue and r.id.cluster not in self._whole
+        ]
         groups = [single[at : at + _IDS_PER_CALL] for at in range(0, len(single), _IDS_PER_CALL)]
         patience = self._schedd.site.settings.query_timeout + len(self._ids) / 1000
         for ids in (*groups, *([str(cluster)] for cluster in self._whole)):
@@ -132,6 +136,13 @@ class Actions:
                 "See the present state of your jobs with: jupyter-condor jobs",
             )
         return Outcome(row.id, row.status, error.message, error=error)
+
+
+def first_failure(outcomes: list[Outcome]) -> CondorError | None:
+    """Jobs in the wrong state count as a failure only if the action fit no job at all."""
+    errors = [outcome.error for outcome in outcomes if outcome.error]
+    none_fit = len(errors) == len(outcomes)
+    return next((error for error in errors if none_fit or type(error) is not WrongState), None)
 
 
 def _done(row: JobInfo, what: str, changed: bool = True) -> Outcome:

@@ -54,7 +54,11 @@ class Directory:
 
     @classmethod
     def shared(
-        cls, collectors: list[str], personal: bool | None, config: str | None, settings: CondorSettings
+        cls,
+        collectors: list[str],
+        personal: bool | None,
+        config: str | None,
+        settings: CondorSettings,
     ) -> Directory:
         """The one directory that this process has for these choices."""
         own = PersonalPool(settings)
@@ -124,7 +128,11 @@ class Directory:
         site.check_running()
         own = site.own_schedd() if site.collectors == [None] else None
         answers = in_parallel(lambda c: site.advertised(c, "Schedd", ADVERTISED), site.collectors)
-        errors = {c: a for c, a in zip(site.collectors, answers, strict=True) if isinstance(a, CondorError)}
+        errors = {
+            c: a
+            for c, a in zip(site.collectors, answers, strict=True)
+            if isinstance(a, CondorError)
+        }
         listed: dict[str, tuple[str | None, Ad]] = {own["Name"]: (None, own)} if own else {}
         for collector, answer in zip(site.collectors, answers, strict=True):
             if not isinstance(answer, CondorError):
@@ -135,7 +143,9 @@ class Directory:
         with self._lock:
             self._update(listed, keep_all=bool(errors))
             self.problems = [
-                Problem(f"collector {site.collector_name(c)}", error.code, error.message, error.hint)
+                Problem(
+                    f"collector {site.collector_name(c)}", error.code, error.message, error.hint
+                )
                 for c, error in errors.items()
             ]
         for error in errors.values():

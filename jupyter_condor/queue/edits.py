@@ -64,7 +64,9 @@ def _value(site: Site, key: str, value: object) -> str:
     if not re.search(r"[(*/+?]", text):
         if unit := _SIZE_UNITS.get(attribute):
             return str(parse_size(text, unit))
-        if attribute in _COUNTS and not re.fullmatch(r"-?\d+" if attribute == "jobprio" else r"\d+", text):
+        if attribute in _COUNTS and not re.fullmatch(
+            r"-?\d+" if attribute == "jobprio" else r"\d+", text
+        ):
             raise InvalidInput(f"{what} is {text!r}.", "Give a whole number.")
     site.check_expression(text, what)
     return text

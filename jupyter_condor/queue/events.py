@@ -17,7 +17,15 @@ from ..paths import state_folder
 from .schedd import Schedd
 
 SUBMITTED, EXECUTING, EVICTED, TERMINATED, IMAGE_SIZE, SHADOW_FAILED = 0, 1, 4, 5, 6, 7
-ABORTED, SUSPENDED, RESUMED, HELD, RELEASED, REMOTE_ERROR, RECONNECT_FAILED = 9, 10, 11, 12, 13, 21, 24
+ABORTED, SUSPENDED, RESUMED, HELD, RELEASED, REMOTE_ERROR, RECONNECT_FAILED = (
+    9,
+    10,
+    11,
+    12,
+    13,
+    21,
+    24,
+)
 _STATUS_AFTER = {
     EXECUTING: Status.RUNNING,
     EVICTED: Status.IDLE,
@@ -57,7 +65,9 @@ class EventLog:
                 # A writer that died may have left half an event in front of a whole one.
                 if heads := list(_HEAD.finditer(record)):
                     code, cluster, proc, stamp = heads[-1].groups()
-                    yield Event(int(code), int(cluster), int(proc), stamp, record[heads[-1].end() :])
+                    yield Event(
+                        int(code), int(cluster), int(proc), stamp, record[heads[-1].end() :]
+                    )
 
     def _more(self) -> bytes:
         try:
@@ -83,7 +93,11 @@ def applied(row: JobInfo, event: Event) -> JobInfo:
         return replace(row, memory_used=used) if used else row
     status = _STATUS_AFTER.get(event.code)
     # The shadow reports the eviction that a hold or a removal caused after the fact.
-    late = event.code != RELEASED and status is Status.IDLE and row.status in (Status.HELD, Status.REMOVED)
+    late = (
+        event.code != RELEASED
+        and status is Status.IDLE
+        and row.status in (Status.HELD, Status.REMOVED)
+    )
     if status is None or late or not row.in_queue:
         return row
     ran = now - row.since if row.status is Status.RUNNING and row.since else 0
@@ -92,10 +106,14 @@ def applied(row: JobInfo, event: Event) -> JobInfo:
         changed = replace(changed, since=now, run_seconds=row.run_seconds + max(ran, 0))
     if event.code == EXECUTING:
         slot = re.search(r"SlotName: (?:\S*@)?(\S+)|alias=([^&>]+)$", text)
-        return replace(changed, host=slot[1] or slot[2] if slot else row.host, starts=row.starts or 1)
+        return replace(
+            changed, host=slot[1] or slot[2] if slot else row.host, starts=row.starts or 1
+        )
     if event.code == HELD:
         reason = " ".join(re.sub(r"\tCode \d+ Subcode.*", "", text).partition("\n")[2].split())
-        return replace(changed, hold_reason=reason, hold_code=_number(r"\tCode (\d+) Subcode", text))
+        return replace(
+            changed, hold_reason=reason, hold_code=_number(r"\tCode (\d+) Subcode", text)
+        )
     if event.code == TERMINATED:
         code, signal = _number(r"return value (\d+)", text), _number(r"\(signal (\d+)", text)
         return replace(changed, exit_code=code, exit_signal=signal, in_queue=False)

@@ -7,18 +7,27 @@ is pointed at a column of its own, which holds the value quoted for that place.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from ..errors import InvalidSubmit
 from . import quoting
-from .statements import REFERENCE, Statement, references
+from .statements import REFERENCE, Statement, references, words
 
 _WORD_LISTS = ("arguments", "args", "environment", "env")
 _FILE_LISTS = re.compile(r"(transfer|(dont_)?encrypt)_\w+_files")
 _EXPRESSIONS = re.compile(r"\+|my\.|requirements$|rank$|periodic_|on_exit_")
-_RESERVED = {"cluster", "clusterid", "process", "procid", "step", "row", "itemindex", "node", "dollar"}
+_RESERVED = {
+    "cluster",
+    "clusterid",
+    "process",
+    "procid",
+    "step",
+    "row",
+    "itemindex",
+    "node",
+    "dollar",
+}
 _STRING = re.compile(r'"(?:\\"|[^"])*"')
-_WORD = re.compile(r"(?:'[^']*'|\$\([^()]*\)|[^\s'])+")
 _QUOTERS: dict[str, Callable[[str, str], str]] = {
     "word": lambda text, what: quoting.in_single_quotes(text),
     "string": quoting.in_classad_string,
@@ -111,8 +120,8 @@ class _Uses:
         if not references(value) & self._names:
             return statement
         if key in _WORD_LISTS:
-            words = " ".join(map(self._word, _words(key, value)))
-            return statement.with_value(f'"{words}"')
+            listed = " ".join(map(self._word, words(key, value)))
+            return statement.with_value(f'"{listed}"')
         if _FILE_LISTS.fullmatch(key):
             return statement.with_value(self._pointed(value, "file"))
         if _EXPRESSIONS.match(key):
@@ -148,19 +157,3 @@ class _Uses:
             return f"$({self.columns.setdefault((place, run), f'JC_C{len(self.columns)}')})"
 
         return self._run.sub(point, text)
-
-
-def _words(key: str, value: str) -> Iterator[str]:
-    """The words of either of HTCondor's two syntaxes, each written in the newer one."""
-    if value.startswith('"'):
-        if not value.endswith('"') or value.count("'") % 2:
-            raise InvalidSubmit(
-                f"The quotes in `{key}` do not pair up: {value}",
-                """Put " around the whole value, and ' around a word that has spaces.""",
-            )
-        yield from _WORD.findall(value[1:-1])
-    else:
-        words = value.split(";") if key.startswith("env") else value.replace('\\"', '"').split()
-        for word in filter(None, map(str.strip, words)):
-            plain = not re.search(r"""['"\s]""", word)
-            yield word if plain else f"'{quoting.in_single_quotes(word)}'"

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, overload
 
-from ..errors import CondorError, JobHeld, NoPool, NotAllowed, Unreachable, WrongState
+from ..errors import CondorError, JobHeld, NoPool, NotAllowed, Unreachable
 from ..model import Ad, JobId, JobInfo, Outcome, Problem, Status
 from ..units import count_of
 from . import output, rows, spool, tables
-from .actions import Actions, not_found
+from .actions import Actions, first_failure, not_found
 from .output import Chunk, Stream
 from .schedd import until
 from .watcher import Watcher
@@ -149,6 +149,10 @@ class JobSet(Sequence[Job]):
     def infos(self) -> list[JobInfo]:
         """What is known of each job now."""
         self._poll()
+        return self.snapshot()
+
+    def snapshot(self) -> list[JobInfo]:
+        """What was last heard of each job. This never asks the schedd."""
         return [self._current(row) for row in self._known]
 
     def counts(self) -> dict[str, int]:
@@ -207,7 +211,9 @@ class JobSet(Sequence[Job]):
         deadline = time.monotonic() + _CONFIRM_SECONDS
         for watcher, ids in self._groups():
             with contextlib.suppress(CondorError):
-                while (ahead := [j for j in ids if watcher.is_ahead_of_schedd(j)]) and time.monotonic() < deadline:
+                while (
+                    ahead := [j for j in ids if watcher.is_ahead_of_schedd(j)]
+                ) and time.monotonic() < deadline:
                     watcher.reconcile(ahead)
                     time.sleep(_TICK / 2)
 
@@ -268,9 +274,6 @@ class JobSet(Sequence[Job]):
 
 
 def _checked(outcomes: list[Outcome]) -> list[Outcome]:
-    """Raise the first failure. Jobs in the wrong state count only if the action fit no job."""
-    errors = [outcome.error for outcome in outcomes if outcome.error]
-    for error in errors:
-        if type(error) is not WrongState or len(errors) == len(outcomes):
-            raise error
+    if error := first_failure(outcomes):
+        raise error
     return outcomes

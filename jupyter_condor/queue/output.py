@@ -33,13 +33,17 @@ class OutputFiles(NamedTuple):
     @classmethod
     def of(cls, ad: Ad) -> OutputFiles:
         folder = rows.text(ad, "SUBMIT_Iwd") or rows.text(ad, "Iwd")
-        listed = rows.text(ad, "SUBMIT_TransferOutputRemaps") or rows.text(ad, "TransferOutputRemaps")
+        listed = rows.text(ad, "SUBMIT_TransferOutputRemaps") or rows.text(
+            ad, "TransferOutputRemaps"
+        )
         pairs = (re.split(r"(?<!\\)=", each, maxsplit=1) for each in re.split(r"(?<!\\);", listed))
         remaps = {p[0].strip(): re.sub(r"\\([;=])", r"\1", p[1].strip()) for p in pairs if p[1:]}
 
         def path(attribute: str) -> str | None:
             name = rows.text(ad, attribute)
-            return None if name in ("", os.devnull) else os.path.join(folder, remaps.get(name, name))
+            return (
+                None if name in ("", os.devnull) else os.path.join(folder, remaps.get(name, name))
+            )
 
         streams: dict[Stream, str] = {"stdout": "StreamOut", "stderr": "StreamErr"}
         streamed = tuple(stream for stream, attribute in streams.items() if ad.get(attribute))
@@ -92,7 +96,9 @@ def read(
             "It was moved or deleted, or lies on a disk that this machine does not see.",
         ) from None
     except OSError as error:
-        raise CondorError(f"Cannot read {path}: {error.strerror}.", "Check its permissions.") from None
+        raise CondorError(
+            f"Cannot read {path}: {error.strerror}.", "Check its permissions."
+        ) from None
 
 
 def _grows_here(job: JobInfo, files: OutputFiles, stream: Stream, path: str) -> bool:
@@ -125,7 +131,9 @@ def _peek(schedd: Schedd, job: JobInfo, stream: Stream, offset: int, limit: int 
     later = "It arrives when the job ends; with stream_output = true it can be followed."
     nothing = Chunk(offset=max(offset, 0))
     if not (program := schedd.site.tool("condor_tail")):
-        return replace(nothing, note=f"The output is in the slot, and there is no condor_tail here. {later}")
+        return replace(
+            nothing, note=f"The output is in the slot, and there is no condor_tail here. {later}"
+        )
     which = ["-no-stdout", "-stderr"] if stream == "stderr" else []
     command = [program, *schedd.tool_flags, "-maxbytes", str(_MOST_PEEKED), *which, job.id.local]
     try:

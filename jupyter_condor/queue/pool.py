@@ -48,10 +48,15 @@ class Pool:
             collectors or self.settings.collectors, personal, config, self.settings
         )
         self.site = self.directory.site
-        self._only = schedd
+        self.schedd_name = schedd
         # Someone who exported the pool's config by hand also starts and stops it by hand.
         own = self.site.personal
-        if own and start and os.environ.get("CONDOR_CONFIG") != str(own.config_file) and not own.running:
+        if (
+            own
+            and start
+            and os.environ.get("CONDOR_CONFIG") != str(own.config_file)
+            and not own.running
+        ):
             own.start(fetch=False)
 
     def submit(
@@ -90,7 +95,7 @@ class Pool:
 
     def submit_watcher(self, schedd: str | None = None) -> Watcher:
         """The schedd that a submit would go to."""
-        name = schedd or self._only
+        name = schedd or self.schedd_name
         return self.directory.watcher(name) if name else self.directory.for_submit()
 
     def jobs(
@@ -134,7 +139,8 @@ class Pool:
         found = self.select(id)
         if len(found) > 1:
             raise InvalidInput(
-                f"{id} is a batch of {len(found)} jobs.", f"Name one of them, such as {found[0].id}."
+                f"{id} is a batch of {len(found)} jobs.",
+                f"Name one of them, such as {found[0].id}.",
             )
         return found[0]
 
@@ -157,7 +163,9 @@ class Pool:
         errors = [answer for answer in answers if isinstance(answer, CondorError)]
         if errors and len(candidates) == 1:
             raise errors[0]
-        hits = [(w, a) for w, a in zip(candidates, answers, strict=True) if isinstance(a, list) and a]
+        hits = [
+            (w, a) for w, a in zip(candidates, answers, strict=True) if isinstance(a, list) and a
+        ]
         full = " or ".join(f"{watcher.schedd.name}#{text}" for watcher, _ in hits)
         if len(hits) > 1:
             raise AmbiguousJob(f"There is a job {text} on {len(hits)} schedds.", f"Write {full}.")
@@ -175,12 +183,17 @@ class Pool:
         """The pool's slots, each with what is free in it."""
         found = []
         for collector in self.site.collectors:
-            ads = self.site.advertised(collector, "Startd", rows.SLOT_ATTRIBUTES, "DynamicSlot =!= true")
+            ads = self.site.advertised(
+                collector, "Startd", rows.SLOT_ATTRIBUTES, "DynamicSlot =!= true"
+            )
             found += map(rows.slot_row, ads)
         return sorted(found, key=lambda slot: (slot.machine, slot.name))
 
-    def watchers(self) -> list[Watcher]:
-        return [self.directory.watcher(self._only)] if self._only else self.directory.watchers()
+    def watchers(self, most_age: float | None = None) -> list[Watcher]:
+        """The watchers of this pool's schedds, from a list that is at most `most_age` seconds old."""
+        if self.schedd_name:
+            return [self.directory.watcher(self.schedd_name)]
+        return self.directory.watchers(most_age)
 
     def _clauses(self, constraint: str | None) -> list[str]:
         self.site.check_running()
@@ -193,7 +206,7 @@ class Pool:
         last_known: Callable[[Watcher], list[JobInfo]] = lambda watcher: [],
     ) -> tuple[list[JobInfo], list[Problem], dict[str, Watcher]]:
         found: list[JobInfo] = []
-        problems = [] if self._only else list(self.directory.problems)
+        problems = [] if self.schedd_name else list(self.directory.problems)
         for watcher, answer in zip(watchers, in_parallel(ask, watchers), strict=True):
             if isinstance(answer, CondorError):
                 problems.append(watcher.schedd.problem(answer))

@@ -11,7 +11,12 @@ from ..errors import InvalidInput
 # HTCondor expands an undefined macro to nothing, which shields what it would trim or misread.
 NOTHING = "$(JC_NOTHING)"
 _CANNOT_CARRY = re.compile("[\0\n\r\x1f\ud800-\udfff]")
-_NAMES = {"\0": "a NUL", "\n": "a line break", "\r": "a carriage return", "\x1f": "the character U+001F"}
+_NAMES = {
+    "\0": "a NUL",
+    "\n": "a line break",
+    "\r": "a carriage return",
+    "\x1f": "the character U+001F",
+}
 _USE_A_FILE = "Put the data in an input file, or encode it (JSON, base64)."
 
 

@@ -14,7 +14,14 @@ JOB_ATTRIBUTES = (
     *("ClusterId", "ProcId", "JobStatus", "Owner", "JobBatchName", "Cmd", "Args", "Arguments"),
     *("QDate", "EnteredCurrentStatus", "RemoteWallClockTime", "NumJobStarts", "RemoteHost"),
     *("LastRemoteHost", "ExitCode", "ExitSignal", "ExitBySignal", "HoldReason", "HoldReasonCode"),
-    *("RequestCpus", "RequestMemory", "MemoryUsage", "DAGManNodesLog", "StageOutFinish", SPOOLED_FROM),
+    *(
+        "RequestCpus",
+        "RequestMemory",
+        "MemoryUsage",
+        "DAGManNodesLog",
+        "StageOutFinish",
+        SPOOLED_FROM,
+    ),
 )
 SLOT_ATTRIBUTES = [
     *("Name", "Machine", "State", "PartitionableSlot", "Cpus", "Memory", "GPUs", "HasSingularity"),
@@ -57,7 +64,9 @@ def job_row(schedd: str, ad: Ad, *, in_queue: bool = True) -> JobInfo:
 
 def slot_row(ad: Ad) -> Slot:
     def free(name: str) -> int:
-        usable = ad.get("State") == "Unclaimed" or (ad.get("PartitionableSlot") and ad.get("State") != "Drained")
+        usable = ad.get("State") == "Unclaimed" or (
+            ad.get("PartitionableSlot") and ad.get("State") != "Drained"
+        )
         return (number(ad, name) or 0) if usable else 0
 
     return Slot(

@@ -63,6 +63,11 @@ class Schedd:
             return []
         return ["-name", self.name, *(["-pool", self.collector] if self.collector else [])]
 
+    def address(self) -> str:
+        if not self.ad:
+            self._locate()
+        return str(self.ad["MyAddress"])
+
     def user(self) -> str:
         """Who the schedd takes us for, without the domain."""
         if self.known_user is None:
@@ -111,12 +116,10 @@ class Schedd:
         **arguments: object,
     ) -> Any:
         """Make a call. Raises CallFailed."""
-        if not self.ad:
-            self._locate()
         timeout = timeout or self.site.settings.query_timeout
         if deadline := getattr(_deadline, "at", None):
             timeout = min(timeout, max(deadline - time.monotonic(), 1))
-        location = {key: self.ad[key] for key in ("MyAddress", "CondorVersion")}
+        location = {"MyAddress": self.address(), "CondorVersion": self.ad["CondorVersion"]}
         return self.bindings.call(name, timeout, on_part, location=location, **arguments)
 
     def error(self, failed: CallFailed) -> CondorError:

@@ -20,7 +20,11 @@ from ..personal.pool import PersonalPool
 from ..settings import CondorSettings
 from .quoting import check_text
 
-_CONFIG_FILES = ("/etc/condor/condor_config", "/usr/local/etc/condor_config", "~condor/condor_config")
+_CONFIG_FILES = (
+    "/etc/condor/condor_config",
+    "/usr/local/etc/condor_config",
+    "~condor/condor_config",
+)
 _PARAMS = ["BIN", "COLLECTOR_HOST", "SCHEDD_HOST", "SCHEDD_DAEMON_AD_FILE", "FULL_HOSTNAME"]
 _PARAMS += ["TRUST_DOMAIN", "SEC_TOKEN_DIRECTORY"]
 
@@ -96,7 +100,9 @@ class Site:
         return shutil.which(name, path=path)
 
     def collector_name(self, collector: str | None) -> str:
-        return "of the personal pool" if self.personal else collector or self.params["COLLECTOR_HOST"]
+        return (
+            "of the personal pool" if self.personal else collector or self.params["COLLECTOR_HOST"]
+        )
 
     def advertised(
         self, collector: str | None, kind: str, projection: list[str], constraint: str = "true"
@@ -113,7 +119,11 @@ class Site:
             ads: list[Ad] = []
             try:
                 self._bindings[collector].call(
-                    "advertised", self.settings.query_timeout, ads.extend, collector=collector, **question
+                    "advertised",
+                    self.settings.query_timeout,
+                    ads.extend,
+                    collector=collector,
+                    **question,
                 )
                 break
             except CallFailed as failed:
@@ -156,5 +166,7 @@ def host_of(address: str) -> str:
 
 def is_this_machine(address: str) -> bool:
     families = (socket.AF_INET, socket.AF_INET6)
-    own = {a.address for each in psutil.net_if_addrs().values() for a in each if a.family in families}
+    own = {
+        a.address for each in psutil.net_if_addrs().values() for a in each if a.family in families
+    }
     return host_of(address) in own or host_of(address).startswith("127.")

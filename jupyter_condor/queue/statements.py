@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import InvalidSubmit
+from . import quoting
 
 MOST_BYTES = 64 << 20
 REFERENCE = re.compile(r"(?<!\$)\$\(([\w.]+)(?::[^()]*)?\)")
 _ASSIGNMENT = re.compile(r"\s*([+\w.]+)\s*(@?=)\s*(.*?)\s*", re.DOTALL)
 _QUEUE = re.compile(r"\s*queue(?:\s+(.*?))?\s*", re.IGNORECASE | re.DOTALL)
+_WORD = re.compile(r"(?:'[^']*'|\$\([^()]*\)|[^\s'])+")
 _INCLUDE = re.compile(r"\s*include\s*(?:ifexist\s*)?:\s*([^$|]+?)\s*", re.IGNORECASE)
 
 
@@ -100,6 +102,22 @@ def _through(lines: Iterator[tuple[int, str]], end: str) -> Iterator[str]:
 
 def references(value: str) -> set[str]:
     return {name.lower() for name in REFERENCE.findall(value)}
+
+
+def words(key: str, value: str) -> Iterator[str]:
+    """The words of either of HTCondor's two syntaxes, each written in the newer one."""
+    if value.startswith('"'):
+        if not value.endswith('"') or value.count("'") % 2:
+            raise InvalidSubmit(
+                f"The quotes in `{key}` do not pair up: {value}",
+                """Put " around the whole value, and ' around a word that has spaces.""",
+            )
+        yield from _WORD.findall(value[1:-1])
+    else:
+        parts = value.split(";") if key.startswith("env") else value.replace('\\"', '"').split()
+        for word in filter(None, map(str.strip, parts)):
+            plain = not re.search(r"""['"\s]""", word)
+            yield word if plain else f"'{quoting.in_single_quotes(word)}'"
 
 
 def check_for_loops(statements: list[Statement], cwd: Path) -> None:

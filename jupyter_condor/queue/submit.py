@@ -66,7 +66,9 @@ class Submission:
             ranges = self._with_tool(program, defaults, overrides)
         else:
             ranges = self._with_bindings(defaults, overrides)
-        return [JobId(self.schedd.name, cluster, proc) for cluster, procs in ranges for proc in procs]
+        return [
+            JobId(self.schedd.name, cluster, proc) for cluster, procs in ranges for proc in procs
+        ]
 
     def _defaults(self) -> list[Statement]:
         """Statements that the description may override."""
@@ -135,7 +137,13 @@ class Submission:
             return []
         at = description.statements.index(description.queues[0])
         source = assignments({"SUBMIT_FILE": description.file})
-        ordered = [*source, *defaults, *description.statements[:at], *overrides, description.queues[0]]
+        ordered = [
+            *source,
+            *defaults,
+            *description.statements[:at],
+            *overrides,
+            description.queues[0],
+        ]
         try:
             cluster, first, count = self.schedd.call_once(
                 "submit",

@@ -54,3 +54,7 @@ def jobs_as_text(rows: Sequence[JobInfo], problems: Sequence[Problem], most: int
     if len(rows) > most:
         parts.append(f"… and {len(rows) - most:,} more")
     return "\n".join([*parts, *(f"Not included: {problem}" for problem in problems)])
+
+
+def slots_as_text(slots: Sequence[Slot]) -> str:
+    return as_text(SLOT_COLUMNS, map(slot_cells, slots)) if slots else "The pool has no slots."

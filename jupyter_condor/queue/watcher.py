@@ -18,7 +18,12 @@ from .schedd import Schedd
 
 _SHORTEST_PAUSE = 0.25
 _SHADOW_LEAD = 10  # Seconds by which a shadow's event may precede its news to the schedd.
-_DETAILED = (*rows.JOB_ATTRIBUTES, *OUTPUT_ATTRIBUTES, "JobMaterializeNextProcId", "TotalSubmitProcs")
+_DETAILED = (
+    *rows.JOB_ATTRIBUTES,
+    *OUTPUT_ATTRIBUTES,
+    "JobMaterializeNextProcId",
+    "TotalSubmitProcs",
+)
 
 
 class Watcher:
@@ -109,7 +114,9 @@ class Watcher:
         if not ids:
             return
         clusters = {job.cluster for job in ids}
-        constraint = f"{rows.covering(ids)} || (ProcId is undefined && {rows.in_clusters(clusters)})"
+        constraint = (
+            f"{rows.covering(ids)} || (ProcId is undefined && {rows.in_clusters(clusters)})"
+        )
         found, cluster_ads = self._ask(constraint, _DETAILED, True)
         next_proc = {ad["ClusterId"]: ad.get("JobMaterializeNextProcId") for ad in cluster_ads}
         missing = set(ids) - {row.id for row in found}
@@ -185,7 +192,12 @@ class Watcher:
                 row = rows.job_row(self.schedd.name, ad, in_queue=in_queue)
                 known = self.row(row.id)
                 active = row.status in (Status.RUNNING, Status.TRANSFERRING)
-                if active and known and self.is_ahead_of_schedd(row.id) and (known.done or known.stuck):
+                if (
+                    active
+                    and known
+                    and self.is_ahead_of_schedd(row.id)
+                    and (known.done or known.stuck)
+                ):
                     row = known
                 else:
                     self._ended_by_event.pop(row.id, None)

@@ -1,0 +1,51 @@
+PYTHON ?= python3
+# Relative, so that the checkout's path may hold spaces and have any length.
+BIN := .venv/bin
+CONDOR := $(BIN)/python -m jupyter_condor
+SOURCES := pyproject.toml $(wildcard labextension/package*.json labextension/src/* labextension/style/*)
+
+# Whatever site this machine belongs to, these targets use the personal pool.
+export JUPYTER_CONDOR_POOL := personal
+unexport CONDOR_CONFIG
+
+.PHONY: demo lab test test-packaging lint clean
+
+demo: .venv/installed
+	$(CONDOR) demo
+
+lab: .venv/installed
+	$(CONDOR) pool start
+	$(CONDOR) kernel add condor --sys-prefix --memory 1GB
+	@echo "The pool outlives JupyterLab, so that jobs go on. Stop it: $(BIN)/jupyter-condor pool stop"
+	PATH="$$PWD/$(BIN):$$PATH" $(BIN)/python -m jupyterlab --allow-root $(LAB_FLAGS) examples/tour.ipynb
+
+test: .venv/installed-dev
+	sh scripts/system-packages chromium fonts-dejavu-core
+	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+
+test-packaging: .venv/installed-dev
+	$(BIN)/python -m pytest tests/packaging $(PYTEST_FLAGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	PATH="$$PWD/$(BIN):$$PATH" && cd labextension && npm run --silent lint
+
+clean:
+	rm -rf .venv labextension/node_modules labextension/lib labextension/dist jupyter_condor/static
+
+.venv/created:
+	sh scripts/make-venv "$(PYTHON)" .venv
+	touch $@
+
+.venv/installed: .venv/created $(SOURCES)
+	@echo "Installing jupyter-condor into .venv. This takes a minute or two."
+	$(BIN)/python -m pip install --quiet --editable ".[lab,pool]"
+	touch $@
+
+.venv/installed-dev: .venv/created $(SOURCES)
+	@echo "Installing jupyter-condor and its test tools into .venv."
+	$(BIN)/python -m pip install --quiet --editable ".[test,lint]"
+	touch $@ .venv/installed

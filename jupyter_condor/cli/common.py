@@ -1,0 +1,97 @@
+"""What the commands share: options, exit codes and ways to print."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import click
+
+from ..errors import InvalidInput
+from ..model import Problem
+from ..personal.progress import Progress
+from ..queue import tables
+from ..queue.jobs import JobSet
+from ..queue.pool import Pool
+
+FAILED, WRONG_CALL, PARTIAL = 1, 2, 3
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, as REST gives it.")
+
+
+def with_pool(command: Callable[..., None], start: bool = True) -> Callable[..., None]:
+    """Give a command its `pool`, and the options that choose it."""
+
+    @click.option("--collector", multiple=True, metavar="HOST", help="Use this pool. Repeatable.")
+    @click.option("--schedd", metavar="NAME", help="Use only this schedd.")
+    @functools.wraps(command)
+    def wrapper(collector: tuple[str, ...], schedd: str | None, **options: Any) -> None:
+        command(Pool(collector, schedd, start=start), **options)
+
+    return wrapper
+
+
+def pairs(words: Sequence[str]) -> dict[str, str]:
+    for word in words:
+        if "=" not in word:
+            raise InvalidInput(f"{word!r} is not KEY=VALUE.", "Write it like request_memory=4GB.")
+    return {key.strip(): value for key, _, value in (word.partition("=") for word in words)}
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def say(text: object, *, err: bool = False) -> None:
+    click.echo("\n".join(map(tables.printable, str(text).expandtabs().split("\n"))), err=err)
+
+
+def exit_for(problems: Sequence[Problem], asked: int) -> None:
+    """Name the schedds that could not be asked, and let the exit code tell."""
+    for problem in problems:
+        say(problem, err=True)
+    if problems:
+        silent = sum(not problem.of_collector for problem in problems)
+        sys.exit(FAILED if silent >= asked else PARTIAL)
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A bar on a terminal. Elsewhere, a line for each step and each quarter of it."""
+    if not sys.stderr.isatty():
+        shown: set[tuple[str, int]] = set()
+
+        def print_line(step: str, done: float | None) -> None:
+            if (mark := (step, int((done or 0) * 4))) not in shown:
+                shown.add(mark)
+                say(step if done is None else f"{step} {done:.0%}", err=True)
+
+        yield print_line
+        return
+    from rich import console, progress
+
+    columns = progress.TextColumn("{task.description}", markup=False), progress.BarColumn()
+    with progress.Progress(
+        *columns,
+        progress.TaskProgressColumn(),
+        console=console.Console(stderr=True),
+        transient=True,
+    ) as bar:
+        task = bar.add_task("", visible=False)
+        yield lambda step, done: bar.update(
+            task, description=step, completed=done or 0, total=1, visible=True
+        )
+
+
+def wait_with_progress(jobs: JobSet, timeout: float | None = None) -> None:
+    with progress_bar() as show:
+
+        def update(jobs: JobSet) -> None:
+            infos = jobs.infos()
+            waiting = "".join(f" {problem.message}" for problem in jobs.current_problems())
+            show(tables.summary(infos) + waiting, sum(row.done for row in infos) / len(infos))
+
+        jobs.wait(timeout, update)

@@ -1,0 +1,107 @@
+"""`demo`: a sweep of jobs and a kernel in a slot, on the personal pool."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+import signal
+import sys
+import tempfile
+import textwrap
+from pathlib import Path
+from typing import Any, cast
+
+import click
+
+from ..errors import CondorError
+from ..personal.pool import PersonalPool
+from ..queue.pool import Pool
+from .common import progress_bar, say, wait_with_progress
+
+_PATIENCE = 300
+_CELL = "import os, sys; print(f'Python {sys.version.split()[0]}, process {os.getpid()}, 6 * 7 = {6 * 7}')"
+
+
+@click.command()
+def demo() -> None:
+    """Run a sweep of jobs, then a kernel in a container, on the personal pool."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, frame: sys.exit(128 + number))
+    own = PersonalPool()
+    with contextlib.ExitStack() as undo:
+        _heading("1. The personal pool")
+        with progress_bar() as progress:
+            if own.start(progress=progress):
+                undo.callback(own.stop)
+        pool = Pool(personal=True)
+        say(f"HTCondor is running, with {sum(slot.cpus for slot in pool.slots())} CPUs to offer.")
+        folder = Path(
+            undo.enter_context(tempfile.TemporaryDirectory(prefix="jupyter-condor-demo-"))
+        )
+        _sweep(pool, folder)
+        _kernel(pool, folder, own.status().no_containers)
+    _heading("Done")
+    say("Nothing that the demo started is still running.")
+    say("Next, take the tour in JupyterLab: make lab")
+
+
+def _heading(text: str) -> None:
+    click.secho(f"\n{text}", bold=True)
+
+
+def _sweep(pool: Pool, folder: Path) -> None:
+    _heading("2. A sweep of batch jobs")
+    shutil.copytree(Path(__file__).with_name("sweep"), folder, dirs_exist_ok=True)
+    folder.chmod(0o700)
+    say(textwrap.indent((folder / "sweep.sub").read_text(), "    "))
+    jobs = pool.submit("sweep.sub", cwd=folder)
+    try:
+        say(f"Submitted {len(jobs)} jobs: {jobs.ids[0]} to {jobs.ids[-1].local}")
+        wait_with_progress(jobs, _PATIENCE)
+    except BaseException:
+        jobs.remove()
+        raise
+    for job in jobs:
+        if job.exit_code != 0:
+            raise CondorError(f"Job {job.id} failed: {job.stderr()}", "The demo needs sh and awk.")
+    say("The furthest throw on each world, from the jobs' result files:")
+    for result in sorted(folder.glob("*.result")):
+        say(f"    {result.read_text().strip()}")
+
+
+def _kernel(pool: Pool, folder: Path, no_containers: str | None) -> None:
+    from jupyter_client.kernelspec import KernelSpecManager
+    from jupyter_client.manager import KernelManager
+
+    from ..kernels import profiles
+    from ..kernels.provisioner import CondorProvisioner
+
+    _heading("3. A Jupyter kernel in a slot")
+    profile = profiles.make_profile(pool, memory="512MB", image="none" if no_containers else "host")
+    specs = KernelSpecManager(
+        kernel_dirs=[str(profiles.add("demo", profile, prefix=str(folder)).parent)]
+    )
+    manager = KernelManager(kernel_name="demo", kernel_spec_manager=specs)
+    with contextlib.ExitStack() as undo:
+        manager.start_kernel(cwd=str(folder))
+        undo.callback(manager.shutdown_kernel)
+        client = manager.client()
+        client.start_channels()
+        undo.callback(client.stop_channels)
+        client.wait_for_ready(timeout=_PATIENCE)
+        say(f"In:  {_CELL}")
+        reply = client.execute_interactive(_CELL, timeout=_PATIENCE, output_hook=_print_output)
+        slot = cast(CondorProvisioner, manager.provisioner)
+        if reply["content"]["status"] != "ok" or not slot.job or not slot.report:
+            raise CondorError(reply["content"].get("evalue", "The cell did not run."))
+        say(f"job: {slot.job.id}\nlimits: {slot.report.limits}")
+        say(
+            f"container: {slot.report.container}" + (f" ({no_containers})" if no_containers else "")
+        )
+
+
+def _print_output(message: dict[str, Any]) -> None:
+    if message["msg_type"] == "stream":
+        say(f"Out: {message['content']['text'].strip()}")
+    elif message["msg_type"] == "display_data":
+        say(message["content"]["data"]["text/plain"])

@@ -1,0 +1,174 @@
+"""The sockets that Jupyter takes for the kernel's, and the answers given in its absence."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import zmq
+from jupyter_client.session import DELIM, Session
+
+PORTS = {"shell": 1, "control": 2, "stdin": 3, "iopub": 4, "hb": 5}
+# A quick pool gets this long to supply the real kernel_info, which front ends keep.
+_STAND_IN_AFTER = 3
+_PYTHON = {"mimetype": "text/x-python", "file_extension": ".py", "pygments_lexer": "ipython3"}
+
+
+@dataclass
+class Request:
+    channel: str
+    frames: list[bytes]
+    header: dict[str, Any]
+    arrived: float
+    notice: str = ""
+
+    @property
+    def kind(self) -> str:
+        return str(self.header.get("msg_type"))
+
+
+class Lobby:
+    """Holds requests until the kernel is up, and answers them if it never will be."""
+
+    def __init__(self, prefix: str, key: bytes, scheme: str, language: str) -> None:
+        self._session = Session(key=key, signature_scheme=scheme, username="jupyter-condor")
+        self._language = language
+        self._held: list[Request] = []
+        self._running: dict[str, Request] = {}
+        self._sockets: dict[str, zmq.Socket[bytes]] = {}
+        for name, port in PORTS.items():
+            made = zmq.Context.instance().socket(zmq.PUB if name == "iopub" else zmq.ROUTER)
+            made.linger, made.sndhwm = 500, 100_000
+            if name != "iopub":
+                made.router_handover = 1  # A reloaded page comes back under its old identity.
+            made.bind(f"ipc://{prefix}-{port}")
+            self._sockets[name] = made
+
+    def close(self) -> None:
+        for each in self._sockets.values():
+            each.close()
+
+    def register(self, poller: zmq.Poller) -> None:
+        for name, each in self._sockets.items():
+            if name != "iopub":
+                poller.register(each, zmq.POLLIN)
+
+    def collect(self) -> None:
+        """Take in what Jupyter has sent."""
+        for name, each in self._sockets.items():
+            with contextlib.suppress(zmq.Again):
+                while name != "iopub":
+                    frames = each.recv_multipart(zmq.NOBLOCK)
+                    if name == "hb":
+                        each.send_multipart(frames)
+                    elif header := _part(frames, 2):
+                        self._held.append(Request(name, frames, header, time.monotonic()))
+
+    def release(self) -> list[Request]:
+        """The held requests, for a kernel that is ready."""
+        released, self._held = self._held, []
+        for request in released:
+            if request.notice:
+                self._publish(request, "clear_output", {"wait": False})
+            if request.kind == "execute_request":
+                self._running[str(request.header.get("msg_id"))] = request
+        return released
+
+    def pass_on(self, channel: str, frames: list[bytes]) -> None:
+        """Give Jupyter a message of the kernel's."""
+        if channel == "shell":
+            self._running.pop(str(_part(frames, 3).get("msg_id")), None)
+        if channel in self._sockets and frames:
+            self._sockets[channel].send_multipart(frames, copy=False)
+
+    def stand_in(self, notice: str) -> bool:
+        """Answer for a kernel that is not up yet. Returns whether it was told to shut down."""
+        shutdown = self._answer_own()
+        for request in list(self._held):
+            if time.monotonic() - request.arrived < _STAND_IN_AFTER:
+                break
+            if request.kind == "kernel_info_request":
+                self._introduce(notice)
+            elif request.kind == "execute_request" and request.notice != notice:
+                request.notice = notice
+                self._publish(request, "status", {"execution_state": "busy"})
+                self._publish(request, "clear_output", {"wait": True})
+                self._publish(
+                    request, "display_data", {"data": {"text/plain": notice}, "metadata": {}}
+                )
+        return shutdown
+
+    def refuse(self, reason: str) -> bool:
+        """Answer for a kernel that is gone. Returns whether it was told to shut down."""
+        shutdown = self._answer_own()
+        self._introduce(reason)
+        self._held[:0], self._running = self._running.values(), {}
+        for request in self._take(lambda kind: True):
+            self._fail(request, "KernelJobEnded", reason)
+        return shutdown
+
+    def interrupt(self) -> None:
+        for request in self._take(lambda kind: kind == "execute_request"):
+            self._fail(request, "KeyboardInterrupt", "Interrupted before the kernel had started.")
+
+    def _answer_own(self) -> bool:
+        for request in self._take(lambda kind: kind == "interrupt_request"):
+            self.interrupt()
+            self._reply(request, {"status": "ok"})
+        shutdowns = self._take(lambda kind: kind == "shutdown_request")
+        for request in shutdowns:
+            self._reply(
+                request, {"status": "ok", "restart": _part(request.frames, 5).get("restart")}
+            )
+        return bool(shutdowns)
+
+    def _introduce(self, banner: str) -> None:
+        language = {"name": self._language, "version": ""}
+        content = {"status": "ok", "protocol_version": "5.3", "banner": banner, "help_links": []}
+        content |= {"implementation": "jupyter-condor", "implementation_version": "1"}
+        info = language | (_PYTHON if self._language == "python" else {})
+        for request in self._take(lambda kind: kind == "kernel_info_request"):
+            self._reply(request, {**content, "language_info": info})
+
+    def _take(self, wanted: Callable[[str], bool]) -> list[Request]:
+        taken = [request for request in self._held if wanted(request.kind)]
+        self._held = [request for request in self._held if not wanted(request.kind)]
+        return taken
+
+    def _fail(self, request: Request, name: str, text: str) -> None:
+        error = {"ename": name, "evalue": text, "traceback": [text]}
+        is_cell = request.kind == "execute_request"
+        self._reply(
+            request,
+            {"status": "error", "execution_count": None, **error},
+            error if is_cell else None,
+        )
+
+    def _reply(
+        self, request: Request, content: dict[str, Any], error: dict[str, Any] | None = None
+    ) -> None:
+        self._publish(request, "status", {"execution_state": "busy"})
+        if request.notice:
+            self._publish(request, "clear_output", {"wait": False})
+        if error:
+            self._publish(request, "error", error)
+        if request.kind.endswith("_request"):
+            kind = request.kind.replace("_request", "_reply")
+            route = request.frames[: request.frames.index(DELIM)]
+            self._session.send(self._sockets[request.channel], kind, content, request.header, route)
+        self._publish(request, "status", {"execution_state": "idle"})
+
+    def _publish(self, request: Request, kind: str, content: dict[str, Any]) -> None:
+        self._session.send(self._sockets["iopub"], kind, content, request.header, kind.encode())
+
+
+def _part(frames: list[bytes], index: int) -> dict[str, Any]:
+    """A message's header (2), parent header (3) or content (5); empty if it is malformed."""
+    try:
+        return dict(json.loads(frames[frames.index(DELIM) + index]))
+    except (ValueError, IndexError, TypeError, RecursionError):
+        return {}

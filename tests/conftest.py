@@ -1,0 +1,95 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import jupyter_condor as jc
+from support import STOCK_TIMERS, Daemons, missing
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated():
+    """No test sees the user's own state, Jupyter config or pool. Fetched programs are shared."""
+    with tempfile.TemporaryDirectory() as root, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JUPYTER_CONDOR_HOME", f"{root}/state with spaces")
+        patch.setenv("JUPYTER_CONDOR_POOL", "personal")
+        for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"):
+            patch.setenv(name, f"{root}/{name.lower()}")
+        for name in [
+            name for name in os.environ if name.upper().startswith(("CONDOR_", "_CONDOR_"))
+        ]:
+            patch.delenv(name)
+        yield Path(root)
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def programs(isolated):
+    try:
+        jc.PersonalPool().install()
+    except jc.CondorError as error:
+        missing(f"HTCondor ({error.message})")
+
+
+@pytest.fixture(scope="session")
+def personal(programs):
+    own = jc.PersonalPool()
+    own.start()
+    yield own
+    own.stop()
+
+
+@pytest.fixture
+def pool(personal):
+    """The shared personal pool, with an empty queue."""
+    pool = jc.Pool(personal=True)
+    yield pool
+    pool.jobs().remove()
+
+
+@pytest.fixture(params=["condor_submit", "bindings"])
+def either_pool(request, pool, monkeypatch):
+    """The pool as seen from a machine with HTCondor's tools, and from one without."""
+    if request.param == "bindings":
+        monkeypatch.setattr(pool.site, "tool", lambda name: None)
+    return pool
+
+
+@pytest.fixture(scope="session")
+def containers(personal):
+    if reason := personal.status().no_containers:
+        missing(f"Apptainer ({reason})")
+
+
+@pytest.fixture
+def daemons(programs, tmp_path):
+    """A pool that a test may start, stop and break."""
+    own = Daemons(tmp_path)
+    yield own
+    own.cli("pool", "stop")
+
+
+@pytest.fixture
+def as_site(monkeypatch):
+    """Make a pool this machine's own, as CONDOR_CONFIG does."""
+
+    def use(config):
+        monkeypatch.delenv("JUPYTER_CONDOR_POOL", raising=False)
+        monkeypatch.setenv("CONDOR_CONFIG", str(config))
+
+    return use
+
+
+@pytest.fixture(scope="session")
+def stock_site(programs, tmp_path_factory):
+    with Daemons(tmp_path_factory.mktemp("site"), STOCK_TIMERS).running() as site:
+        yield site

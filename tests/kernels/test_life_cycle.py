@@ -1,0 +1,196 @@
+import os
+import socket
+import ssl
+import sys
+from pathlib import Path
+
+import nbformat
+import psutil
+import pytest
+from nbclient import NotebookClient
+
+import jupyter_condor as jc
+from jupyter_condor.kernels import profiles, tunnel
+from support import SLEEPER, Daemons, eventually, script
+
+
+@pytest.fixture(params=["none", "host"])
+def image(request):
+    if request.param == "host":
+        request.getfixturevalue("containers")
+    return request.param
+
+
+def test_execute_input_interrupt_restart_and_shut_down(start_kernel, pool, image):
+    kernel = start_kernel(image=image)
+    job = kernel.job
+    inside = kernel.run("import os; x = 41; print(os.path.exists('/etc/thin-image'), os.getcwd())")
+    assert inside == f"{image == 'host'} {Path.cwd()}"
+    assert (kernel.manager.provisioner.report.runtime is not None) == (image == "host")
+    assert (
+        kernel.run("print(input() * 2)", stdin_hook=lambda _: kernel.client.input("ab")) == "abab"
+    )
+
+    loop = kernel.client.execute(
+        "print('looping', flush=True)\nwhile True: pass", stop_on_error=False
+    )
+    kernel.next_message("stream")
+    kernel.manager.interrupt_kernel()
+    assert kernel.reply_to(loop)["ename"] == "KeyboardInterrupt"
+    assert kernel.run("print(x + 1)") == "42"
+
+    for now in (False, True):
+        kernel.manager.restart_kernel(now=now)
+        kernel.client.wait_for_ready(timeout=90)
+        assert kernel.run("print('x' in dir()); x = 1") == "False"
+    assert pool.jobs().ids == [job.id]
+
+    sockets = Path(kernel.manager.ip).parent
+    kernel.close()
+    assert len(pool.jobs()) == 0
+    assert not sockets.exists()
+    assert not Path(job.ad["Iwd"]).exists()
+
+
+def test_the_environment_is_the_slots_plus_an_allow_list(start_kernel, monkeypatch, image):
+    monkeypatch.setenv("JUPYTERHUB_API_TOKEN", "hush")
+    monkeypatch.setenv("TZ", "Asia/Tokyo")
+    kernel = start_kernel(image=image, submit={"environment": "\"MINE='a b'\""})
+    names = ["JUPYTERHUB_API_TOKEN", "TZ", "MINE", "OMP_NUM_THREADS"]
+    assert kernel.run(f"import os; print([os.getenv(n) for n in {names}])") == str(
+        [None, "Asia/Tokyo", "a b", "1"]
+    )
+
+
+def test_a_notebook_folder_with_an_awkward_name(containers, start_kernel, monkeypatch):
+    folder = Path("it's a, b: $(c)").absolute()
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    start_kernel(image="host").run("open('made', 'w').close()")
+    assert (folder / "made").exists()
+
+
+def test_large_and_many_messages_arrive_whole(start_kernel):
+    kernel = start_kernel()
+    assert len(kernel.run(f"print({'x' * 3_000_000!r} * 10)")) == 30_000_000
+    assert kernel.run("for n in range(500): print(n, flush=True)").split() == list(
+        map(str, range(500))
+    )
+
+
+def test_nbclient(pool, image):
+    profiles.add("slot", profiles.make_profile(pool, image=image))
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("6 * 7")])
+    NotebookClient(notebook, kernel_name="slot").execute()
+    assert [output["data"]["text/plain"] for output in notebook.cells[0].outputs] == ["42"]
+    assert len(pool.jobs()) == 0
+
+
+def fill(pool):
+    blocker = pool.submit(SLEEPER | {"request_cpus": pool.slots()[0].cpus})[0]
+    eventually(lambda: blocker.status == "running")
+    return blocker
+
+
+def test_a_cell_waits_visibly_for_a_busy_slot(start_kernel, pool):
+    blocker = fill(pool)
+    kernel = start_kernel()
+    cancelled = kernel.client.execute("1")
+    assert (
+        f"Job {kernel.job.id} is waiting"
+        in kernel.next_message("display_data")["data"]["text/plain"]
+    )
+    kernel.manager.interrupt_kernel()
+    assert kernel.reply_to(cancelled)["ename"] == "KeyboardInterrupt"
+    kernel.client.execute("print('ran')")
+    blocker.remove()
+    assert kernel.next_message("stream")["text"] == "ran\n"
+
+
+def test_giving_up_on_a_queued_kernel_leaves_no_job(start_kernel, pool):
+    blocker = fill(pool)
+    start_kernel().close()
+    assert pool.jobs().ids == [blocker.id]
+
+
+def test_a_removed_job_is_explained_and_a_restart_gets_a_new_one(start_kernel, pool):
+    kernel = start_kernel()
+    cell = kernel.client.execute("import time; print(flush=True); time.sleep(600)")
+    kernel.next_message("stream")
+    first = kernel.job
+    first.remove()
+    assert f"{first.id} was removed" in kernel.reply_to(cell)["evalue"]
+    kernel.manager.restart_kernel()
+    kernel.client.wait_for_ready(timeout=90)
+    assert kernel.run("print(1)") == "1"
+    assert pool.jobs().ids == [kernel.job.id] != [first.id]
+
+
+def test_a_kernel_that_crashes_is_seen_to_be_dead(start_kernel):
+    kernel = start_kernel()
+    kernel.run("import os")
+    kernel.client.execute("os._exit(3)")
+    eventually(lambda: not kernel.manager.is_alive())
+
+
+def test_a_kernel_that_cannot_start_says_why(start_kernel, pool):
+    python = script(
+        "python", f'[ "$1" != -m ] || {{ echo no luck; exit 7; }}\nexec "{sys.executable}" "$@"'
+    )
+    said = start_kernel(python=f"./{python}").run("1")
+    assert "code 7" in said
+    assert "no luck" in said
+    assert "no Python 3.9 or later called /nope/python" in start_kernel(python="/nope/python").run(
+        "1"
+    )
+    eventually(lambda: len(pool.jobs()) == 0)
+
+
+def test_a_broken_image_is_one_clear_error(containers, start_kernel, pool):
+    Path("broken.sif").write_text("no image")
+    assert "cannot start" in start_kernel(image="broken.sif").run("1")
+    eventually(lambda: len(pool.jobs()) == 0)
+
+
+def test_secrets_stay_out_of_sight_and_strangers_out(start_kernel, personal):
+    kernel = start_kernel()
+    key = kernel.manager.session.key.decode()
+    kernel.run("import os")
+    assert "secret" not in kernel.run("print(os.listdir(os.environ['_CONDOR_SCRATCH_DIR']))")
+    assert key not in str(kernel.job.ad)
+    assert not any(
+        key in " ".join(p.info["cmdline"] or []) for p in psutil.process_iter(["cmdline"])
+    )
+    assert not any(key.encode() in log.read_bytes() for log in personal.folder.glob("log/*Log*"))
+
+    (port,) = [c.laddr for c in psutil.Process().net_connections() if c.status == "LISTEN"]
+    assert port.ip == "127.0.0.1"
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    with context.wrap_socket(socket.create_connection(port, timeout=30)) as stranger:
+        tunnel.send_hello(stranger, {"token": "guess", "instance": "x", "received": 0})
+        assert stranger.recv(1) == b""
+    assert kernel.run("print(1)") == "1"
+
+
+def test_a_dropped_connection_resumes(start_kernel):
+    kernel = start_kernel()
+    kernel.client.execute("import time\nfor n in range(50): print(n, flush=True); time.sleep(0.02)")
+    text = kernel.next_message("stream")["text"]
+    connections = psutil.Process().net_connections()
+    (port,) = [c.laddr for c in connections if c.status == "LISTEN"]
+    (link,) = [c for c in connections if c.laddr == port and c.raddr]
+    with socket.socket(fileno=os.dup(link.fd)) as wire:
+        wire.shutdown(socket.SHUT_RDWR)
+    while not text.endswith("49\n"):
+        text += kernel.next_message("stream")["text"]
+    assert text.split() == list(map(str, range(50)))
+
+
+def test_a_kernelspec_keeps_to_its_pool(start_kernel, pool, tmp_path):
+    with Daemons(tmp_path / ("deep" * 30)).running() as site:
+        theirs = jc.Pool(personal=False, config=site.config)
+        kernel = start_kernel(on=theirs)
+        assert kernel.run("print(1)") == "1"
+        assert (len(theirs.jobs()), len(pool.jobs())) == (1, 0)
+        kernel.close()

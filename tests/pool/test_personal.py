@@ -1,0 +1,169 @@
+import ctypes
+import json
+import os
+import platform
+import re
+import shutil
+import struct
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pytest
+
+from jupyter_condor.personal import programs as releases
+from support import Daemons, cli, eventually, gated, missing, need_root, script
+
+ECHO = "executable = /bin/echo\narguments = hi\noutput = out\nqueue\n"
+
+
+def statuses(daemons):
+    return [row["status"] for row in json.loads(daemons.cli("jobs", "--json").stdout)["jobs"]]
+
+
+def submit_gated(daemons):
+    keys = gated("setsid sleep 600 &")
+    daemons.cli(
+        "submit", "-", input=f"executable = gated.sh\narguments = {keys['arguments'][0]}\nqueue"
+    )
+    eventually(lambda: any(process.name() == "sleep" for process in daemons.processes()))
+
+
+def alive(processes):
+    return [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_two_starts_at_once_give_one_pool_on_loopback(daemons):
+    with ThreadPoolExecutor() as threads:
+        first, second = threads.map(lambda _: daemons.cli("pool", "start").stdout, range(2))
+    assert first == second
+    assert len(daemons.processes("master")) == 1
+    addresses = {c.laddr.ip for process in daemons.processes() for c in process.net_connections()}
+    assert addresses == {"127.0.0.1"}
+
+
+def test_stop_leaves_no_process_and_keeps_the_queue(daemons):
+    daemons.cli("pool", "start")
+    submit_gated(daemons)
+    before = daemons.processes()
+    daemons.cli("pool", "stop")
+    assert alive(before) == []
+    assert json.loads(daemons.cli("pool", "status", "--json", code=1).stdout)["running"] is False
+    Path("gate").touch()
+    daemons.cli("wait", "1.0", "--timeout", 60)
+
+
+def test_stop_reaps_what_a_killed_master_left(daemons):
+    daemons.cli("pool", "start")
+    submit_gated(daemons)
+    before = daemons.processes()
+    for role in ("master", "procd", "startd", "starter"):
+        daemons.daemon(role).kill()
+    daemons.cli("pool", "stop")
+    assert alive(before) == []
+
+
+def test_a_long_path_with_spaces(programs, tmp_path):
+    with Daemons(tmp_path / ("a b" * 40) / ("c" * 100)).running() as pool:
+        pool.cli("submit", "-", "--wait", input=ECHO)
+    assert Path("out").read_text() == "hi\n"
+
+
+def test_env_lets_htcondors_own_tools_in(pool):
+    lines = cli("pool", "env").stdout
+    done = subprocess.run(
+        ["sh", "-ec", f"{lines}\ncondor_status -schedd -af Name"], capture_output=True
+    )
+    assert done.stdout == b"ap1@localhost\n"
+
+
+def test_a_pool_that_cannot_start_says_why_and_leaves_nothing(programs, tmp_path):
+    broken = Daemons(tmp_path, "this is no config")
+    assert "personal_config" in broken.cli("pool", "start", code=1).stderr
+    assert broken.processes() == []
+
+
+def test_without_a_working_apptainer_the_demo_says_why(daemons, tmp_path):
+    script("apptainer", "echo 'FATAL: no user namespaces' >&2; exit 255")
+    daemons.env["PATH"] = f"{tmp_path}:{os.environ['PATH']}"
+    printed = daemons.cli("demo").stdout
+    assert re.search(r"^container: none .*no user namespaces", printed, re.MULTILINE)
+    assert "6 * 7 = 42" in printed
+
+
+def test_the_demo(containers, daemons, stock_site):
+    daemons.env |= {"CONDOR_CONFIG": stock_site.config, "JUPYTER_CONDOR_POOL": ""}
+    printed = daemons.cli("demo").stdout
+    assert re.search(r"Moon +555\.\d m at 45 degrees", printed)  # v² / g, as there is no air.
+    assert re.search(r"^job: ap1@localhost#2\.0\nlimits: 1 CPU, 512 MB", printed, re.MULTILINE)
+    assert re.search(r"^container: (apptainer|singularity) .*host-image", printed, re.MULTILINE)
+    assert printed.rstrip().endswith("make lab")
+    assert daemons.processes() == []
+
+
+def forbid_namespaces():
+    """Make unshare fail for this process and its children, as container runtimes do."""
+    number = {"x86_64": 272, "aarch64": 97}[platform.machine()]
+    steps = [(0x20, 0, 0, 0), (0x15, 0, 1, number), (6, 0, 0, 0x50001), (6, 0, 0, 0x7FFF0000)]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    assert (
+        ctypes.CDLL(None).prctl(22, 2, struct.pack("HP", len(steps), ctypes.addressof(code))) == 0
+    )
+
+
+@pytest.fixture
+def stranger(programs):
+    """Runs HTCondor's tools as another user, from a copy that this user can read."""
+    need_root()
+    tree = releases.find().folder / "tree"
+    if not tree.is_dir():
+        missing("HTCondor from Debian's packages, to copy for a second user")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        shutil.copytree(tree / "usr/lib", f"{folder}/tree/usr/lib", symlinks=True)
+
+        def run(name, *words, methods, tokens="/nonexistent", text=""):
+            program = f"{folder}/tree/usr/bin/{name}"
+            Path(program).parent.mkdir(exist_ok=True)
+            shutil.copy(tree / "usr/bin" / name, program)
+            wrapper = (tree.parent / "bin" / name).read_text().replace(str(tree.parent), folder)
+            env = {"CONDOR_CONFIG": "ONLY_ENV", "_CONDOR_SEC_TOKEN_DIRECTORY": tokens}
+            env |= {"_CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS": methods, "_CONDOR_ARCH": "X86_64"}
+            env |= {"_CONDOR_UID_DOMAIN": "localhost", "_CONDOR_FILESYSTEM_DOMAIN": "localhost"}
+            command = ["sh", "-c", wrapper, name, *words]
+            how = {"user": 1, "group": 1, "extra_groups": [], "cwd": folder, "env": env}
+            return subprocess.run(command, input=text, capture_output=True, text=True, **how)
+
+        run.folder = Path(folder)
+        yield run
+
+
+@pytest.mark.parametrize("before_start", [None, forbid_namespaces], ids=["namespace", "account"])
+def test_a_second_user_can_neither_query_nor_submit(daemons, stranger, before_start):
+    daemons.cli("pool", "start", preexec_fn=before_start)
+    if before_start:
+        assert daemons.daemon("master").uids().real == 65534
+    daemons.cli("submit", "-", "--wait", "--timeout", 60, input=ECHO)
+    assert Path("out").read_text() == "hi\n"
+    collector = (daemons.folder / "log/.collector_address").read_text().split()[0]
+    schedd = (daemons.folder / "spool/.schedd_address").read_text().split()[0]
+    attempts = [
+        ("condor_status", "-pool", collector),
+        ("condor_q", "-allusers", "-name", schedd),
+        ("condor_submit", "-addr", schedd, "-"),
+    ]
+    job = "executable = /bin/true\nhold = true\nqueue"
+    for attempt in attempts:
+        for methods in ("FS", "CLAIMTOBE", "ANONYMOUS", "IDTOKENS"):
+            assert stranger(*attempt, methods=methods, text=job).returncode, (attempt, methods)
+    assert statuses(daemons) == []
+
+    # With the token the same commands work, so it was the pool that refused them.
+    tokens = shutil.copytree(daemons.folder / "tokens.d", stranger.folder / "tokens")
+    for path in (tokens, *tokens.iterdir()):
+        os.chown(path, 1, 1)
+    for attempt in attempts:
+        done = stranger(*attempt, methods="IDTOKENS", tokens=str(tokens), text=job)
+        assert done.returncode == 0, done.stderr

@@ -1,0 +1,204 @@
+"""Helpers for tests on real daemons."""
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from jupyter_condor.personal import processes
+
+ROOT = Path(__file__).parent.parent
+SLEEPER = {"executable": "/bin/sleep", "arguments": ["600"]}
+NEVER_STARTS = {"executable": "/bin/true", "requirements": "false"}
+STOCK_TIMERS = """
+NEGOTIATOR_INTERVAL = 60
+NEGOTIATOR_MIN_INTERVAL = 5
+NEGOTIATOR_CYCLE_DELAY = 20
+SCHEDD_INTERVAL = 300
+SCHEDD_MIN_INTERVAL = 5
+SCHEDD_INTERVAL_TIMESLICE = 0.05
+UPDATE_INTERVAL = 300
+STARTER_UPDATE_INTERVAL = 300
+STARTER_INITIAL_UPDATE_INTERVAL = 8
+SHADOW_QUEUE_UPDATE_INTERVAL = 900
+SUBMIT_ATTRS =
+USE_SHARED_PORT = true
+SHARED_PORT_PORT = 0
+"""
+
+
+def missing(part):
+    """In CI a missing part is a failure. Elsewhere its tests are skipped."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"missing: {part}")
+
+
+def need_root():
+    if os.getuid() != 0:
+        missing("root, to act as a second user")
+
+
+def eventually(probe, timeout=60):
+    """Return the probe's first true result."""
+    deadline = time.monotonic() + timeout
+    while not (result := probe()):
+        assert time.monotonic() < deadline, f"still false after {timeout} s"
+        time.sleep(0.1)
+    return result
+
+
+def cli(*words, env=None, code=0, **options):
+    done = subprocess.run(
+        [sys.executable, "-m", "jupyter_condor", *map(str, words)],
+        env={**os.environ, **(env or {})},
+        capture_output=True,
+        text=True,
+        **options,
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == code, done.stdout + done.stderr
+    return done
+
+
+def script(name, body):
+    path = Path(name)
+    path.write_text(f"#!/bin/sh\nPATH=/usr/bin:/bin\n{body}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def gated(body=""):
+    """A job that runs `body`, then goes on until the file `gate` exists."""
+    waits = f'{body}\nwhile [ ! -e "$1" ]; do sleep 0.1; done\necho done'
+    return {"executable": script("gated.sh", waits), "arguments": [Path("gate").absolute()]}
+
+
+def write_settings(folder, **settings):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "jupyter_condor_config.json").write_text(json.dumps({"CondorSettings": settings}))
+    return {"JUPYTER_CONFIG_DIR": str(folder)}
+
+
+class Daemons:
+    """A pool of its own, apart from the one that most tests share."""
+
+    def __init__(self, folder, config=""):
+        self.folder = folder / "home/pool"
+        self.env = {"JUPYTER_CONDOR_HOME": str(folder / "home")}
+        self.env |= write_settings(folder / "settings", personal_config=config)
+        self.config = str(self.folder / "condor_config")
+
+    def cli(self, *words, **options):
+        return cli(*words, env=self.env, **options)
+
+    @contextlib.contextmanager
+    def running(self, *flags):
+        try:
+            self.cli("pool", "start", *flags)
+            yield self
+        finally:
+            self.cli("pool", "stop")
+
+    def processes(self, role=None):
+        return [p for p in processes.of_pool(self.folder) if role in (None, processes.role(p))]
+
+    def daemon(self, role, local_name=None):
+        """The daemon itself, not a child that it forked to answer a query."""
+        for process in self.processes(role):
+            words = process.cmdline()
+            name = words[words.index("-local-name") + 1] if "-local-name" in words else None
+            if name == local_name and processes.role(process.parent()) != role:
+                return process
+        return None
+
+    @contextlib.contextmanager
+    def paused(self, role, local_name=None):
+        process = self.daemon(role, local_name)
+        process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            process.send_signal(signal.SIGCONT)
+
+
+def tool(pool, name, *words, **options):
+    """Run one of HTCondor's own programs."""
+    command = [pool.site.tool(name), *map(str, words)]
+    return subprocess.run(command, env=pool.site.env, capture_output=True, text=True, **options)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class Server:
+    """A real Jupyter server process on loopback."""
+
+    def __init__(self, module, folder, *flags, env=None, base="/"):
+        self.token, self.folder, self.port = secrets.token_hex(8), folder, free_port()
+        self.url = f"http://127.0.0.1:{self.port}{base}"
+        self.log = folder / f".server-{self.port}.log"
+        command = [sys.executable, "-m", *module.split(), f"--port={self.port}", "--allow-root"]
+        command += ["--no-browser", f"--ServerApp.base_url={base}", "--ServerApp.port_retries=0"]
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*command, *flags],
+                cwd=folder,
+                env={**os.environ, "JUPYTER_TOKEN": self.token, **(env or {})},
+                stdout=log,
+                stderr=log,
+            )
+
+    def __enter__(self):
+        try:
+            eventually(self._listening)
+        except BaseException:
+            self.process.kill()
+            raise
+        return self
+
+    def _listening(self):
+        assert self.process.poll() is None, self.log.read_text()
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def __exit__(self, *error):
+        self.process.terminate()
+        try:
+            self.process.wait(30)
+        finally:
+            self.process.kill()
+
+    def request(self, path, method="GET", body=None, headers=None, token=True):
+        """The status and the body, decoded if it is JSON."""
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        sent = {"Authorization": f"token {self.token}"} if token else {}
+        request = urllib.request.Request(
+            self.url + path, data, sent | (headers or {}), method=method
+        )
+        try:
+            response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
+        except urllib.error.HTTPError as error:
+            response = error
+        with response:
+            text = response.read().decode()
+        is_json = "json" in response.headers.get("Content-Type", "") and text
+        return response.status, json.loads(text) if is_json else text
+
+    def api(self, route, *arguments, **options):
+        return self.request(f"condor/api/v1/{route}", *arguments, **options)
+
+
+def chromium():
+    return shutil.which("chromium") or shutil.which("chromium-browser") or missing("chromium")
