@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from jupyter_core.paths import jupyter_config_path
 from traitlets import Bool, Dict, Float, Int, List, TraitError, Unicode
-from traitlets.config import Config, Configurable, JSONFileConfigLoader, PyFileConfigLoader
+from traitlets.config import Config, Configurable
+from traitlets.config.loader import JSONFileConfigLoader, PyFileConfigLoader
 
 from .errors import BadConfig
 
@@ -63,14 +67,14 @@ class CondorSettings(Configurable):
     ).tag(config=True)
 
 
-def load_settings(overrides: Config | None = None) -> CondorSettings:
+def load_settings(overrides: Mapping[str, Any] | None = None) -> CondorSettings:
     """The settings of the config files, with those of a running application on top."""
     config = Config()
     for folder in reversed(jupyter_config_path()):
         for name in _FILES:
             config.merge(_read(PyFileConfigLoader(f"{name}.py", folder)))
             config.merge(_read(JSONFileConfigLoader(f"{name}.json", folder)))
-    config.merge(overrides or Config())
+    config.merge(Config(overrides or {}))
     try:
         return CondorSettings(config=config)
     except TraitError as error:

@@ -41,6 +41,8 @@ class Kernel:
     def _start(self, order: dict[str, Any], file: Path) -> subprocess.Popen[bytes]:
         env = {**os.environ, "JPY_PARENT_PID": str(os.getpid())}
         env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), env["PATH"]])
+        if not os.access(env.get("HOME", ""), os.W_OK):
+            env["HOME"] = os.getcwd()  # A slot's account often has none, and IPython wants one.
         env.update(order["env"])
         with self._log.open("wb") as log:
             return subprocess.Popen(

@@ -19,7 +19,7 @@ from ..queue.pool import Pool
 from .common import progress_bar, say, wait_with_progress
 
 _PATIENCE = 300
-_CELL = "import os, sys; print(f'Python {sys.version.split()[0]}, process {os.getpid()}, 6 * 7 = {6 * 7}')"
+_CELL = "import os, platform; print(platform.python_version(), os.getcwd(), f'6 * 7 = {6 * 7}')"
 
 
 @click.command()

@@ -64,11 +64,7 @@ def submit(
     as_json: bool,
 ) -> None:
     """Submit a submit file, or - for standard input."""
-    source = (
-        click.get_binary_stream("stdin").read().decode(errors="replace") + "\n"
-        if file == "-"
-        else Path(file)
-    )
+    source = sys.stdin.buffer.read().decode(errors="replace") + "\n" if file == "-" else Path(file)
     queued = pool.submit(source, name=name, spool=spool)
     for warning in queued.warnings:
         say(warning, err=True)

@@ -51,11 +51,7 @@ def submit_keys(
     variables = list(words("environment", extra.get("environment", "")))
     if profile.image == HOST_IMAGE:
         binds = image.binds([*image.python_folders(profile.python), notebook_folder])
-        # The personal pool reads the first name. Elsewhere Apptainer may be allowed the second.
-        variables += words(
-            "environment",
-            quoting.environment({image.BIND_VARIABLE: binds, "APPTAINER_BIND": binds}),
-        )
+        variables += words("environment", quoting.environment({image.BIND_VARIABLE: binds}))
     keys: dict[str, Any] = {"request_cpus": profile.cpus, "request_memory": profile.memory}
     keys |= {"output": "stdout", "error": "stderr", "transfer_output_files": '""'}
     merged = ("transfer_input_files", "environment")

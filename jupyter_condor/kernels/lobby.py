@@ -41,7 +41,8 @@ class Lobby:
         self._running: dict[str, Request] = {}
         self._sockets: dict[str, zmq.Socket[bytes]] = {}
         for name, port in PORTS.items():
-            made = zmq.Context.instance().socket(zmq.PUB if name == "iopub" else zmq.ROUTER)
+            kind = zmq.PUB if name == "iopub" else zmq.ROUTER
+            made: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
             made.linger, made.sndhwm = 500, 100_000
             if name != "iopub":
                 made.router_handover = 1  # A reloaded page comes back under its old identity.

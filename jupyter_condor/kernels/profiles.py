@@ -25,6 +25,7 @@ from ..units import count_of, format_size, parse_size
 PROVISIONER = "jupyter-condor"
 HOST_IMAGE = "host"
 _VERSION = 1
+_IPYKERNEL = ("-Xfrozen_modules=off", "-m", "ipykernel_launcher", "-f", "{connection_file}")
 # The agent is the job, so these are not the user's to set.
 _OURS = {"executable", "arguments", "args", "initialdir", "queue", "transfer_executable"}
 _OURS |= {"should_transfer_files", "universe", "container_image"}
@@ -128,7 +129,7 @@ def add(
     size = f"{count_of(profile.cpus, 'CPU')}, {format_size(profile.memory)}"
     provisioner = {"provisioner_name": PROVISIONER, "config": {"profile": profile.to_dict()}}
     spec = {
-        "argv": [profile.python, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
+        "argv": [profile.python, *_IPYKERNEL],
         "display_name": display_name or f"{name} (HTCondor: {size})",
         "language": "python",
         "metadata": {"kernel_provisioner": provisioner},

@@ -6,6 +6,7 @@ import os
 import pwd
 import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..errors import CondorError
 
@@ -18,6 +19,11 @@ class Account:
 
     name: str
     prefix: tuple[str, ...] = ()
+    uid: int | None = None  # As the host sees it, if it is not ours.
+
+    def give(self, *paths: Path) -> None:
+        for path in paths:
+            os.chown(path, os.getuid() if self.uid is None else self.uid, -1)
 
 
 def choose() -> Account:
@@ -32,9 +38,9 @@ def choose() -> Account:
         *(f"--inh-caps={_FILE_RIGHTS}", f"--ambient-caps={_FILE_RIGHTS}"),
         "--securebits=+no_setuid_fixup",
     )
-    for prefix in (in_namespace, as_account):
-        if _works(prefix):
-            return Account(nobody.pw_name, prefix)
+    for each in (Account(nobody.pw_name, in_namespace), Account(nobody.pw_name, as_account, uid)):
+        if _works(each.prefix):
+            return each
     raise CondorError(
         "HTCondor runs no jobs for root, and neither unshare nor setpriv can change the user here.",
         "Run this as an ordinary user.",

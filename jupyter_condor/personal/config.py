@@ -43,6 +43,8 @@ def render(
                 "Set JUPYTER_CONDOR_HOME and XDG_CACHE_HOME to folders with plainer names.",
             )
     cpus = settings.personal_cpus or max(len(os.sched_getaffinity(0)), _FEWEST_CPUS)
+    # Each job start probes every plugin, so keep only the one for URLs. A space would split it.
+    plugins = "" if " " in str(release.libexec) else "$(LIBEXEC)/curl_plugin"
     return f"""\
 # Written at each start. Put your own lines in the setting CondorSettings.personal_config.
 RELEASE_DIR = {release.folder}
@@ -50,6 +52,7 @@ LIBEXEC = {release.libexec}
 LOCAL_DIR = {folder}
 POOL_USER = {user}
 NUM_CPUS = {cpus}
+FILETRANSFER_PLUGINS = {plugins}
 
 {shipped("condor/personal.conf").read_text()}
 SCHEDD_NAME = {schedd_names(1)[0]}

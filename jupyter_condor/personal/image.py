@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import shutil
 import site
 import subprocess
@@ -59,8 +60,8 @@ def _lay_out(root: Path) -> None:
 
 
 def binds(folders: Iterable[str | Path] = ()) -> str:
-    """What to bind, in Apptainer's syntax: the system's programs read-only, then `folders`."""
-    system = [f"{path}:{path}:ro" for path in _SYSTEM if os.path.exists(path)]
+    """A value for BIND_VARIABLE: the system's programs read-only, then `folders`."""
+    system = [f"{_mount(path)},ro" for path in _SYSTEM if os.path.exists(path)]
     kept = [Path("/usr")]
     for folder in sorted(
         {Path(form(f)) for f in folders for form in (os.path.abspath, os.path.realpath)}
@@ -68,8 +69,27 @@ def binds(folders: Iterable[str | Path] = ()) -> str:
         covered = any(folder.is_relative_to(other) for other in kept)
         if folder.is_dir() and folder.parts[1:] and folder.parts[1] not in _LINKS and not covered:
             kept.append(folder)
-    own = [str(folder).replace(",", "\\,").replace(":", "\\:") for folder in kept[1:]]
-    return ",".join(system + own)
+    # A variable of a job cannot hold the line breaks that Apptainer wants between mounts.
+    return "\x1e".join(system + [_mount(str(folder)) for folder in kept[1:]])
+
+
+def _mount(path: str) -> str:
+    quoted = path.replace('"', '""')
+    return f'type=bind,"src={quoted}","dst={quoted}"'
+
+
+def wrapper_script(apptainer: Path) -> str:
+    """What the pool calls in Apptainer's place. HTCondor's own bind setting allows no spaces."""
+    return f"""#!/bin/sh
+if [ -n "${BIND_VARIABLE}" ]; then
+    APPTAINER_MOUNT=$(printf %s "${BIND_VARIABLE}" | PATH=/usr/bin:/bin tr '\\036' '\\n')
+    export APPTAINER_MOUNT SINGULARITY_MOUNT="$APPTAINER_MOUNT"
+fi
+# Otherwise a $(…) in the value of a job's variable would be run as a command.
+export APPTAINER_NO_EVAL=1 SINGULARITY_NO_EVAL=1
+export PATH={shlex.quote(str(apptainer.parent))}:"${{PATH:-/usr/sbin:/usr/bin:/sbin:/bin}}"
+exec {shlex.quote(str(apptainer))} "$@"
+"""
 
 
 def python_folders(python: str) -> list[str]:

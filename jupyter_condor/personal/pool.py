@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import secrets
 import shlex
 import signal
@@ -158,13 +159,11 @@ class PersonalPool:
         write_private(self.config_file, text)
         self._remember(schedds=schedds)
         self._make_token(release, owner)
-        master = [
-            release.folder / "sbin/condor_master",
-            "-b",
-            "-pidfile",
-            self.folder / "master.pid",
-        ]
-        self._run(owner, master)
+        log = self.folder / "log/MasterLog"
+        if log.exists():
+            log.replace(log.with_suffix(".old"))  # So that it tells of this start alone.
+        master = release.folder / "sbin/condor_master"
+        self._run(owner, master, "-b", "-pidfile", str(self.folder / "master.pid"))
         self._wait_until_ready(schedds)
 
     def _prepare_containers(self, owner: account.Account) -> Path | None:
@@ -176,12 +175,7 @@ class PersonalPool:
                 raise CondorError(
                     reason or "Apptainer is not installed. Run: jupyter-condor pool install"
                 )
-            # HTCondor's own bind setting cannot hold a path with a space.
-            script = f"""#!/bin/sh
-[ -z "${image.BIND_VARIABLE}" ] || export APPTAINER_BIND="${image.BIND_VARIABLE}" SINGULARITY_BIND="${image.BIND_VARIABLE}"
-PATH={shlex.quote(str(program.parent))}:${{PATH:-/usr/sbin:/usr/bin:/sbin:/bin}} exec {shlex.quote(str(program))} "$@"
-"""
-            write_private(wrapper, script, 0o700)
+            write_private(wrapper, image.wrapper_script(program), 0o700)
             trial = [*owner.prefix, str(wrapper), "exec", "-C", str(image.build(wrapper)), "true"]
             image.run(trial, {image.BIND_VARIABLE: image.binds()})
         except CondorError as error:
@@ -195,19 +189,20 @@ PATH={shlex.quote(str(program.parent))}:${{PATH:-/usr/sbin:/usr/bin:/sbin:/bin}}
         if not (key.exists() and token.exists()):
             # Some versions read a key only up to its first NUL.
             write_private(key, secrets.token_urlsafe(64))
-            create = [
-                release.folder / "bin/condor_token_create",
-                "-identity",
-                f"{owner.name}@localhost",
-            ]
-            write_private(token, self._run(owner, create))
+            owner.give(key)
+            create = release.folder / "bin/condor_token_create"
+            made = self._run(owner, create, "-identity", f"{owner.name}@localhost")
+            # HTCondor reads only token files that the reader owns, and DAGMan may not run as we do.
+            write_private(token.with_name("jobs"), made)
+            write_private(token, made)
+        owner.give(key, token.with_name("jobs"))
 
-    def _run(self, owner: account.Account, command: list[str | Path]) -> str:
+    def _run(self, owner: account.Account, program: Path, *arguments: str) -> str:
         kept = ("PATH", "HOME", "LANG", "TZ", "CONDOR_CONFIG", "LD_LIBRARY_PATH")
         env = {name: value for name, value in self.env().items() if name in kept}
-        path = f"{Path(command[0]).parent.parent / 'bin'}:{env.get('PATH', os.defpath)}"
+        path = f"{program.parent.parent / 'bin'}:{env.get('PATH', os.defpath)}"
         done = subprocess.run(
-            [*owner.prefix, *command],
+            [*owner.prefix, program, *arguments],
             env={**env, "PATH": path, processes.MARKER: str(self.folder)},
             cwd=self.folder,
             stdin=subprocess.DEVNULL,
@@ -218,7 +213,7 @@ PATH={shlex.quote(str(program.parent))}:${{PATH:-/usr/sbin:/usr/bin:/sbin:/bin}}
             check=False,
         )
         if done.returncode:
-            raise self._failure(f"{Path(command[0]).name} failed: {done.stderr.strip()}")
+            raise self._failure(f"{program.name} failed: {done.stderr.strip()}")
         return done.stdout
 
     def _wait_until_ready(self, schedds: int) -> None:
@@ -229,6 +224,8 @@ PATH={shlex.quote(str(program.parent))}:${{PATH:-/usr/sbin:/usr/bin:/sbin:/bin}}
                 waited = time.monotonic() - started
                 if waited > 3 and not self._master():
                     raise self._failure("condor_master stopped.")
+                if last_words := self._crash():
+                    raise self._failure(last_words)
                 if waited > _START_PATIENCE:
                     raise self._failure(f"Its daemons were not ready after {_START_PATIENCE} s.")
                 time.sleep(0.05)
@@ -248,6 +245,18 @@ PATH={shlex.quote(str(program.parent))}:${{PATH:-/usr/sbin:/usr/bin:/sbin:/bin}}
             if len(ads) < wanted:
                 return False
         return True
+
+    def _crash(self) -> str | None:
+        """What a daemon said, if the master has seen one die."""
+        logs = {
+            path.name: path.read_text(errors="replace") for path in self.folder.glob("log/*Log")
+        }
+        if not (
+            death := re.search(r"The \w+ \(pid \d+\) (exited|died).*", logs.get("MasterLog", ""))
+        ):
+            return None
+        errors = re.findall(r'^(.{17}) .*ERROR "(.*)" at line', "".join(logs.values()), re.M)
+        return f"{death[0]}. {max(errors)[1] if errors else ''}"
 
     def _failure(self, what: str) -> CondorError:
         return CondorError(

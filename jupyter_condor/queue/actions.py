@@ -25,7 +25,8 @@ class Actions:
         self._denied = False
 
     def hold(self, reason: str | None = None) -> list[Outcome]:
-        reason = quoting.check_text(reason or "Held with jupyter-condor", "The reason")
+        # The schedd pastes the reason into a ClassAd string as it is.
+        reason = quoting.in_classad_string(reason or "Held with jupyter-condor", "The reason")
 
         def judge(before: JobInfo, after: JobInfo) -> Outcome:
             if after.status is not Status.HELD:

@@ -92,13 +92,7 @@ def applied(row: JobInfo, event: Event) -> JobInfo:
         used = _number(r"(\d+)\s+-\s+MemoryUsage", text)
         return replace(row, memory_used=used) if used else row
     status = _STATUS_AFTER.get(event.code)
-    # The shadow reports the eviction that a hold or a removal caused after the fact.
-    late = (
-        event.code != RELEASED
-        and status is Status.IDLE
-        and row.status in (Status.HELD, Status.REMOVED)
-    )
-    if status is None or late or not row.in_queue:
+    if status is None or not row.in_queue or _is_late(event, row.status):
         return row
     ran = now - row.since if row.status is Status.RUNNING and row.since else 0
     changed = replace(row, status=status, stale=False, hold_reason=None, hold_code=None)
@@ -118,6 +112,13 @@ def applied(row: JobInfo, event: Event) -> JobInfo:
         code, signal = _number(r"return value (\d+)", text), _number(r"\(signal (\d+)", text)
         return replace(changed, exit_code=code, exit_signal=signal, in_queue=False)
     return replace(changed, in_queue=event.code != ABORTED)
+
+
+def _is_late(event: Event, status: Status) -> bool:
+    """The schedd and the shadow write apart, so events can come out of order."""
+    if event.code == RELEASED:
+        return status is not Status.HELD
+    return status in (Status.HELD, Status.REMOVED) and event.code not in (HELD, ABORTED, TERMINATED)
 
 
 def _number(pattern: str, text: str) -> int | None:

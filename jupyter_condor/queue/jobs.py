@@ -207,7 +207,7 @@ class JobSet(Sequence[Job]):
         return True
 
     def _confirm(self) -> None:
-        """Give the schedd a moment to catch up with the event log, so that the next query agrees."""
+        """Let the schedd catch up with the event log, so that the next query agrees."""
         deadline = time.monotonic() + _CONFIRM_SECONDS
         for watcher, ids in self._groups():
             with contextlib.suppress(CondorError):

@@ -79,6 +79,7 @@ class Pool:
         watcher = self.submit_watcher(schedd)
         with watcher.noting_health():
             watcher.schedd.probe()  # A submit to a hung schedd would wait far longer.
+            watcher.schedd.user()
         spool = not watcher.schedd.is_local if spool is None else spool
         submission = Submission(watcher.schedd, described, folder, uuid.uuid4().hex, name, spool)
         ids = submission.run()
@@ -181,7 +182,7 @@ class Pool:
 
     def slots(self) -> list[Slot]:
         """The pool's slots, each with what is free in it."""
-        found = []
+        found: list[Slot] = []
         for collector in self.site.collectors:
             ads = self.site.advertised(
                 collector, "Startd", rows.SLOT_ATTRIBUTES, "DynamicSlot =!= true"
@@ -190,7 +191,7 @@ class Pool:
         return sorted(found, key=lambda slot: (slot.machine, slot.name))
 
     def watchers(self, most_age: float | None = None) -> list[Watcher]:
-        """The watchers of this pool's schedds, from a list that is at most `most_age` seconds old."""
+        """A watcher for each schedd, from a list that is at most `most_age` seconds old."""
         if self.schedd_name:
             return [self.directory.watcher(self.schedd_name)]
         return self.directory.watchers(most_age)

@@ -79,7 +79,7 @@ def file_name(text: str, what: str) -> str:
     """Check a name for one of HTCondor's comma-separated lists."""
     if "," in text or text != text.strip():
         raise InvalidInput(
-            f"{what} ({text!r}) has a comma or an outer space, which HTCondor's lists cannot carry.",
+            f"{what} ({text!r}) has a comma or an outer space, which a file list cannot carry.",
             "Rename the file, or give each file as a value of its own.",
         )
     return text

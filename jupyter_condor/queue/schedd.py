@@ -106,7 +106,7 @@ class Schedd:
 
     def call(self, name: str, timeout: float | None = None, **arguments: object) -> Any:
         """Make a call that is safe to repeat."""
-        return self._retried(lambda: self.call_once(name, timeout, **arguments), name)
+        return self._retried(lambda: self.call_once(name, timeout, None, **arguments), name)
 
     def call_once(
         self,

@@ -115,7 +115,7 @@ class Submission:
     ) -> list[tuple[int, range]]:
         file = self.description.file
         command = [program, "-terse", *self.schedd.tool_flags, *(["-spool"] if self.spool else [])]
-        command += [re.sub(" = ", "=", each.text, count=1) for each in defaults]
+        command += [re.sub(r"^\+", "MY.", s.text).replace(" = ", "=", 1) for s in defaults]
         command += [word for each in overrides for word in ("-append", each.text)]
         command += ["-file", str(file)] if file else ["-"]
         site = self.schedd.site
@@ -182,13 +182,14 @@ class Submission:
         )
 
     def _look_up_after(self, error: CondorError, started: float) -> list[JobId]:
-        """The reply was lost, and the jobs may be queued. Never submit a second time to find out."""
+        """The reply was lost, yet the jobs may be queued. A second submit could double them."""
         try:
             ids = find_tagged(self.schedd, self.tag, started)
         except CondorError:
             raise NoAnswer(
                 f"{error.message} It is not known whether the jobs were queued.",
-                f"Before you submit again, check: jupyter-condor jobs --constraint '{TAG} == \"{self.tag}\"'",
+                "Before you submit again, check: jupyter-condor jobs --constraint "
+                f"""'{TAG} == "{self.tag}"'""",
             ) from None
         if not ids:
             self._clean_up()

@@ -58,7 +58,7 @@ class Lab(Server):
         self.open(page, "/tree/test.ipynb")
         expect(page.locator("#jp-main-statusbar")).to_contain_text("| Idle")
         page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        page.locator('.lm-Menu [data-command="runmenu:run-all"]').click()
         return page.locator(".jp-OutputArea")
 
 

@@ -66,7 +66,7 @@ def test_a_notebook_folder_with_an_awkward_name(containers, start_kernel, monkey
     folder = Path("it's a, b: $(c)").absolute()
     folder.mkdir()
     monkeypatch.chdir(folder)
-    start_kernel(image="host").run("open('made', 'w').close()")
+    assert start_kernel(image="host").run("open('made', 'w').close()") == ""
     assert (folder / "made").exists()
 
 
@@ -135,7 +135,7 @@ def test_a_kernel_that_crashes_is_seen_to_be_dead(start_kernel):
 
 def test_a_kernel_that_cannot_start_says_why(start_kernel, pool):
     python = script(
-        "python", f'[ "$1" != -m ] || {{ echo no luck; exit 7; }}\nexec "{sys.executable}" "$@"'
+        "python", f'[ "$2" != -m ] || {{ echo no luck; exit 7; }}\nexec "{sys.executable}" "$@"'
     )
     said = start_kernel(python=f"./{python}").run("1")
     assert "code 7" in said

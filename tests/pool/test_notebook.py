@@ -15,7 +15,8 @@ def run(*cells):
 def test_magics_return_jobs_and_leave_readable_output(pool):
     _, submitted, printed, listed, mistake = run(
         "%load_ext jupyter_condor\nx = 'python'",
-        "%%condor_submit jobs\nexecutable = /bin/echo\narguments = $(x) {x}\noutput = o\nqueue x in a",
+        "%%condor_submit jobs\nexecutable = /bin/echo\narguments = $(x) {x}\n"
+        "output = o\nqueue x in a",
         "print(jobs.wait(60)[0].stdout(), end='')",
         "%condor_q --constraint 'Owner == \"no one\"'",
         "%%condor_submit\nexecutable = nope\nqueue",

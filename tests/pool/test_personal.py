@@ -83,6 +83,9 @@ def test_a_pool_that_cannot_start_says_why_and_leaves_nothing(programs, tmp_path
     broken = Daemons(tmp_path, "this is no config")
     assert "personal_config" in broken.cli("pool", "start", code=1).stderr
     assert broken.processes() == []
+    crashing = Daemons(tmp_path, "MACHINE_RESOURCE_INVENTORY_Pens = /nope")
+    assert "/nope" in crashing.cli("pool", "start", code=1).stderr
+    assert crashing.processes() == []
 
 
 def test_without_a_working_apptainer_the_demo_says_why(daemons, tmp_path):
@@ -132,6 +135,7 @@ def stranger(programs):
             env = {"CONDOR_CONFIG": "ONLY_ENV", "_CONDOR_SEC_TOKEN_DIRECTORY": tokens}
             env |= {"_CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS": methods, "_CONDOR_ARCH": "X86_64"}
             env |= {"_CONDOR_UID_DOMAIN": "localhost", "_CONDOR_FILESYSTEM_DOMAIN": "localhost"}
+            env["_CONDOR_SCHEDD_ADDRESS_FILE"] = f"{folder}/.schedd_address"
             command = ["sh", "-c", wrapper, name, *words]
             how = {"user": 1, "group": 1, "extra_groups": [], "cwd": folder, "env": env}
             return subprocess.run(command, input=text, capture_output=True, text=True, **how)
@@ -149,9 +153,10 @@ def test_a_second_user_can_neither_query_nor_submit(daemons, stranger, before_st
     assert Path("out").read_text() == "hi\n"
     collector = (daemons.folder / "log/.collector_address").read_text().split()[0]
     schedd = (daemons.folder / "spool/.schedd_address").read_text().split()[0]
+    Path(shutil.copy(daemons.folder / "spool/.schedd_address", stranger.folder)).chmod(0o644)
     attempts = [
         ("condor_status", "-pool", collector),
-        ("condor_q", "-allusers", "-name", schedd),
+        ("condor_q", "-allusers"),
         ("condor_submit", "-addr", schedd, "-"),
     ]
     job = "executable = /bin/true\nhold = true\nqueue"
