@@ -81,10 +81,15 @@ def _mount(path: str) -> str:
 def wrapper_script(apptainer: Path) -> str:
     """What the pool calls in Apptainer's place. HTCondor's own bind setting allows no spaces."""
     return f"""#!/bin/sh
-if [ -n "${BIND_VARIABLE}" ]; then
-    APPTAINER_MOUNT=$(printf %s "${BIND_VARIABLE}" | PATH=/usr/bin:/bin tr '\\036' '\\n')
-    export APPTAINER_MOUNT SINGULARITY_MOUNT="$APPTAINER_MOUNT"
-fi
+mounts=$(printf %s "${BIND_VARIABLE}" | PATH=/usr/bin:/bin tr '\\036' '\\n')
+for word; do
+    shift
+    set -- "$@" "$word"
+    case $word in exec | run | test)
+        [ -z "$mounts" ] || set -- "$@" --mount "$mounts"
+        mounts=
+    esac
+done
 # Otherwise a $(…) in the value of a job's variable would be run as a command.
 export APPTAINER_NO_EVAL=1 SINGULARITY_NO_EVAL=1
 export PATH={shlex.quote(str(apptainer.parent))}:"${{PATH:-/usr/sbin:/usr/bin:/sbin:/bin}}"
