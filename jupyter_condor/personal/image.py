@@ -17,6 +17,7 @@ from ..paths import cache_folder, locked
 
 # The pool's wrapper around Apptainer reads this from the job's environment.
 BIND_VARIABLE = "JUPYTER_CONDOR_BIND"
+_BETWEEN_MOUNTS = "\x1e"
 _EMPTY_FOLDERS = ("usr", "etc", "proc", "sys", "dev", "tmp", "var/tmp", "home", "srv")
 _EMPTY_FILES = ("passwd", "group", "hosts", "resolv.conf", "localtime")
 _LINKS = ("bin", "sbin", "lib", "lib64")
@@ -69,8 +70,7 @@ def binds(folders: Iterable[str | Path] = ()) -> str:
         covered = any(folder.is_relative_to(other) for other in kept)
         if folder.is_dir() and folder.parts[1:] and folder.parts[1] not in _LINKS and not covered:
             kept.append(folder)
-    # A variable of a job cannot hold the line breaks that Apptainer wants between mounts.
-    return "\x1e".join(system + [_mount(str(folder)) for folder in kept[1:]])
+    return _BETWEEN_MOUNTS.join(system + [_mount(str(folder)) for folder in kept[1:]])
 
 
 def _mount(path: str) -> str:
@@ -81,12 +81,13 @@ def _mount(path: str) -> str:
 def wrapper_script(apptainer: Path) -> str:
     """What the pool calls in Apptainer's place. HTCondor's own bind setting allows no spaces."""
     return f"""#!/bin/sh
-mounts=$(printf %s "${BIND_VARIABLE}" | PATH=/usr/bin:/bin tr '\\036' '\\n')
+set -f
+IFS={_BETWEEN_MOUNTS} mounts=${BIND_VARIABLE}
 for word; do
     shift
     set -- "$@" "$word"
     case $word in exec | run | test)
-        [ -z "$mounts" ] || set -- "$@" --mount "$mounts"
+        for mount in $mounts; do set -- "$@" --mount "$mount"; done
         mounts=
     esac
 done
