@@ -32,6 +32,8 @@ def main() -> None:
         _fail(error)
     except TimeoutError as error:
         _fail(CondorError(str(error), "The jobs stay in the queue. Wait again, or remove them."))
+    except OSError as error:
+        _fail(CondorError(str(error), "Check that path's permissions, and that its disk has room."))
 
 
 def _fail(error: CondorError) -> None:

@@ -186,7 +186,7 @@ class PersonalPool:
 
     def _make_token(self, release: programs.Release, owner: account.Account) -> None:
         key, token = self.folder / "passwords.d/POOL", self.folder / "tokens.d/owner"
-        if not (key.exists() and token.exists()):
+        if not all(path.exists() for path in (key, token, token.with_name("jobs"))):
             # Some versions read a key only up to its first NUL.
             write_private(key, secrets.token_urlsafe(64))
             owner.give(key)

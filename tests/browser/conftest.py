@@ -14,8 +14,9 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="module")
 def browser():
+    program = chromium()
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium(), args=QUIET)
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
 
 
 @pytest.fixture
