@@ -18,6 +18,8 @@ from .errors import (
     NotAllowed,
     NotAuthenticated,
     NotFound,
+    RemovalStuck,
+    TooLarge,
     Unreachable,
     WrongState,
 )
@@ -25,7 +27,18 @@ from .errors import (
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from .model import JobId, JobInfo, Outcome, Problem, Slot, Status
+    from .model import (
+        Batch,
+        Explanation,
+        Fix,
+        Health,
+        JobId,
+        JobInfo,
+        Outcome,
+        Problem,
+        Slot,
+        Status,
+    )
     from .personal.pool import PersonalPool
     from .queue.jobs import Job, JobSet
     from .queue.pool import Pool
@@ -35,7 +48,11 @@ __version__ = "0.1.0"
 __all__ = [
     "AmbiguousJob",
     "BadConfig",
+    "Batch",
     "CondorError",
+    "Explanation",
+    "Fix",
+    "Health",
     "InvalidInput",
     "InvalidSubmit",
     "Job",
@@ -53,8 +70,10 @@ __all__ = [
     "PersonalPool",
     "Pool",
     "Problem",
+    "RemovalStuck",
     "Slot",
     "Status",
+    "TooLarge",
     "Unreachable",
     "WrongState",
 ]

@@ -30,6 +30,12 @@ class InvalidInput(CondorError, ValueError):
     code = "invalid_input"
 
 
+class TooLarge(InvalidInput):
+    """A request is past one of the stated limits."""
+
+    code = "too_large"
+
+
 class InvalidSubmit(InvalidInput):
     """The description was refused, and nothing was queued."""
 
@@ -100,3 +106,9 @@ class JobHeld(CondorError):
     """A job that was waited for is on hold."""
 
     code = "job_held"
+
+
+class RemovalStuck(WrongState):
+    """A job that was removed does not leave the queue."""
+
+    code = "removal_stuck"

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+import shlex
 from dataclasses import asdict, dataclass, field, fields
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .errors import CondorError, InvalidInput
 
@@ -103,7 +104,9 @@ class JobInfo:
     request_memory: int | None = None
     memory_used: int | None = None
     in_queue: bool = True
+    may_stay: bool = False  # Its leave_in_queue may keep it there after its end.
     to_fetch: bool = False  # Spooled from this machine, and its results are not yet back.
+    removal_stuck: bool = False  # It was removed, and came back as held.
     stale: bool = False  # Its schedd could not be asked.
 
     @property
@@ -123,7 +126,8 @@ class JobInfo:
     def detail(self) -> str:
         """A few words to show beside the status."""
         if self.status is Status.HELD:
-            return self.hold_reason or "" if self.stuck else "uploading input"
+            prefix = "will not go: " if self.removal_stuck else ""
+            return f"{prefix}{self.hold_reason or ''}" if self.stuck else "uploading input"
         if self.exit_signal:
             return f"killed by signal {self.exit_signal}"
         if self.exit_code is not None:
@@ -202,3 +206,92 @@ class Outcome:
 
     def __repr__(self) -> str:
         return f"<Outcome: {self.message}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    """Whether a schedd answers. With a `problem`, what we show of it is from `answered_at`."""
+
+    name: str
+    collector: str | None
+    version: str
+    local: bool
+    advertised: dict[str, int]
+    answered_at: float | None
+    problem: Problem | None
+
+    @property
+    def state(self) -> str:
+        return "fine" if not self.problem else "stale" if self.answered_at else "problem"
+
+    def to_dict(self) -> dict[str, Any]:
+        since = self.answered_at if self.problem else None
+        return asdict(self) | {"state": self.state, "stale_since": since}
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """One cluster. `counts` is by status, and lacks jobs that ended before we looked.
+
+    Of the completed jobs, `failed` did not exit with 0. Of the held ones, `uploading` need no help.
+    """
+
+    schedd: str
+    cluster: int
+    name: str
+    owner: str
+    submitted: int | None
+    total: int
+    counts: dict[str, int]
+    failed: int = 0
+    uploading: int = 0
+    stale: bool = False
+
+    @property
+    def id(self) -> str:
+        return f"{self.schedd}#{self.cluster}"
+
+    @property
+    def state(self) -> str:
+        if self.counts.get("held", 0) > self.uploading:
+            return "held"
+        active = any(
+            n for status, n in self.counts.items() if status not in ("completed", "removed")
+        )
+        return "active" if active else "finished"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"id": self.id, "state": self.state} | asdict(self)
+
+
+@dataclass(frozen=True, slots=True)
+class Fix:
+    """`changes` are made before the `action`. A fix with a `warning` must be asked for by name."""
+
+    name: str
+    label: str
+    action: Literal["edit", "release", "hold", "force_remove"]
+    changes: dict[str, Any] = field(default_factory=dict)
+    warning: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """One sentence on a job, then detail, then what `fix` can do. `code` is the kind of cause."""
+
+    id: JobId
+    code: str
+    summary: str
+    details: list[str] = field(default_factory=list)
+    fixes: list[Fix] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"id": str(self.id)}
+
+    def command_for(self, fix: Fix) -> str:
+        named = f" --fix {fix.name}" if fix.warning or fix is not self.fixes[0] else ""
+        return f"jupyter-condor fix {shlex.quote(str(self.id))}{named}"
+
+    def __repr__(self) -> str:
+        fixes = [f"{fix.label}: {self.command_for(fix)}" for fix in self.fixes]
+        return "\n\n".join([self.summary, *self.details, *fixes])

@@ -9,6 +9,7 @@ import os
 import re
 import stat
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from .errors import BadConfig
 _PACKAGE = Path(__file__).parent
 # A home on one of these may be closed without a ticket, or shared with other hosts.
 _NETWORK_FILE_SYSTEMS = re.compile("nfs|afs|auristor|autofs|cifs|smb|ceph|gpfs|lustre|beegfs|fuse")
+SPOOLED = "spooled"
+_KEEP_SECONDS = 30 * 86400
 _MOVE_IT = "Set JUPYTER_CONDOR_HOME to a folder of your own on a local disk."
 
 
@@ -102,6 +105,14 @@ def read_record(path: Path, version: int) -> dict[str, Any]:
     if record.pop("version", None) != version:
         raise BadConfig(f"{path} was written by a newer jupyter-condor.", "Upgrade this one.")
     return record
+
+
+def prune(folder: Path) -> None:
+    """Delete the files that have not been written to for a long time."""
+    for path in folder.iterdir():
+        with contextlib.suppress(OSError):
+            if path.stat().st_mtime < time.time() - _KEEP_SECONDS:
+                path.unlink()
 
 
 @contextlib.contextmanager

@@ -43,6 +43,10 @@ class CondorSettings(Configurable):
         "This turns off a security check in the client.",
     ).tag(config=True)
 
+    on_batch_command = List(
+        Unicode(), help="A command that the daemon runs when a batch finishes or is held."
+    ).tag(config=True)
+
     personal_cpus = Int(
         0, min=0, help="CPUs that the personal pool offers. Default: this machine's, at least 8."
     ).tag(config=True)

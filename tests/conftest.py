@@ -8,6 +8,8 @@ from hypothesis import settings
 import jupyter_condor as jc
 from support import STOCK_TIMERS, Daemons, missing
 
+QUICK_GRID = "GRIDMANAGER_CONTACT_SCHEDD_DELAY = 1\nC_GAHP_CONTACT_SCHEDD_DELAY = 1"
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
@@ -93,3 +95,18 @@ def as_site(monkeypatch):
 def stock_site(programs, tmp_path_factory):
     with Daemons(tmp_path_factory.mktemp("site"), STOCK_TIMERS).running() as site:
         yield site
+
+
+@pytest.fixture(scope="session")
+def two_schedds(programs, tmp_path_factory):
+    with Daemons(tmp_path_factory.mktemp("two"), QUICK_GRID).running("--schedds", 2) as site:
+        yield site
+
+
+@pytest.fixture
+def twin_pool(two_schedds, as_site):
+    """A site's pool with two schedds, both with an empty queue."""
+    as_site(two_schedds.config)
+    pool = jc.Pool()
+    yield pool
+    pool.jobs().remove(force=True)

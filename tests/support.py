@@ -1,8 +1,11 @@
 """Helpers for tests on real daemons."""
 
 import contextlib
+import functools
+import itertools
 import json
 import os
+import re
 import secrets
 import shutil
 import signal
@@ -14,7 +17,10 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
+import jsonschema
 import pytest
+import websocket
+import yaml
 
 from jupyter_condor.personal import processes
 
@@ -191,13 +197,53 @@ class Server:
             response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
         except urllib.error.HTTPError as error:
             response = error
+        self.headers = response.headers
         with response:
             text = response.read().decode()
         is_json = "json" in response.headers.get("Content-Type", "") and text
         return response.status, json.loads(text) if is_json else text
 
-    def api(self, route, *arguments, **options):
-        return self.request(f"condor/api/v1/{route}", *arguments, **options)
+    def api(self, route, method="GET", *arguments, **options):
+        """Like `request`, and checks the reply against openapi.yaml."""
+        status, body = self.request(f"condor/api/v1/{route}", method, *arguments, **options)
+        check_against_spec(f"/{route.partition('?')[0]}", method, status, body)
+        return status, body
+
+    def get(self, route):
+        status, body = self.api(route)
+        assert status == 200, body
+        return body
+
+    @contextlib.contextmanager
+    def stream(self, **options):
+        url = f"{self.url.replace('http', 'ws', 1)}condor/api/v1/stream"
+        options.setdefault("header", {"Authorization": f"token {self.token}"})
+        connection = websocket.create_connection(url, timeout=60, **options)
+        try:
+            yield (json.loads(connection.recv()) for _ in itertools.count())
+        finally:
+            connection.close()
+
+
+@functools.cache
+def spec():
+    return yaml.safe_load((ROOT / "jupyter_condor/server/openapi.yaml").read_text())
+
+
+def check_against_spec(path, method, status, body):
+    (item,) = (
+        v for k, v in spec()["paths"].items() if re.fullmatch(re.sub("{.*?}", "[^/]+", k), path)
+    )
+    responses = item.get(method.lower(), item.get("get", item.get("post")))["responses"]
+    response = responses[str(status)] if status < 400 else responses["default"]
+    if "$ref" in response:
+        response = spec()["components"]["responses"][response["$ref"].rpartition("/")[2]]
+    if described := response.get("content", {}).get("application/json"):
+        jsonschema.validate(body, described["schema"] | {"components": spec()["components"]})
+
+
+def serve(folder, *flags, **options):
+    return Server("jupyter_condor serve", folder, *flags, **options)
 
 
 def chromium():

@@ -17,11 +17,14 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import IO, Any
 
+import psutil
+
 from . import wire
 from .worker import IDLE_SECONDS
 
 _MOST_WORKERS = 4
-_MOST_SPARE = 2
+_MOST_SPARE = 3
+_MOST_SPARE_BYTES = 100 << 20
 
 
 class CallFailed(Exception):
@@ -60,6 +63,14 @@ class _Worker:
         fresh = time.monotonic() - self._used < IDLE_SECONDS - 30
         return fresh and self._parent == os.getpid() and self._process.poll() is None
 
+    @property
+    def bloated(self) -> bool:
+        """The memory that a large query took is never given back."""
+        try:
+            return bool(psutil.Process(self._process.pid).memory_info().rss > _MOST_SPARE_BYTES)
+        except psutil.Error:
+            return True
+
     def call(self, request: dict[str, Any], on_part: Callable[[Any], None] | None) -> Any:
         self._log.truncate(0)
         self._channel.settimeout(request["timeout"])
@@ -93,12 +104,12 @@ def _end(
 
 
 class Bindings:
-    """A few workers for one daemon, so that a long query does not delay a removal."""
+    """Workers for one HTCondor config. A call has a worker to itself, so it can stall no other."""
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self._env = dict(env)
         self._spare: list[_Worker] = []
-        self._places = threading.Semaphore(_MOST_WORKERS)
+        self._lanes: dict[str, threading.Semaphore] = {}
         self._lock = threading.Lock()
 
     def call(
@@ -106,10 +117,15 @@ class Bindings:
         name: str,
         timeout: float,
         on_part: Callable[[Any], None] | None = None,
+        lane: str = "",
         **arguments: object,
     ) -> Any:
-        """Run one of `operations.OPERATIONS`. The deadline starts anew with each part."""
-        if not self._places.acquire(timeout=timeout):
+        """Run one of `operations.OPERATIONS`. The deadline starts anew with each part.
+
+        A `lane` is a daemon's name. Calls to one that hangs do not pile up workers without end.
+        """
+        places = self._lanes.setdefault(lane, threading.Semaphore(_MOST_WORKERS))
+        if not places.acquire(timeout=timeout):
             raise CallFailed("timeout", f"{timeout:g} s", "")
         try:
             worker = self._take()
@@ -123,10 +139,10 @@ class Bindings:
             self._give_back(worker)
             return result
         finally:
-            self._places.release()
+            places.release()
 
     def close(self) -> None:
-        """End the idle workers, and with them the memory that a large query took."""
+        """End the idle workers."""
         with self._lock:
             while self._spare:
                 self._spare.pop().close()
@@ -140,6 +156,9 @@ class Bindings:
         return _Worker(self._env)
 
     def _give_back(self, worker: _Worker) -> None:
+        if worker.bloated:
+            worker.close()
+            return
         with self._lock:
             self._spare.append(worker)
             if len(self._spare) > _MOST_SPARE:

@@ -11,6 +11,8 @@ from typing import Any
 import classad2
 import htcondor2
 
+from . import matching
+
 Ad = dict[str, Any]
 OPERATIONS: dict[str, Callable[..., object]] = {}
 
@@ -106,6 +108,13 @@ def history(
 ) -> Iterator[list[Ad]]:
     stop = classad2.ExprTree(since) if since else None
     return _parts(_schedd(location).history(constraint, projection, match=limit, since=stop))
+
+
+@operation
+def match(location: Ad, collector: str | None, constraint: str, clauses: list[str]) -> Ad:
+    (job,) = _schedd(location).query(constraint)
+    slots = htcondor2.Collector(collector).query(htcondor2.AdType.Startd, "DynamicSlot =!= true")
+    return matching.analyse(job, slots, clauses)
 
 
 @operation

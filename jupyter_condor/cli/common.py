@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
+import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -20,6 +21,16 @@ from ..queue.pool import Pool
 
 FAILED, WRONG_CALL, PARTIAL = 1, 2, 3
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, as REST gives it.")
+ids_argument = click.argument("ids", metavar="ID...", nargs=-1, required=True)
+timeout_option = click.option(
+    "--timeout", type=click.FloatRange(0), help="Give up after these seconds."
+)
+constraint_option = click.option(
+    "--constraint", metavar="EXPR", help="A ClassAd expression to match."
+)
+all_users_option = click.option(
+    "--all-users", is_flag=True, help="Everyone's jobs, not only yours."
+)
 
 
 def with_pool(command: Callable[..., None], start: bool = True) -> Callable[..., None]:
@@ -49,13 +60,13 @@ def say(text: object, *, err: bool = False) -> None:
     click.echo("\n".join(map(tables.printable, str(text).expandtabs().split("\n"))), err=err)
 
 
-def exit_for(problems: Sequence[Problem], asked: int) -> None:
+def exit_for(problems: Sequence[Problem], pool: Pool) -> None:
     """Name the schedds that could not be asked, and let the exit code tell."""
     for problem in problems:
         say(problem, err=True)
     if problems:
         silent = sum(not problem.of_collector for problem in problems)
-        sys.exit(FAILED if silent >= asked else PARTIAL)
+        sys.exit(FAILED if silent >= len(pool.watchers(math.inf)) else PARTIAL)
 
 
 @contextlib.contextmanager

@@ -1,8 +1,7 @@
-"""The commands that submit, list and change jobs."""
+"""The commands that submit and change jobs."""
 
 from __future__ import annotations
 
-import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,35 +10,25 @@ import click
 
 from ..errors import InvalidInput
 from ..model import Outcome, Status
-from ..queue import listing, tables
+from ..queue import listing
 from ..queue.actions import Actions, first_failure
 from ..queue.jobs import JobSet
-from ..queue.output import Stream
 from ..queue.pool import Pool
 from ..units import count_of
 from .common import (
     FAILED,
     exit_for,
+    ids_argument,
     json_option,
     pairs,
     print_json,
     say,
+    timeout_option,
     wait_with_progress,
     with_pool,
 )
 
-_PIECE = 1 << 22
 _MOST_OUTCOMES = 20
-ids_argument = click.argument("ids", metavar="ID...", nargs=-1, required=True)
-timeout_option = click.option(
-    "--timeout", type=click.FloatRange(0), help="Give up after these seconds."
-)
-constraint_option = click.option(
-    "--constraint", metavar="EXPR", help="A ClassAd expression to match."
-)
-all_users_option = click.option(
-    "--all-users", is_flag=True, help="Everyone's jobs, not only yours."
-)
 
 
 @click.command()
@@ -100,68 +89,6 @@ def _wait(chosen: JobSet, timeout: float | None, quiet: bool) -> bool:
 
 
 @click.command()
-@click.option("--status", multiple=True, type=click.Choice([*map(str, Status)]), help="Repeatable.")
-@constraint_option
-@all_users_option
-@json_option
-@with_pool
-def jobs(
-    pool: Pool, status: tuple[str, ...], constraint: str | None, all_users: bool, as_json: bool
-) -> None:
-    """List the jobs in the queue."""
-    _list(pool, pool.jobs(status, constraint, all_users), as_json)
-
-
-@click.command()
-@click.option("--limit", type=click.IntRange(1), default=50, show_default=True)
-@constraint_option
-@all_users_option
-@json_option
-@with_pool
-def history(pool: Pool, limit: int, constraint: str | None, all_users: bool, as_json: bool) -> None:
-    """List the jobs that have left the queue, newest first."""
-    _list(pool, pool.history(limit, constraint, all_users), as_json)
-
-
-def _list(pool: Pool, found: JobSet, as_json: bool) -> None:
-    rows = found.snapshot()
-    if as_json:
-        print_json(listing.to_dict(rows, found.problems))
-    elif rows or not found.problems:
-        click.echo(tables.jobs_as_text(rows, [], most=len(rows)))
-    exit_for(found.problems, len(pool.watchers(most_age=math.inf)))
-
-
-@click.command()
-@json_option
-@with_pool
-def slots(pool: Pool, as_json: bool) -> None:
-    """List the pool's slots, with what is free in each."""
-    found = pool.slots()
-    if as_json:
-        print_json({"slots": [slot.to_dict() for slot in found]})
-    else:
-        say(tables.slots_as_text(found))
-
-
-@click.command()
-@click.argument("job_id", metavar="ID")
-@click.option("--stderr", is_flag=True, help="Print the job's stderr, not its stdout.")
-@with_pool
-def logs(pool: Pool, job_id: str, stderr: bool) -> None:
-    """Print a job's output, also while it runs."""
-    job, offset = pool.job(job_id), 0
-    stream: Stream = "stderr" if stderr else "stdout"
-    while True:
-        chunk = job.read(stream, offset, _PIECE)
-        click.echo(chunk.data, nl=False)
-        if chunk.note:
-            say(chunk.note, err=True)
-        if (offset := chunk.end) >= chunk.size:
-            return
-
-
-@click.command()
 @ids_argument
 @click.option("--reason", help="Shown as the hold reason.")
 @json_option
@@ -204,8 +131,32 @@ def edit(pool: Pool, words: tuple[str, ...], as_json: bool) -> None:
     _act(pool.select(*ids), lambda actions: actions.edit(changes), as_json)
 
 
+@click.command()
+@ids_argument
+@click.option("--fix", "name", metavar="NAME", help="One of the fixes that `why` lists.")
+@json_option
+@with_pool
+def fix(pool: Pool, ids: tuple[str, ...], name: str | None, as_json: bool) -> None:
+    """Apply the fix that `why` offers. A forced removal must be named."""
+    _report(pool.select(*ids).try_fix(name), as_json)
+
+
+@click.command()
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@json_option
+@with_pool
+def fetch(pool: Pool, ids: tuple[str, ...], as_json: bool) -> None:
+    """Bring back the results of spooled jobs. Default: all that have completed."""
+    chosen = pool.select(*ids) if ids else pool.jobs("completed")
+    _report(chosen.try_fetch(), as_json)
+    exit_for(chosen.problems, pool)
+
+
 def _act(chosen: JobSet, action: Callable[[Actions], list[Outcome]], as_json: bool) -> None:
-    outcomes = chosen.act(action)
+    _report(chosen.act(action), as_json)
+
+
+def _report(outcomes: list[Outcome], as_json: bool) -> None:
     if as_json:
         print_json({"results": [outcome.to_dict() for outcome in outcomes]})
     else:
@@ -214,7 +165,8 @@ def _act(chosen: JobSet, action: Callable[[Actions], list[Outcome]], as_json: bo
             say(outcome, err=bool(outcome.error))
         if rest := failures_first[_MOST_OUTCOMES:]:
             say(f"… and {len(rest):,} more, of which {sum(o.changed for o in rest):,} changed.")
-    sys.exit(FAILED if first_failure(outcomes) else 0)
+    if first_failure(outcomes):
+        sys.exit(FAILED)
 
 
-COMMANDS = (submit, wait, jobs, history, slots, logs, hold, release, remove, edit)
+COMMANDS = (submit, wait, hold, release, remove, edit, fix, fetch)

@@ -8,7 +8,7 @@ import click
 
 from .. import __version__
 from ..errors import CondorError
-from . import demo, jobs, kernels, personal
+from . import demo, jobs, kernels, personal, reports, service, watch
 from .common import FAILED, print_json, say
 
 
@@ -21,7 +21,8 @@ def cli() -> None:
     """
 
 
-for command in (demo.demo, personal.pool, kernels.kernel, *jobs.COMMANDS):
+_OTHERS = (demo.demo, personal.pool, kernels.kernel, watch.watch, service.serve, service.config)
+for command in (*jobs.COMMANDS, *reports.COMMANDS, *_OTHERS):
     cli.add_command(command)
 
 

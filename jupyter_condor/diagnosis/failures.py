@@ -9,9 +9,10 @@ from ..errors import (
     CondorError,
     NoAnswer,
     NotAllowed,
-    NotAuthenticated,
     Unreachable,
 )
+from . import authentication
+from .authentication import Peer
 
 _TIME_STAMP = re.compile(r"^\d\d/\d\d/\d\d \d\d:\d\d:\d\d(\.\d+)? ", re.MULTILINE)
 _NOT_AUTHENTICATED = re.compile("AUTHENTICATE:100[34]|Failed to authenticate")
@@ -27,13 +28,14 @@ def tidy(text: str) -> str:
     return " ".join(_TIME_STAMP.sub("", text).split())[:600]
 
 
-def connection_error(daemon: str, said: str) -> CondorError | None:
+def is_about_authentication(said: str) -> bool:
+    return bool(_NOT_AUTHENTICATED.search(said))
+
+
+def connection_error(daemon: str, peer: Peer, said: str) -> CondorError | None:
     """The error that HTCondor's words stand for, if they are about reaching `daemon`."""
-    if _NOT_AUTHENTICATED.search(said):
-        return NotAuthenticated(
-            f"Could not authenticate to {daemon}. HTCondor said: {tidy(said)}",
-            "Ask the pool's admin for a token, and put it in ~/.condor/tokens.d.",
-        )
+    if is_about_authentication(said):
+        return authentication.explain(daemon, peer, said)
     if _DENIED.search(said):
         who = re.search(r"for user (\S+)", said)
         return NotAllowed(
@@ -50,7 +52,7 @@ def connection_error(daemon: str, said: str) -> CondorError | None:
     return None
 
 
-def call_error(daemon: str, kind: str, text: str, log: str) -> CondorError:
+def call_error(daemon: str, peer: Peer, kind: str, text: str, log: str) -> CondorError:
     """The error for a failed call in a bindings worker."""
     if kind == "timeout":
         return _no_answer(daemon, f"within {text}")
@@ -63,7 +65,7 @@ def call_error(daemon: str, kind: str, text: str, log: str) -> CondorError:
             f"HTCondor cannot use its configuration: {tidy(log)}",
             "Correct that file, or set CONDOR_CONFIG to a sound one.",
         )
-    return connection_error(daemon, f"{text}\n{log}") or CondorError(
+    return connection_error(daemon, peer, f"{text}\n{log}") or CondorError(
         f"{_capital(daemon)} refused the request: {tidy(f'{text} {log}')}",
         "Its log may say more; the pool's admin can read it.",
     )

@@ -109,6 +109,11 @@ class PersonalPool:
             no_containers=record.get("no_containers"),
         )
 
+    def queue_log(self, schedd: str) -> Path:
+        """The file that changes whenever that schedd's queue does."""
+        short = schedd.partition("@")[0]
+        return self.folder / ("spool" if short == "ap1" else f"spool-{short}") / "job_queue.log"
+
     def env(self) -> dict[str, str]:
         """Our environment, changed so that HTCondor's tools reach this pool and no other."""
         env = {name: value for name, value in os.environ.items() if not _is_site_variable(name)}
@@ -239,7 +244,7 @@ class PersonalPool:
             ads: list[object] = []
             try:
                 question = {"kind": kind, "constraint": "true", "projection": ["Name"]}
-                bindings.call("advertised", 10, ads.extend, collector=None, **question)
+                bindings.call("advertised", 10, ads.extend, "", collector=None, **question)
             except CallFailed:
                 return False
             if len(ads) < wanted:

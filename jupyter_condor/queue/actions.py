@@ -2,16 +2,30 @@
 
 from __future__ import annotations
 
+import functools
+import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
-from ..errors import CondorError, JobNotFound, NotAllowed, WrongState
-from ..model import JobId, JobInfo, Outcome, Status
-from . import edits, quoting, rows
+from ..diagnosis.explain import explain
+from ..diagnosis.facts import Facts
+from ..errors import CondorError, JobNotFound, NotAllowed, RemovalStuck, WrongState
+from ..model import Explanation, Fix, JobId, JobInfo, Outcome, Status
+from . import edits, events, quoting, rows
 from .watcher import Watcher
 
 _IDS_PER_CALL = 5000
 _REMOVAL_PATIENCE = 5
+_GRID_PATIENCE = 20
+_ABOUT_REMOVAL = (
+    "ClusterId",
+    "ProcId",
+    "JobUniverse",
+    "GridJobId",
+    "GridResource",
+    "LeaveJobInQueue",
+)
 
 
 class Actions:
@@ -49,23 +63,43 @@ class Actions:
 
     def remove(self, force: bool = False) -> list[Outcome]:
         def act() -> None:
-            self._act("Remove", "Removed with jupyter-condor")
-            self._await_departure()
+            # A job that has bounced once would only bounce again.
+            if not (force and all(row.removal_stuck for row in self._rows() if row.in_queue)):
+                self._act("Remove", "Removed with jupyter-condor")
+                self._await_departure()
             if force:
+                self._look()
+                warnings.update({job: why.details for job, why in self._lingering().items()})
                 self._act("RemoveX", "Removed by force with jupyter-condor")
 
         def judge(before: JobInfo, after: JobInfo) -> Outcome:
             if not before.in_queue:
                 return _done(after, f"had already left the queue ({after.status})", False)
+            if not after.in_queue and after.id in warnings:
+                return _done(after, f"is removed by force. {' '.join(warnings[after.id])}")
             if not after.in_queue:
                 return _done(
                     after, "is removed" if after.status is Status.REMOVED else "has left the queue"
                 )
-            if after.status is Status.REMOVED:
-                return _done(after, "is marked as removed, and is still being stopped")
-            return self._refused(after, "removed")
+            if not (why := lingering().get(after.id)):
+                return self._refused(after, "removed")
+            if not why.fixes:
+                return Outcome(after.id, after.status, why.summary, changed=True)
+            offer = f"To force it out: jupyter-condor remove --force {shlex.quote(str(after.id))}"
+            error = RemovalStuck(why.summary, "\n".join([offer, *why.details]))
+            return Outcome(after.id, after.status, why.summary, error=error)
 
+        warnings: dict[JobId, list[str]] = {}
+        lingering = functools.cache(self._lingering)
         return self._run(act, judge)
+
+    def _lingering(self) -> dict[JobId, Explanation]:
+        """Why each job that was removed is still in the queue."""
+        left = {r.id: r for r in self._rows() if r.removal_stuck or r.status is Status.REMOVED}
+        left = {job: row for job, row in left.items() if row.in_queue}
+        ads = self._schedd.query(rows.covering(left), _ABOUT_REMOVAL) if left else []
+        by_id = {JobId(self._schedd.name, ad["ClusterId"], ad["ProcId"]): ad for ad in ads}
+        return {job: explain(Facts(row, by_id.get(job, {}))) for job, row in left.items()}
 
     def edit(self, changes: Mapping[str, object]) -> list[Outcome]:
         values = edits.attributes(self._schedd.site, changes)
@@ -74,6 +108,9 @@ class Actions:
         def act() -> None:
             for constraint in rows.exactly(row.id for row in self._rows() if row.in_queue):
                 self._schedd.call("edit", constraint=constraint, values=values)
+            for cluster, job in {job.cluster: job for job in self._ids}.items():
+                if log := self._watcher.log_of(cluster):
+                    events.note_edit(log, job)
 
         def judge(before: JobInfo, after: JobInfo) -> Outcome:
             if not before.in_queue:
@@ -82,6 +119,17 @@ class Actions:
             return _done(after, f"has {listed}{later}")
 
         return self._run(act, judge)
+
+    def apply(self, fix: Fix) -> list[Outcome]:
+        edited = self.edit(fix.changes) if fix.changes else []
+        if fix.action == "edit" or first_failure(edited):
+            return edited
+        then = {"release": self.release, "hold": self.hold}.get(fix.action)
+        outcomes = then() if then else self.remove(force=True)
+        if not edited:
+            return outcomes
+        pairs = zip(edited, outcomes, strict=True)
+        return [replace(last, message=f"{first.message} {last.message}") for first, last in pairs]
 
     def _run(
         self, act: Callable[[], None], judge: Callable[[JobInfo, JobInfo], Outcome]
@@ -93,17 +141,18 @@ class Actions:
             act()
             self._watcher.stir()
             self._look()
+            after = before | {row.id: row for row in self._rows()}
+            return [
+                judge(before[j], after[j]) if j in before else unknown_job(j) for j in self._ids
+            ]
         except CondorError as error:
             return [Outcome(job, None, error.message, error=error) for job in self._ids]
-        after = {row.id: row for row in self._rows()}
-        return [judge(before[j], after[j]) if j in before else _unknown(j) for j in self._ids]
 
     def _rows(self) -> list[JobInfo]:
         return [row for job in self._ids if (row := self._watcher.row(job))]
 
     def _look(self) -> None:
-        gone = {row.id for row in self._rows() if not row.in_queue and row.status is Status.REMOVED}
-        self._watcher.reconcile(set(self._ids) - gone)
+        self._watcher.reconcile(self._ids)
 
     def _act(self, action: str, reason: str) -> None:
         # Naming a cluster also reaches its jobs that are not yet materialized.
@@ -117,16 +166,22 @@ class Actions:
             self._denied |= bool(counts.get("TotalPermissionDenied"))
 
     def _await_departure(self) -> None:
-        deadline, pause = time.monotonic() + _REMOVAL_PATIENCE, 0.05
-        while time.monotonic() < deadline:
+        started, pause, patience = time.monotonic(), 0.05, None
+        while True:
             self._look()
-            if not any(row.in_queue and row.status is Status.REMOVED for row in self._rows()):
+            leaving = [r.id for r in self._rows() if r.in_queue and r.status is Status.REMOVED]
+            if leaving and patience is None:
+                # The gridmanager takes its time to hear of a removal, and to undo it.
+                grid = f"({rows.covering(leaving)}) && JobUniverse == 9"
+                slow = self._schedd.query(grid, ["ClusterId"], limit=1)
+                patience = _GRID_PATIENCE if slow else _REMOVAL_PATIENCE
+            if not leaving or time.monotonic() - started > (patience or 0):
                 return
             time.sleep(pause := min(pause * 2, 1))
 
     def _refused(self, row: JobInfo, verb: str) -> Outcome:
         error: CondorError
-        if row.in_queue and (self._denied or row.owner not in ("", self._schedd.user())):
+        if row.in_queue and (self._denied or row.owner != self._schedd.user()):
             error = NotAllowed(
                 f"Job {row.id} cannot be {verb} by {self._schedd.user()}: it is {row.owner}'s.",
                 "Ask its owner or the pool's admin.",
@@ -147,7 +202,7 @@ def first_failure(outcomes: list[Outcome]) -> CondorError | None:
 
 
 def _done(row: JobInfo, what: str, changed: bool = True) -> Outcome:
-    return Outcome(row.id, row.status, f"Job {row.id} {what}.", changed)
+    return Outcome(row.id, row.status, f"Job {row.id} {what.rstrip('.')}.", changed)
 
 
 def not_found(name: object) -> JobNotFound:
@@ -157,6 +212,6 @@ def not_found(name: object) -> JobNotFound:
     )
 
 
-def _unknown(job: JobId) -> Outcome:
+def unknown_job(job: JobId) -> Outcome:
     error = not_found(job)
     return Outcome(job, None, error.message, error=error)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 import time
@@ -49,7 +50,7 @@ class Directory:
         self.site = site
         self.problems: list[Problem] = []  # Collectors that could not be asked.
         self._watchers: dict[str, Watcher] = {}
-        self._listed_at: float | None = None
+        self._listed_at = -math.inf
         self._lock = threading.Lock()
 
     @classmethod
@@ -78,10 +79,18 @@ class Directory:
 
     def watchers(self, most_age: float | None = None) -> list[Watcher]:
         """All schedds, by name. Raises only if not one is known."""
-        most_age = self.site.settings.refresh_interval if most_age is None else most_age
-        if self._listed_at is None or time.monotonic() - self._listed_at >= most_age:
+        if self.is_due if most_age is None else self._age > most_age:
             self._list()
         return [watcher for _, watcher in sorted(self._watchers.items())]
+
+    @property
+    def is_due(self) -> bool:
+        """Whether `watchers` would ask the collectors."""
+        return self._age >= (5 if self.site.personal else self.site.settings.refresh_interval)
+
+    @property
+    def _age(self) -> float:
+        return time.monotonic() - self._listed_at
 
     def watcher(self, name: str) -> Watcher:
         """A schedd by its name, or by the part before the first @ or dot if that is unique."""
@@ -136,7 +145,12 @@ class Directory:
         listed: dict[str, tuple[str | None, Ad]] = {own["Name"]: (None, own)} if own else {}
         for collector, answer in zip(site.collectors, answers, strict=True):
             if not isinstance(answer, CondorError):
-                listed |= {ad["Name"]: (collector, ad) for ad in answer}
+                for ad in answer:
+                    first, other = listed.get(ad["Name"], (collector, ad))
+                    if first == collector or other["MyAddress"] == ad["MyAddress"]:
+                        listed[ad["Name"]] = (first, ad)
+                    else:
+                        errors[collector] = _twin(ad["Name"])
         expected = site.personal.status().schedds if site.personal else site.settings.schedds
         if expected:
             listed = {name: listed.get(name, (site.collectors[0], {})) for name in expected}
@@ -175,3 +189,10 @@ def _load(watcher: Watcher) -> int:
 
 def _concerns_htcondor(variable: str) -> bool:
     return variable.upper().startswith(("_CONDOR_", "KRB5", "X509_", "BEARER_TOKEN", "PATH"))
+
+
+def _twin(name: str) -> CondorError:
+    return CondorError(
+        f"Two pools have a schedd called {name}. Only the first is shown, as their ids would meet.",
+        "Use one of the pools at a time, or have one schedd renamed.",
+    )

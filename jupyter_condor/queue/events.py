@@ -12,7 +12,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from ..model import JobInfo, Status
+from ..model import JobId, JobInfo, Status
 from ..paths import state_folder
 from .schedd import Schedd
 
@@ -26,6 +26,8 @@ ABORTED, SUSPENDED, RESUMED, HELD, RELEASED, REMOTE_ERROR, RECONNECT_FAILED = (
     21,
     24,
 )
+EDITED = 8  # HTCondor's generic event.
+SLOT_ERRORS = (REMOTE_ERROR, SHADOW_FAILED)
 _STATUS_AFTER = {
     EXECUTING: Status.RUNNING,
     EVICTED: Status.IDLE,
@@ -41,7 +43,6 @@ _STATUS_AFTER = {
 _HEAD = re.compile(r"^(\d{3}) \((\d+)\.(\d+)\.\d+\) ([\d/-]+[ T][\d:.]+Z?) ", re.MULTILINE)
 _END = b"\n...\n"
 _READ_AT_ONCE = 1 << 22
-_KEEP_SECONDS = 30 * 86400
 
 
 class Event(NamedTuple):
@@ -92,7 +93,12 @@ def applied(row: JobInfo, event: Event) -> JobInfo:
         used = _number(r"(\d+)\s+-\s+MemoryUsage", text)
         return replace(row, memory_used=used) if used else row
     status = _STATUS_AFTER.get(event.code)
-    if status is None or not row.in_queue or _is_late(event, row.status):
+    if (
+        status is None
+        or not row.in_queue
+        or row.status is Status.COMPLETED
+        or _is_late(event, row.status)
+    ):
         return row
     ran = now - row.since if row.status is Status.RUNNING and row.since else 0
     changed = replace(row, status=status, stale=False, hold_reason=None, hold_code=None)
@@ -110,8 +116,8 @@ def applied(row: JobInfo, event: Event) -> JobInfo:
         )
     if event.code == TERMINATED:
         code, signal = _number(r"return value (\d+)", text), _number(r"\(signal (\d+)", text)
-        return replace(changed, exit_code=code, exit_signal=signal, in_queue=False)
-    return replace(changed, in_queue=event.code != ABORTED)
+        return replace(changed, exit_code=code, exit_signal=signal, in_queue=row.may_stay)
+    return replace(changed, in_queue=event.code != ABORTED or row.may_stay)
 
 
 def _is_late(event: Event, status: Status) -> bool:
@@ -137,9 +143,8 @@ def folder_of(schedd: Schedd) -> Path:
     return state_folder("events", schedd.file_name)
 
 
-def prune(folder: Path) -> None:
-    """Delete logs that have long been silent. Their jobs are still followed by queries."""
-    for path in folder.iterdir():
-        with contextlib.suppress(OSError):
-            if path.stat().st_mtime < time.time() - _KEEP_SECONDS:
-                path.unlink()
+def note_edit(log: Path, job: JobId) -> None:
+    """HTCondor logs no edits, so tell the other processes that follow this log."""
+    stamp = time.strftime("%Y-%m-%d %H:%M:%S")
+    with contextlib.suppress(OSError), log.open("a") as file:
+        file.write(f"{EDITED:03} ({job.local}.0) {stamp} Edited with jupyter-condor\n...\n")

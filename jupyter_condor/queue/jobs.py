@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, overload
 
-from ..errors import CondorError, JobHeld, NoPool, NotAllowed, Unreachable
-from ..model import Ad, JobId, JobInfo, Outcome, Problem, Status
+from ..diagnosis.explain import explain
+from ..errors import CondorError, JobHeld, NoPool, NotAllowed, Unreachable, WrongState
+from ..model import Ad, Explanation, Fix, JobId, JobInfo, Outcome, Problem, Status
 from ..units import count_of
-from . import output, rows, spool, tables
+from . import inquiry, output, spool, tables
 from .actions import Actions, first_failure, not_found
 from .output import Chunk, Stream
 from .schedd import until
 from .watcher import Watcher
 
 _TICK = 0.05
+_PIECE = 1 << 22
 _CONFIRM_SECONDS = 2
 
 
@@ -48,11 +52,15 @@ class Job:
     @property
     def ad(self) -> Ad:
         """The whole ad, asked for now. Undefined is None, and an expression is its text."""
-        schedd, this = self._watcher.schedd, rows.covering([self.id])
-        ads = schedd.query(this, []) or schedd.history(this, [], limit=1)
-        if not ads:
-            raise not_found(self.id)
-        return ads[0]
+        return inquiry.fresh_ad(self._watcher, self.id)[0]
+
+    def explain(self) -> Explanation:
+        """Why the job is in its state, and what can be done about it."""
+        return explain(inquiry.gather(self._watcher, self.id, lambda: self.read("stderr", -4000)))
+
+    def fix(self, name: str | None = None) -> Outcome:
+        """Apply the explanation's first fix, or the one of that name."""
+        return self._alone().fix(name)[0]
 
     def stdout(self) -> str:
         """All that the job has printed so far."""
@@ -72,6 +80,27 @@ class Job:
         if (owner := self.info.owner) != watcher.schedd.user():
             raise NotAllowed(f"Job {self.id} is {owner}'s.", "Only its owner can read its output.")
         return output.read(watcher.schedd, self.info, watcher.files[self.id], stream, offset, limit)
+
+    def follow(self, stream: Stream = "stdout", until_end: bool = True) -> Iterator[Chunk]:
+        """The output in pieces, as it comes. Raises JobHeld if the job is held meanwhile."""
+        offset, pause = 0, _TICK
+        while True:
+            info = self.info  # Taken first, so that no last words are missed.
+            try:
+                chunk = self.read(stream, offset, _PIECE)
+            except Unreachable as error:
+                if not until_end:
+                    raise
+                chunk = Chunk(offset=offset, note=error.message)
+            yield chunk
+            offset = chunk.end
+            if offset < chunk.size:
+                continue
+            if not until_end or info.done:
+                return
+            if info.stuck:
+                raise self._home._held_error([info])
+            time.sleep(pause := _TICK if chunk.data else min(2 * pause, 1))
 
     def wait(self, timeout: float | None = None) -> Job:
         self._alone().wait(timeout)
@@ -190,11 +219,7 @@ class JobSet(Sequence[Job]):
             self._confirm()
             infos = self.infos()
         if held := [row for row in infos if row.stuck]:
-            others = f" ({count_of(len(held) - 1, 'other job')} too)" if held[1:] else ""
-            raise JobHeld(
-                f"Job {held[0].id} is held{others}: {held[0].hold_reason}",
-                "Mend the cause and release it, or remove it.",
-            )
+            raise self._held_error(held)
         for watcher, _ in self._groups():
             if isinstance(watcher.error, NoPool) and not all(row.done for row in infos):
                 raise watcher.error  # Unlike a site's schedd, it will not come back by itself.
@@ -205,6 +230,16 @@ class JobSet(Sequence[Job]):
         except Unreachable:
             return False
         return True
+
+    def _held_error(self, held: list[JobInfo]) -> JobHeld:
+        first = held[0]
+        message, hint = f"Job {first.id} is held: {first.hold_reason}", "Release or remove it."
+        with contextlib.suppress(CondorError):
+            why = Job(self, first).explain()
+            if self._current(first).stuck:
+                message, _, hint = repr(why).replace("\n\n", "\n").partition("\n")
+        others = f" {count_of(len(held), 'job')} are held in all." if held[1:] else ""
+        return JobHeld(message + others, hint)
 
     def _confirm(self) -> None:
         """Let the schedd catch up with the event log, so that the next query agrees."""
@@ -222,6 +257,23 @@ class JobSet(Sequence[Job]):
         self._poll()
         return [job for watcher, ids in self._groups() for job in spool.fetch(watcher, ids)]
 
+    def try_fetch(self) -> list[Outcome]:
+        """Like `fetch`, with an outcome for each job."""
+        try:
+            fetched = set(self.refresh().fetch())
+        except CondorError as error:
+            return [Outcome(job, None, error.message, error=error) for job in self.ids]
+        words = {True: "are back", False: "are not waiting on the schedd"}
+        return [
+            Outcome(
+                r.id,
+                r.status,
+                f"The results of job {r.id} {words[r.id in fetched]}.",
+                r.id in fetched,
+            )
+            for r in self.snapshot()
+        ]
+
     def hold(self, reason: str | None = None) -> list[Outcome]:
         return _checked(self.act(lambda actions: actions.hold(reason)))
 
@@ -233,6 +285,43 @@ class JobSet(Sequence[Job]):
 
     def edit(self, **changes: object) -> list[Outcome]:
         return _checked(self.act(lambda actions: actions.edit(changes)))
+
+    def explain(self) -> list[Explanation]:
+        """One explanation for each group of jobs that are in the same state for the same reason."""
+        return [group[0].explain() for group in self.alike()]
+
+    def alike(self) -> list[JobSet]:
+        """The jobs in groups of one batch, state, exit and request."""
+        groups: dict[object, list[JobInfo]] = {}
+        for r in self.infos():
+            state = (r.status, r.hold_code, r.removal_stuck, r.exit_code, r.exit_signal)
+            asked = (r.request_cpus, r.request_memory) if r.stuck or r.status is Status.IDLE else ()
+            groups.setdefault((r.id.schedd, r.id.cluster, state, asked), []).append(r)
+        # The job that used the most speaks for its group, so that its fix is enough for all.
+        return [self._part(sorted(g, key=lambda r: -(r.memory_used or 0))) for g in groups.values()]
+
+    def fix(self, name: str | None = None) -> list[Outcome]:
+        return _checked(self.try_fix(name))
+
+    def try_fix(self, name: str | None = None) -> list[Outcome]:
+        """Like `fix`, with no error raised for any one job."""
+        self.refresh()
+        outcomes = []
+        for group in self.alike():
+            try:
+                fix = _chosen_fix(group[0].explain(), name)
+                outcomes += group.act(functools.partial(Actions.apply, fix=fix))
+            except CondorError as error:
+                outcomes += [
+                    Outcome(r.id, r.status, error.message, error=error) for r in group._known
+                ]
+        return outcomes
+
+    def refresh(self) -> JobSet:
+        """Ask the schedds now."""
+        self._polled_at = -math.inf
+        self._poll()
+        return self
 
     def act(self, action: Callable[[Actions], list[Outcome]]) -> list[Outcome]:
         """An outcome for each job, with no error raised for any one of them."""
@@ -277,3 +366,17 @@ def _checked(outcomes: list[Outcome]) -> list[Outcome]:
     if error := first_failure(outcomes):
         raise error
     return outcomes
+
+
+def _chosen_fix(why: Explanation, name: str | None) -> Fix:
+    for fix in why.fixes:
+        if fix.name == name or (name is None and not fix.warning):
+            return fix
+    offers = [f"{fix.label}: {why.command_for(fix)} {fix.warning}".strip() for fix in why.fixes]
+    lacking = (
+        f"It has no fix called {name}." if name else "It has no fix that is safe to apply unasked."
+    )
+    raise WrongState(
+        f"{why.summary} {lacking if offers else 'There is nothing to fix from here.'}",
+        "\n".join(offers or why.details),
+    )

@@ -1,22 +1,111 @@
-"""The JSON shape of a list of jobs."""
+"""Filtering, sorting and paging a list of jobs, and its JSON shape."""
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ..model import JobInfo, Problem, Status
+from ..errors import InvalidInput
+from ..model import Health, JobInfo, JobRef, Problem, Status
+
+_TEXT_KEYS = ("name", "owner", "status", "arguments", "host")
+_NUMBER_KEYS = ("submitted", "since", "run_seconds", "exit_code", "memory_used", "request_memory")
+SORT_KEYS = ("id", *_TEXT_KEYS, *_NUMBER_KEYS)
 
 
 def to_dict(
     rows: Sequence[JobInfo], problems: Sequence[Problem], offset: int = 0, limit: int | None = None
 ) -> dict[str, Any]:
     """One page of the rows, with the total and the counts of them all."""
-    counts = Counter(row.status for row in rows)
+    counts = Counter(map(operator.attrgetter("status"), rows))
+    silent = {problem.schedd for problem in problems}
+    page = rows[offset : None if limit is None else offset + limit]
+    page = [replace(r, stale=True) if r.id.schedd in silent and not r.done else r for r in page]
     return {
-        "jobs": [row.to_dict() for row in rows[offset : None if limit is None else offset + limit]],
+        "jobs": [row.to_dict() for row in page],
         "total": len(rows),
         "counts": {str(status): counts[status] for status in Status},
         "problems": [problem.to_dict() for problem in problems],
     }
+
+
+def healths_to_dict(healths: Sequence[Health], problems: Sequence[Problem]) -> dict[str, Any]:
+    return {"schedds": [h.to_dict() for h in healths], "problems": [p.to_dict() for p in problems]}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which jobs to show. `sort` is one of SORT_KEYS, with a minus sign for descending order."""
+
+    schedd: str | None = None
+    cluster: int | None = None
+    statuses: frozenset[Status] = frozenset()
+    search: str = ""
+    all_users: bool = False
+    finished: bool = False
+    sort: str = "id"
+    offset: int = 0
+    limit: int = 100
+
+    def __post_init__(self) -> None:
+        if self.sort.removeprefix("-") not in SORT_KEYS:
+            raise InvalidInput(
+                f"Cannot sort by {self.sort!r}.",
+                f"Use one of {', '.join(SORT_KEYS)}, with a minus sign for descending order.",
+            )
+
+    def page(self, rows: list[JobInfo], problems: Sequence[Problem]) -> dict[str, Any]:
+        """`rows` are in the order of their ids."""
+        if self.schedd:
+            problems = [problem for problem in problems if problem.schedd == self.schedd]
+        return to_dict(self._sorted(self._filtered(rows)), problems, self.offset, self.limit)
+
+    def _filtered(self, rows: list[JobInfo]) -> list[JobInfo]:
+        if not self.finished and not self.statuses & {Status.COMPLETED, Status.REMOVED}:
+            rows = [row for row in rows if row.in_queue]
+        if self.schedd:
+            rows = [row for row in rows if row.id.schedd == self.schedd]
+        if self.cluster is not None:
+            rows = [row for row in rows if row.id.cluster == self.cluster]
+        if self.statuses:
+            rows = [row for row in rows if row.status in self.statuses]
+        for word in self.search.casefold().split():
+            rows = _having(word, rows)
+        return rows
+
+    def _sorted(self, rows: list[JobInfo]) -> list[JobInfo]:
+        name, descending = self.sort.removeprefix("-"), self.sort.startswith("-")
+        if name == "id":
+            return rows[::-1] if descending else rows
+        value = operator.attrgetter(name)
+        known = [row for row in rows if value(row) is not None]
+        unknown = [row for row in rows if value(row) is None] if len(known) < len(rows) else []
+        return sorted(known, key=value, reverse=descending) + unknown
+
+
+def _having(word: str, rows: list[JobInfo]) -> list[JobInfo]:
+    """The rows with `word` in one of their texts, or whose id it is or begins."""
+
+    @functools.cache  # Most of these texts are the same for a whole batch.
+    def shared(*texts: str | None) -> bool:
+        return any(word in text.casefold() for text in texts if text)
+
+    try:
+        schedd, cluster, proc = JobRef.parse(word.rstrip("."))
+    except InvalidInput:
+        schedd, cluster, proc = None, -1, None
+    return [
+        r
+        for r in rows
+        if word in r.arguments.casefold()
+        or shared(r.name, r.owner, r.status, r.host, r.hold_reason)
+        or (
+            r.id.cluster == cluster
+            and proc in (None, r.id.proc)
+            and r.id.schedd.startswith(schedd or "")
+        )
+    ]

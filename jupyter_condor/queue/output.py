@@ -20,6 +20,10 @@ OUTPUT_ATTRIBUTES = (
 )
 _MOST_PEEKED = 4 << 20
 _PEEK_PATIENCE = 5
+_BUFFERED = (
+    "The job has written nothing yet. Programs buffer output that goes to a file; for Python, "
+    "add environment = PYTHONUNBUFFERED=1."
+)
 
 
 class OutputFiles(NamedTuple):
@@ -84,10 +88,14 @@ def read(
     if not (active or job.starts or job.host or job.status is Status.COMPLETED):
         # A file of that name is an earlier job's.
         return replace(nothing, note="The job has not started.")
-    if active and not _grows_here(job, files, stream, path):
-        return _peek(schedd, job, stream, offset, limit)
     try:
-        return _slice_of_file(path, offset, limit)
+        if active and not _grows_here(job, files, stream, path):
+            chunk = _peek(schedd, job, stream, offset, limit)
+        else:
+            chunk = _slice_of_file(path, offset, limit)
+        return (
+            replace(chunk, note=_BUFFERED) if active and not (chunk.size or chunk.note) else chunk
+        )
     except FileNotFoundError:
         if job.status is not Status.COMPLETED:
             return replace(nothing, note="No output has come back from the job.")

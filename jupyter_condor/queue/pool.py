@@ -9,13 +9,16 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from ..errors import AmbiguousJob, CondorError, InvalidInput, InvalidSubmit
-from ..model import JobId, JobInfo, JobRef, Problem, Slot, Status
+from ..model import Health, JobId, JobInfo, JobRef, Outcome, Problem, Slot, Status
+from ..paths import prune
 from ..settings import CondorSettings, load_settings
-from . import events, rows
-from .actions import not_found
+from . import events, receipts, rows
+from .actions import not_found, unknown_job
 from .description import Source, describe
 from .directory import Directory, in_parallel
 from .jobs import Job, JobSet
+from .mirror import FEW_ROWS, Batches, Mirror
+from .spool import marker_folder
 from .submit import Submission
 from .watcher import Watcher
 
@@ -68,25 +71,30 @@ class Pool:
         name: str | None = None,
         cwd: str | os.PathLike[str] | None = None,
         spool: bool | None = None,
+        idempotency_key: str | None = None,
     ) -> JobSet:
         """Queue the jobs of a submit file, of submit text, or of a mapping of submit keys.
 
         With `items` there is a job for each, in which `$(key)` is that item's value. Relative
         paths start from `cwd`. Input is spooled if the schedd is on another machine.
+        A submit that is repeated with the same `idempotency_key` returns the first one's jobs.
         """
         folder = _working_folder(cwd)
         described = describe(description, items, folder)
-        watcher = self.submit_watcher(schedd)
+        tag = receipts.tag_for(idempotency_key) if idempotency_key else uuid.uuid4().hex
+        watcher = self.submit_watcher(schedd or (idempotency_key and receipts.schedd_for(tag)))
         with watcher.noting_health():
             watcher.schedd.probe()  # A submit to a hung schedd would wait far longer.
             watcher.schedd.user()
         spool = not watcher.schedd.is_local if spool is None else spool
-        submission = Submission(watcher.schedd, described, folder, uuid.uuid4().hex, name, spool)
-        ids = submission.run()
+        submission = Submission(watcher.schedd, described, folder, tag, name, spool)
+        ids = receipts.run_once(submission) if idempotency_key else submission.run()
+        if spool:
+            (marker_folder(watcher.schedd) / str(ids[0].cluster)).touch()
         watcher.expect(ids, name or "", submission.event_log)
         with contextlib.suppress(CondorError):  # The jobs are queued, whatever happens now.
             watcher.reconcile(ids[:_MOST_ASKED_AFTER_SUBMIT])
-            events.prune(events.folder_of(watcher.schedd))
+            prune(events.folder_of(watcher.schedd))
         return JobSet(
             filter(None, map(watcher.row, ids)),
             {watcher.schedd.name: watcher},
@@ -104,8 +112,12 @@ class Pool:
         status: str | Iterable[str] | None = None,
         constraint: str | None = None,
         all_users: bool = False,
+        on_rows: Callable[[list[JobInfo]], None] | None = None,
     ) -> JobSet:
-        """The jobs in the queue. A schedd that cannot be asked is in the result's `problems`."""
+        """The jobs in the queue. A schedd that cannot be asked is in the result's `problems`.
+
+        `on_rows` gets each schedd's rows as soon as it answers, without waiting for the others.
+        """
         wanted = {Status.parse(s) for s in ([status] if isinstance(status, str) else status or ())}
         clauses = self._clauses(constraint)
         if wanted:
@@ -114,11 +126,35 @@ class Pool:
         def last_known(watcher: Watcher) -> list[JobInfo]:
             return [] if constraint else watcher.queued(all_users)
 
-        found, problems, watchers = self._gather(
-            lambda watcher: watcher.listing(clauses, all_users), self.watchers(), last_known
-        )
+        def ask(watcher: Watcher) -> list[JobInfo]:
+            found = watcher.listing(clauses, all_users)
+            if on_rows:
+                on_rows(sorted(found, key=_by_id))
+            return found
+
+        found, problems, watchers = self._gather(ask, self.watchers(), last_known)
         found = sorted((r for r in found if not wanted or r.status in wanted), key=_by_id)
         return JobSet(found, watchers, problems=problems)
+
+    def batches(self, all_users: bool = False) -> Batches:
+        """One row for each cluster, finished ones too, with `problems` as for `jobs`."""
+        watchers = self.watchers()
+        mirrors = [Mirror(watcher) for watcher in watchers]
+        in_parallel(lambda mirror: mirror.refresh(all_users, most_rows=FEW_ROWS), mirrors)
+        found = [batch for mirror in mirrors for batch in mirror.batches(all_users)]
+        failed = [watcher.schedd.problem(watcher.error) for watcher in watchers if watcher.error]
+        return Batches(found, self.collector_problems() + failed)
+
+    def schedds(self) -> list[Health]:
+        """Every schedd, each asked now whether it answers."""
+
+        def probe(watcher: Watcher) -> None:
+            with watcher.noting_health():
+                watcher.schedd.probe()
+
+        watchers = self.watchers(most_age=0)
+        in_parallel(probe, watchers)
+        return [watcher.health() for watcher in watchers]
 
     def history(
         self, limit: int = 50, constraint: str | None = None, all_users: bool = False
@@ -158,6 +194,29 @@ class Pool:
                 whole.add((watcher.schedd.name, ref.cluster))
         return JobSet(found.values(), watchers, whole=whole)
 
+    def select_on(self, schedd: str, ids: Iterable[object]) -> tuple[JobSet, list[Outcome]]:
+        """Many jobs of one schedd, in few queries. Also gives a failure for each unknown id."""
+        watcher = self.directory.watcher(schedd)
+        name, refs = watcher.schedd.name, {JobRef.parse(text): None for text in ids}
+        for other in {ref.schedd for ref in refs} - {None, schedd, name}:
+            raise InvalidInput(f"An id names the schedd {other}, not {name}.", "Ask each apart.")
+        single = [JobId(name, ref.cluster, ref.proc) for ref in refs if ref.proc is not None]
+        watcher.read_events({job.cluster for job in single})
+        watcher.reconcile([job for job in single if not watcher.is_current(job)])
+        found = {job: row for job in single if (row := watcher.row(job))}
+        unknown = [job for job in single if job not in found]
+        whole = [ref.cluster for ref in refs if ref.proc is None]
+        for cluster in whole:
+            members = watcher.find(cluster, None)
+            found |= {row.id: row for row in sorted(members, key=_by_id)}
+            unknown += [] if members else [JobId(name, cluster, 0)]
+        jobs = JobSet(
+            found.values(),
+            {name: watcher},
+            whole={(name, c) for c in whole if c in watcher.clusters},
+        )
+        return jobs, list(map(unknown_job, unknown))
+
     def _find(self, text: object, ref: JobRef) -> tuple[Watcher, list[JobInfo]]:
         candidates = [self.directory.watcher(ref.schedd)] if ref.schedd else self.watchers()
         answers = in_parallel(lambda watcher: watcher.find(ref.cluster, ref.proc), candidates)
@@ -196,6 +255,9 @@ class Pool:
             return [self.directory.watcher(self.schedd_name)]
         return self.directory.watchers(most_age)
 
+    def collector_problems(self) -> list[Problem]:
+        return [] if self.schedd_name else list(self.directory.problems)
+
     def _clauses(self, constraint: str | None) -> list[str]:
         self.site.check_running()
         return [self.site.check_expression(constraint, "The constraint")] if constraint else []
@@ -207,7 +269,7 @@ class Pool:
         last_known: Callable[[Watcher], list[JobInfo]] = lambda watcher: [],
     ) -> tuple[list[JobInfo], list[Problem], dict[str, Watcher]]:
         found: list[JobInfo] = []
-        problems = [] if self.schedd_name else list(self.directory.problems)
+        problems = self.collector_problems()
         for watcher, answer in zip(watchers, in_parallel(ask, watchers), strict=True):
             if isinstance(answer, CondorError):
                 problems.append(watcher.schedd.problem(answer))

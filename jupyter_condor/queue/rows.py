@@ -12,7 +12,15 @@ from ..model import Ad, JobId, JobInfo, Slot, Status
 SPOOLED_FROM = "JupyterCondorSpooledFrom"
 JOB_ATTRIBUTES = (
     *("ClusterId", "ProcId", "JobStatus", "Owner", "JobBatchName", "Cmd", "Args", "Arguments"),
-    *("QDate", "EnteredCurrentStatus", "RemoteWallClockTime", "NumJobStarts", "RemoteHost"),
+    *(
+        "JobStatusOnRelease",
+        "LeaveJobInQueue",
+        "QDate",
+        "EnteredCurrentStatus",
+        "RemoteWallClockTime",
+        "NumJobStarts",
+        "RemoteHost",
+    ),
     *("LastRemoteHost", "ExitCode", "ExitSignal", "ExitBySignal", "HoldReason", "HoldReasonCode"),
     *(
         "RequestCpus",
@@ -58,6 +66,8 @@ def job_row(schedd: str, ad: Ad, *, in_queue: bool = True) -> JobInfo:
         request_memory=number(ad, "RequestMemory"),
         memory_used=number(ad, "MemoryUsage"),
         in_queue=in_queue,
+        may_stay=ad.get("LeaveJobInQueue") not in (None, False),
+        removal_stuck=held and ad.get("JobStatusOnRelease") == Status.REMOVED.number,
         to_fetch=in_queue and ad.get(SPOOLED_FROM) == _THIS_HOST and not ad.get("StageOutFinish"),
     )
 

@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 from ..bindings.client import Bindings, CallFailed
+from ..diagnosis.authentication import Peer
 from ..errors import CondorError, NotAllowed, Unreachable
 from ..model import Ad, Problem
 from .quoting import classad_string
@@ -39,12 +40,21 @@ class Schedd:
         self.name = name
         self.collector = collector
         self.ad = ad or {}
-        self.bindings = Bindings(site.env)
+        self.title = f"the schedd {name}"
+        self.calls = 0
         self.known_user: str | None = None
 
     @property
     def is_local(self) -> bool:
         return is_this_machine(self.ad.get("MyAddress", ""))
+
+    @property
+    def version(self) -> str:
+        return "".join(str(self.ad.get("CondorVersion", "")).split()[1:2])
+
+    @property
+    def peer(self) -> Peer:
+        return Peer(self.ad.get("Machine") or self.name, not self.is_local, self.version)
 
     @property
     def file_name(self) -> str:
@@ -119,11 +129,33 @@ class Schedd:
         timeout = timeout or self.site.settings.query_timeout
         if deadline := getattr(_deadline, "at", None):
             timeout = min(timeout, max(deadline - time.monotonic(), 1))
-        location = {"MyAddress": self.address(), "CondorVersion": self.ad["CondorVersion"]}
-        return self.bindings.call(name, timeout, on_part, location=location, **arguments)
+        location = self._location()
+        self.calls += 1
+        return self.site.bindings.call(
+            name, timeout, on_part, self.name, location=location, **arguments
+        )
 
     def error(self, failed: CallFailed) -> CondorError:
-        return self.site.error(f"the schedd {self.name}", failed)
+        def again(bindings: Bindings) -> None:
+            question = {
+                "constraint": "true",
+                "projection": ["ClusterId"],
+                "limit": 1,
+                "clusters": False,
+            }
+            bindings.call(
+                "query",
+                self.site.settings.query_timeout,
+                None,
+                "",
+                location=self._location(),
+                **question,
+            )
+
+        return self.site.error(self.title, self.peer, failed, again)
+
+    def _location(self) -> Ad:
+        return {"MyAddress": self.address(), "CondorVersion": self.ad["CondorVersion"]}
 
     def _collect(self, name: str, **arguments: object) -> list[Ad]:
         def ask() -> list[Ad]:
@@ -140,6 +172,7 @@ class Schedd:
         except CallFailed as failed:
             if failed.kind == "timeout":
                 raise self.error(failed) from None
+        self.site.bindings.close()
         with contextlib.suppress(CondorError):
             self._locate()
         try:

@@ -8,12 +8,14 @@ import os
 import re
 import shutil
 import socket
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
 
 from ..bindings.client import Bindings, CallFailed
-from ..diagnosis.failures import call_error
+from ..diagnosis.authentication import Peer
+from ..diagnosis.failures import call_error, is_about_authentication
 from ..errors import BadConfig, CondorError, InvalidInput, NoPool, Unreachable
 from ..model import Ad
 from ..personal.pool import PersonalPool
@@ -26,7 +28,6 @@ _CONFIG_FILES = (
     "~condor/condor_config",
 )
 _PARAMS = ["BIN", "COLLECTOR_HOST", "SCHEDD_HOST", "SCHEDD_DAEMON_AD_FILE", "FULL_HOSTNAME"]
-_PARAMS += ["TRUST_DOMAIN", "SEC_TOKEN_DIRECTORY"]
 
 
 def machine_config() -> str | None:
@@ -58,8 +59,7 @@ class Site:
         self.settings = settings
         self.personal = personal
         self.collectors: list[str | None] = [*collectors] or [None]
-        self._bindings = {collector: Bindings(self.env) for collector in self.collectors}
-        self._local = self._bindings[self.collectors[0]]
+        self.bindings = Bindings(self.env)
 
     @property
     def env(self) -> dict[str, str]:
@@ -74,18 +74,32 @@ class Site:
     @functools.cached_property
     def params(self) -> dict[str, str]:
         try:
-            return dict(self._local.call("params", self.patience, names=_PARAMS))
+            return dict(self.bindings.call("params", self.patience, names=_PARAMS))
         except CallFailed as failed:
-            raise self.error("HTCondor's library", failed) from None
+            raise self.error("HTCondor's library", Peer(), failed) from None
 
     @property
     def patience(self) -> float:
         """The deadline for calls that ask no daemon, but may have to start a worker."""
         return max(self.settings.query_timeout, 10)
 
-    def error(self, daemon: str, failed: CallFailed) -> CondorError:
+    def error(
+        self,
+        daemon: str,
+        peer: Peer,
+        failed: CallFailed,
+        again: Callable[[Bindings], object] | None = None,
+    ) -> CondorError:
+        """`again` makes a harmless call to the daemon, to learn why authentication fails."""
         self.check_running()
-        error = call_error(daemon, failed.kind, failed.text, failed.log)
+        if again and is_about_authentication(failed.text + failed.log):
+            talkative = Bindings(self.env | {"_CONDOR_TOOL_DEBUG": "D_SECURITY"})
+            try:
+                again(talkative)
+            except CallFailed as told:
+                failed = told if is_about_authentication(told.text + told.log) else failed
+            talkative.close()
+        error = call_error(daemon, peer, failed.kind, failed.text, failed.log)
         if self.personal and type(error) is Unreachable:
             error.hint = "If it lasts, run: jupyter-condor pool stop; jupyter-condor pool start"
         return error
@@ -115,21 +129,33 @@ class Site:
                 "Set COLLECTOR_HOST there, or the setting collectors.",
             )
         question = {"kind": kind, "constraint": constraint, "projection": projection}
-        for last_try in (False, True):
+
+        def ask(bindings: Bindings) -> list[Ad]:
             ads: list[Ad] = []
+            patience = self.settings.query_timeout
+            bindings.call(
+                "advertised",
+                patience,
+                ads.extend,
+                f"collector {name}",
+                collector=collector,
+                **question,
+            )
+            return ads
+
+        try:
             try:
-                self._bindings[collector].call(
-                    "advertised",
-                    self.settings.query_timeout,
-                    ads.extend,
-                    collector=collector,
-                    **question,
-                )
-                break
+                return ask(self.bindings)
             except CallFailed as failed:
-                if last_try or failed.kind == "timeout":
-                    raise self.error(f"the collector {name}", failed) from None
-        return ads
+                if failed.kind == "timeout":
+                    raise
+                self.bindings.close()  # A restarted daemon has forgotten every worker's session.
+                return ask(self.bindings)
+        except CallFailed as failed:
+            host = "localhost" if self.personal else re.split(r"[\s,?]", name)[0].partition(":")[0]
+            own = ("localhost", self.params["FULL_HOSTNAME"])
+            peer = Peer(host, host not in own and not is_this_machine(f"{host}:0"))
+            raise self.error(f"the collector {name}", peer, failed, ask) from None
 
     def own_schedd(self) -> Ad | None:
         """The ad that this config's schedd left on disk, which outlasts a dead collector."""
@@ -144,12 +170,12 @@ class Site:
         check_text(text, what)
         try:
             whole = all(
-                self._local.call("parses", self.patience, expression=form)
+                self.bindings.call("parses", self.patience, expression=form)
                 for form in (text, f"({text})")
             )
         except CallFailed as failed:
             if not failed.text.startswith("-"):
-                raise self.error("HTCondor's library", failed) from None
+                raise self.error("HTCondor's library", Peer(), failed) from None
             whole = False  # Nested deeply enough to crash the parser.
         if not whole:
             raise InvalidInput(

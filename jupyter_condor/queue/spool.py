@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from pathlib import Path
 
 from ..errors import CondorError
 from ..model import JobId, Status
-from ..paths import locked, state_folder
+from ..paths import SPOOLED, locked, state_folder
 from . import rows
+from .schedd import Schedd
 from .watcher import Watcher
+
+
+def marker_folder(schedd: Schedd) -> Path:
+    """Holds an empty file for each cluster whose results a server or daemon is to bring back."""
+    return state_folder(SPOOLED, schedd.file_name)
 
 
 def fetch(watcher: Watcher, ids: Collection[JobId]) -> list[JobId]:

@@ -18,10 +18,11 @@ from . import events, quoting, tools
 from .description import Description, assignments
 from .rows import SPOOLED_FROM
 from .schedd import Schedd
-from .statements import Statement
+from .statements import Statement, words
 
 TAG = "JupyterCondorTag"
 OUTPUT_FOLDER = ".condor-output"
+_ENVIRONMENT = ("environment", "env")
 _RANGE = re.compile(r"^(\d+)\.(\d+) - \d+\.(\d+)$", re.MULTILINE)
 
 
@@ -62,6 +63,9 @@ class Submission:
 
     def _send(self) -> list[JobId]:
         defaults, overrides = self._defaults(), self._overrides()
+        *body, queue = self.description.statements
+        if added := self._unbuffered(defaults):
+            self.description = replace(self.description, statements=[*body, *added, queue])
         if program := self.schedd.site.tool("condor_submit"):
             ranges = self._with_tool(program, defaults, overrides)
         else:
@@ -109,6 +113,17 @@ class Submission:
             for key, text in texts.items()
             if text is not None
         ]
+
+    def _unbuffered(self, defaults: list[Statement]) -> list[Statement]:
+        """Let a Python job's output be followed, where the description is of our writing."""
+        given = [s for s in [*defaults, *self.description.statements] if s.key in _ENVIRONMENT]
+        value = given[-1].value if given else ""
+        # A macro may stand for any number of variables, in either syntax.
+        opaque = "$(" in value and not value.startswith('"')
+        if not self.description.from_mapping or opaque or "PYTHONUNBUFFERED" in value:
+            return []
+        listed = " ".join([*words("environment", value), "PYTHONUNBUFFERED=1"])
+        return [(given[-1] if given else Statement("environment")).with_value(f'"{listed}"')]
 
     def _with_tool(
         self, program: str, defaults: list[Statement], overrides: list[Statement]
@@ -176,7 +191,7 @@ class Submission:
             raise self._refusal(f"Executable file {program} does not exist")
 
     def _refusal(self, said: str) -> CondorError:
-        return connection_error(f"the schedd {self.schedd.name}", said) or InvalidSubmit(
+        return connection_error(self.schedd.title, self.schedd.peer, said) or InvalidSubmit(
             f"HTCondor refused {self.description.label}: {tidy(said).removeprefix('ERROR: ')}",
             f"Nothing was queued. Correct it and submit again; paths start from {self.cwd}.",
         )

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from ..model import JobInfo, Problem, Slot, Status
+from ..model import Batch, Health, JobInfo, Problem, Slot, Status
 from ..units import count_of, format_duration, format_size
 
 JOB_COLUMNS = ("ID", "OWNER", "NAME", "STATUS", "RAN", "MEMORY", "DETAIL")
@@ -54,6 +54,29 @@ def jobs_as_text(rows: Sequence[JobInfo], problems: Sequence[Problem], most: int
     if len(rows) > most:
         parts.append(f"… and {len(rows) - most:,} more")
     return "\n".join([*parts, *(f"Not included: {problem}" for problem in problems)])
+
+
+def batches_as_text(batches: Sequence[Batch]) -> str:
+    def cells(batch: Batch) -> tuple[str, ...]:
+        counts = batch.counts | {"completed": batch.counts["completed"] - batch.failed}
+        listed = [f"{n:,} {word}" for word, n in (counts | {"failed": batch.failed}).items() if n]
+        return (batch.id, batch.owner, batch.name, f"{batch.total:,}", ", ".join(listed))
+
+    columns = ("BATCH", "OWNER", "NAME", "JOBS", "STATE")
+    return as_text(columns, map(cells, batches)) if batches else "No batches"
+
+
+def schedds_as_text(healths: Sequence[Health]) -> str:
+    def cells(health: Health) -> tuple[str, ...]:
+        counts = (str(health.advertised.get(status, "")) for status in ("idle", "running", "held"))
+        return (
+            health.name,
+            health.problem.code if health.problem else "fine",
+            health.version,
+            *counts,
+        )
+
+    return as_text(("SCHEDD", "HEALTH", "VERSION", "IDLE", "RUNNING", "HELD"), map(cells, healths))
 
 
 def slots_as_text(slots: Sequence[Slot]) -> str:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ..errors import CondorError
-from ..model import Ad, JobId, JobInfo, Status
+from ..model import Ad, Health, JobId, JobInfo, Status
 from . import events, rows
 from .events import Event, EventLog
 from .output import OUTPUT_ATTRIBUTES, OutputFiles
@@ -38,6 +38,11 @@ class Watcher:
         self.clusters: dict[int, dict[int, JobInfo]] = {}
         self.files: dict[JobId, OutputFiles] = {}
         self.errors_in_slot: dict[JobId, str] = {}
+        self.edited: set[int] = set()  # Clusters that some process has edited.
+        self.listeners: list[Callable[[JobInfo], None]] = []  # Called with the lock held.
+        self.cluster_versions: dict[int, int] = {}
+        self.totals: dict[int, int] = {}  # The number of jobs that each cluster began with.
+        self._in_history: set[JobId] = set()
         self._logs: dict[Path, EventLog] = {}
         self._log_of: dict[int, EventLog] = {}
         self._ended_by_event: dict[JobId, float] = {}
@@ -54,6 +59,42 @@ class Watcher:
             if procs.get(row.id.proc) != row:
                 procs[row.id.proc] = row
                 self.version += 1
+                self.cluster_versions[row.id.cluster] = self.version
+                for listener in self.listeners:
+                    listener(row)
+
+    def forget(self, cluster: int) -> None:
+        with self.lock:
+            for row in self.clusters.pop(cluster, {}).values():
+                for table in (self.files, self.errors_in_slot, self._ended_by_event):
+                    table.pop(row.id, None)
+                self._in_history.discard(row.id)
+            self.cluster_versions.pop(cluster, None)
+            self.totals.pop(cluster, None)
+            if log := self._log_of.pop(cluster, None):
+                self._logs.pop(log.path, None)
+            self.version += 1
+
+    def is_current(self, job: JobId) -> bool:
+        """Whether a job's row can be trusted without a query."""
+        row = self.row(job)
+        return row is not None and (not row.in_queue or job.cluster in self._log_of)
+
+    def log_of(self, cluster: int) -> Path | None:
+        return log.path if (log := self._log_of.get(cluster)) else None
+
+    def health(self) -> Health:
+        schedd = self.schedd
+        problem = schedd.problem(self.error) if self.error else None
+        return Health(
+            schedd.name,
+            schedd.collector,
+            schedd.version,
+            schedd.is_local,
+            schedd.advertised,
+            self.answered_at,
+            problem,
+        )
 
     def stir(self) -> None:
         """Something was just done, so changes are likely soon."""
@@ -64,7 +105,9 @@ class Watcher:
         now = int(time.time())
         with self.lock:
             for job in ids:
-                self.put(JobInfo(job, Status.IDLE, name=name, submitted=now, since=now))
+                owner = self.schedd.known_user or ""
+                if not self.row(job):
+                    self.put(JobInfo(job, Status.IDLE, owner, name, submitted=now, since=now))
                 if log:
                     self._log_of[job.cluster] = self._logs.setdefault(log, EventLog(log))
         self.stir()
@@ -79,14 +122,14 @@ class Watcher:
         """The jobs that were in the queue when we last heard."""
         with self.lock:
             known = [row for procs in self.clusters.values() for row in procs.values()]
-        mine = ("", self.schedd.known_user)
-        return [row for row in known if row.in_queue and (all_users or row.owner in mine)]
+        me = self.schedd.known_user
+        return [row for row in known if row.in_queue and (all_users or row.owner == me)]
 
     def listing(self, clauses: Sequence[str], all_users: bool) -> list[JobInfo]:
         """Query the queue."""
         scope = self.scope(clauses, all_users)
         before = [] if clauses else self.queued(all_users)
-        found = self._ask(scope, rows.JOB_ATTRIBUTES, False)[0]
+        found = self.ask(scope, rows.JOB_ATTRIBUTES, False)[0]
         if gone := {row.id for row in before} - {row.id for row in found}:
             with contextlib.suppress(CondorError):
                 self.reconcile(gone)
@@ -95,7 +138,7 @@ class Watcher:
     def find(self, cluster: int, proc: int | None) -> list[JobInfo]:
         """One job or a whole cluster, in the queue or out of it."""
         these = f"ClusterId == {cluster}" + ("" if proc is None else f" && ProcId == {proc}")
-        found, cluster_ads = self._ask(these, _DETAILED, proc is None)
+        found, cluster_ads = self.ask(these, _DETAILED, proc is None)
         total = 1 if proc is not None else cluster_ads and cluster_ads[0].get("TotalSubmitProcs")
         if not total:  # Any one job's record has the size of its cluster.
             last = self.schedd.history(these, ["TotalSubmitProcs"], limit=1)
@@ -107,7 +150,9 @@ class Watcher:
     def ask_history(self, constraint: str, limit: int, since: str | None = None) -> list[JobInfo]:
         with self.noting_health():
             ads = self.schedd.history(constraint, _DETAILED, limit=limit, since=since)
-        return self.absorb(ads, in_queue=False)
+        found = self.absorb(ads, in_queue=False)
+        self._in_history.update(row.id for row in found)
+        return found
 
     def reconcile(self, ids: Collection[JobId]) -> None:
         """Ask the schedd about these jobs, wherever they are by now."""
@@ -117,7 +162,7 @@ class Watcher:
         constraint = (
             f"{rows.covering(ids)} || (ProcId is undefined && {rows.in_clusters(clusters)})"
         )
-        found, cluster_ads = self._ask(constraint, _DETAILED, True)
+        found, cluster_ads = self.ask(constraint, _DETAILED, True)
         next_proc = {ad["ClusterId"]: ad.get("JobMaterializeNextProcId") for ad in cluster_ads}
         missing = set(ids) - {row.id for row in found}
         unborn = {j for j in missing if (n := next_proc.get(j.cluster)) is not None and j.proc >= n}
@@ -125,13 +170,16 @@ class Watcher:
 
     def account_for(self, missing: set[JobId]) -> None:
         """Find out how jobs ended that are no longer in the queue."""
+        missing = missing - self._in_history
         for constraint in rows.exactly(missing):
             missing = missing - {row.id for row in self.ask_history(constraint, len(missing))}
         self.read_events({job.cluster for job in missing})
+        # Or never will be, and a second search would scan it all again.
+        self._in_history.update(filter(self.row, missing))
         for job in missing:
             # With no history to tell, the exit code stays unknown.
             if (row := self.row(job)) and row.in_queue:
-                removed = row.status is Status.REMOVED or not (row.owner or row.starts)
+                removed = row.status is Status.REMOVED or not (row.command or row.starts)
                 status = Status.REMOVED if removed else Status.COMPLETED
                 self.put(replace(row, status=status, in_queue=False, to_fetch=False))
 
@@ -146,6 +194,9 @@ class Watcher:
         with self.lock:
             if self.error or not clusters <= self._log_of.keys() or self.schedd.site.personal:
                 pause = min(pause, max((now - self._stirred_at) / 10, _SHORTEST_PAUSE))
+            if self.edited & clusters:
+                self.edited -= clusters
+                pause = 0
             self._wanted.update(job for job in ids if not (row := self.row(job)) or row.in_queue)
             if now - min(polled_at, self._asked_at) < pause:
                 return
@@ -163,7 +214,9 @@ class Watcher:
         job = JobId(self.schedd.name, event.cluster, event.proc)
         if not (row := self.row(job)):
             return
-        if event.code in (events.REMOTE_ERROR, events.SHADOW_FAILED):
+        if event.code == events.EDITED:
+            self.edited.add(job.cluster)
+        if event.code in events.SLOT_ERRORS:
             self.errors_in_slot[job] = " ".join(event.text.split())
         changed = events.applied(row, event)
         if event.code in (events.TERMINATED, events.HELD) and changed.status is not row.status:
@@ -174,9 +227,10 @@ class Watcher:
         """Whether the job's row rests on a fresh event that the schedd has not confirmed."""
         return time.monotonic() - self._ended_by_event.get(job, -_SHADOW_LEAD) < _SHADOW_LEAD
 
-    def _ask(
+    def ask(
         self, constraint: str, projection: tuple[str, ...], clusters: bool
     ) -> tuple[list[JobInfo], list[Ad]]:
+        """Query the queue. Returns the jobs' rows, and the ads of the clusters if asked for."""
         self.read_events(list(self._log_of))  # So that no older event lands on top of the answer.
         asked = time.time()
         with self.noting_health():
@@ -204,6 +258,7 @@ class Watcher:
                     self.put(row)
                 if "Iwd" in ad:
                     self.files[row.id] = OutputFiles.of(ad)
+                    self.totals[row.id.cluster] = rows.number(ad, "TotalSubmitProcs") or 0
                 if in_queue and row.id.cluster not in self._log_of:
                     self._follow(row.id.cluster, rows.text(ad, "DAGManNodesLog"), asked)
                 found.append(row)

@@ -1,14 +1,90 @@
-"""The extension that Jupyter Server loads."""
+"""The extension that Jupyter Server loads. Until it is asked something, it loads little else."""
 
 from __future__ import annotations
 
-from jupyter_server.extension.application import ExtensionApp
+import asyncio
+import contextlib
+import re
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, TypeVar
 
-from .handlers import ROUTES
+from jupyter_server.extension.application import ExtensionApp
+from tornado.ioloop import PeriodicCallback
+
+from ..errors import CondorError
+from ..paths import SPOOLED, state_root
+from . import routes
+from .handlers import RouteHandler, StreamHandler
+from .request import Request
+
+if TYPE_CHECKING:
+    from .service import Reply, Service
+
+T = TypeVar("T")
+_MOST_THREADS = 64
 
 
 class CondorExtension(ExtensionApp):
     name = "jupyter_condor"
 
+    def initialize_settings(self) -> None:
+        self.headless = bool(self.settings.get("condor_headless"))
+        self._service: Service | None = None
+        self._service_lock = threading.Lock()
+        self._threads = asyncio.Semaphore(_MOST_THREADS)
+        self._chores = PeriodicCallback(self._do_chores, 1000)
+
     def initialize_handlers(self) -> None:
-        self.handlers.extend(ROUTES)
+        offered = routes.ROUTES | ({} if self.headless else routes.KERNEL_ROUTES)
+        paths = {routes.PREFIX + path: methods for path, methods in offered.items()}
+        if self.headless:  # Where Prometheus looks by default.
+            paths["/metrics"] = routes.ROUTES["/metrics"]
+        for path, methods in paths.items():
+            pattern = re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", path)
+            self.handlers.append((pattern, RouteHandler, {"extension": self, "methods": methods}))
+        self.handlers.append((routes.PREFIX + routes.STREAM, StreamHandler, {"extension": self}))
+
+    @property
+    def service(self) -> Service:
+        """Made on first use, which must be off the event loop."""
+        from .service import Service
+
+        with self._service_lock:
+            self._service = self._service or Service(self)
+            return self._service
+
+    async def answer(self, name: str, request: Request) -> Reply:
+        self.loop = asyncio.get_running_loop()
+        return await self.in_thread(lambda: self.service.answer(name, request))
+
+    async def in_thread(self, function: Callable[[], T]) -> T:
+        """Our own threads: a hung schedd must not use up Jupyter's, or delay its exit."""
+        future: Future[T] = Future()
+
+        def run() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(function())
+                except Exception as error:
+                    future.set_exception(error)
+
+        async with self._threads:
+            threading.Thread(target=run, daemon=True, name="jupyter-condor-request").start()
+            return await asyncio.wrap_future(future)
+
+    async def _start_jupyter_server_extension(self, serverapp: object) -> None:
+        self._chores.start()
+
+    async def _do_chores(self) -> None:
+        """Watch the schedds that owe us results, and in the daemon those that its command needs."""
+        owing = {marker.parent.name for marker in state_root().glob(f"{SPOOLED}/*/*")}
+        if owing or self.headless:
+            with contextlib.suppress(CondorError):  # Any request will name it.
+                await self.in_thread(lambda: self.service.attend(owing))
+
+    async def stop_extension(self) -> None:
+        self._chores.stop()
+        if self._service:
+            self._service.close()

@@ -1,0 +1,147 @@
+"""The commands that list and explain."""
+
+from __future__ import annotations
+
+import math
+import threading
+
+import click
+
+from ..model import JobInfo, JobRef, Status
+from ..queue import listing, tables
+from ..queue.jobs import JobSet
+from ..queue.output import Stream
+from ..queue.pool import Pool
+from ..units import count_of
+from .common import (
+    all_users_option,
+    constraint_option,
+    exit_for,
+    json_option,
+    print_json,
+    say,
+    with_pool,
+)
+
+
+@click.command()
+@click.option("--status", multiple=True, type=click.Choice([*map(str, Status)]), help="Repeatable.")
+@constraint_option
+@all_users_option
+@json_option
+@with_pool
+def jobs(
+    pool: Pool, status: tuple[str, ...], constraint: str | None, all_users: bool, as_json: bool
+) -> None:
+    """List the jobs in the queue."""
+    if as_json or len(pool.watchers()) == 1:
+        _list(pool, pool.jobs(status, constraint, all_users), as_json)
+        return
+    one_at_a_time = threading.Lock()
+
+    def show(rows: list[JobInfo]) -> None:
+        with one_at_a_time:
+            if rows:
+                click.echo(tables.jobs_as_text(rows, [], most=len(rows)))
+
+    found = pool.jobs(status, constraint, all_users, on_rows=show)
+    if not found and len(found.problems) < len(pool.watchers(math.inf)):
+        say("No jobs on the schedds that answered" if found.problems else "No jobs")
+    exit_for(found.problems, pool)
+
+
+@click.command()
+@click.option("--limit", type=click.IntRange(1), default=50, show_default=True)
+@constraint_option
+@all_users_option
+@json_option
+@with_pool
+def history(pool: Pool, limit: int, constraint: str | None, all_users: bool, as_json: bool) -> None:
+    """List the jobs that have left the queue, newest first."""
+    _list(pool, pool.history(limit, constraint, all_users), as_json)
+
+
+def _list(pool: Pool, found: JobSet, as_json: bool) -> None:
+    rows = found.snapshot()
+    if as_json:
+        print_json(listing.to_dict(rows, found.problems))
+    elif rows or not found.problems:
+        click.echo(tables.jobs_as_text(rows, [], most=len(rows)))
+    exit_for(found.problems, pool)
+
+
+@click.command()
+@all_users_option
+@json_option
+@with_pool
+def batches(pool: Pool, all_users: bool, as_json: bool) -> None:
+    """List your work by batch, with what finished in the last week."""
+    found = pool.batches(all_users)
+    if as_json:
+        print_json(found.to_dict())
+    elif found or not found.problems:
+        say(tables.batches_as_text(found))
+    exit_for(found.problems, pool)
+
+
+@click.command()
+@json_option
+@with_pool
+def schedds(pool: Pool, as_json: bool) -> None:
+    """Ask each schedd whether it answers. The counts are the collector's, for all users."""
+    found = pool.schedds()
+    problems = pool.collector_problems() + [each.problem for each in found if each.problem]
+    if as_json:
+        print_json(listing.healths_to_dict(found, problems))
+    else:
+        say(tables.schedds_as_text(found))
+    exit_for(problems, pool)
+
+
+@click.command()
+@json_option
+@with_pool
+def slots(pool: Pool, as_json: bool) -> None:
+    """List the pool's slots, with what is free in each."""
+    found = pool.slots()
+    if as_json:
+        print_json({"slots": [slot.to_dict() for slot in found]})
+    else:
+        say(tables.slots_as_text(found))
+
+
+@click.command()
+@click.argument("job_id", metavar="ID")
+@json_option
+@with_pool
+def why(pool: Pool, job_id: str, as_json: bool) -> None:
+    """Say why a job is held, idle or failed, and what can be done. For a batch, once per cause."""
+    chosen = pool.select(job_id)
+    groups = [(group[0].explain(), len(group)) for group in chosen.alike()]
+    if not as_json:
+        more = {
+            n: f"\n\nThe same goes for {count_of(n - 1, 'other job')}." for _, n in groups if n > 1
+        }
+        say("\n\n---\n\n".join(repr(explanation) + more.get(n, "") for explanation, n in groups))
+    elif JobRef.parse(job_id).proc is None:
+        print_json({"explanations": [each.to_dict() | {"jobs": n} for each, n in groups]})
+    else:
+        print_json(groups[0][0].to_dict())
+
+
+@click.command()
+@click.argument("job_id", metavar="ID")
+@click.option("--stderr", is_flag=True, help="Print the job's stderr, not its stdout.")
+@click.option("-f", "--follow", is_flag=True, help="Go on until the job ends or is held.")
+@with_pool
+def logs(pool: Pool, job_id: str, stderr: bool, follow: bool) -> None:
+    """Print a job's output, also while it runs."""
+    job, noted = pool.job(job_id), ""
+    stream: Stream = "stderr" if stderr else "stdout"
+    for chunk in job.follow(stream, until_end=follow):
+        click.echo(chunk.data, nl=False)
+        if chunk.note and chunk.note != noted:
+            say(noted := chunk.note, err=True)
+
+
+COMMANDS = (jobs, batches, history, schedds, slots, why, logs)

@@ -1,0 +1,50 @@
+"""`serve` and `config`: running as a service, and the config that we ship."""
+
+from __future__ import annotations
+
+import sys
+
+import click
+
+from ..paths import shipped
+from ..personal.config import more_schedds
+from ..personal.pool import MOST_SCHEDDS
+from ..settings import load_settings
+
+
+@click.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)
+@click.argument("flags", nargs=-1, type=click.UNPROCESSED)
+def serve(flags: tuple[str, ...]) -> None:
+    """Serve the REST API with no JupyterLab. Takes Jupyter Server's flags and JUPYTER_TOKEN."""
+    from ..server.daemon import Daemon
+
+    load_settings()  # A broken file should stop the start, and not fail each request.
+    Daemon.launch_instance(list(flags))
+
+
+@click.group()
+def config() -> None:
+    """Print config files that ship with jupyter-condor."""
+
+
+@config.group()
+def show() -> None:
+    """Print one, ready to be saved."""
+
+
+@show.command()
+@click.option("--count", type=click.IntRange(2, MOST_SCHEDDS), default=3, show_default=True)
+def schedds(count: int) -> None:
+    """HTCondor config for several schedds on one host, the ordinary one included."""
+    click.echo(more_schedds(count), nl=False)
+
+
+@show.command()
+def systemd() -> None:
+    """A systemd user unit for `serve`."""
+    python = sys.executable.replace("%", "%%").replace("\\", "\\\\").replace('"', '\\"')
+    unit = shipped("systemd/jupyter-condor.service").read_text()
+    click.echo(
+        unit.replace("ExecStart=jupyter-condor", f'ExecStart="{python}" -m jupyter_condor'),
+        nl=False,
+    )

@@ -1,0 +1,42 @@
+"""What is gathered about a job before it is explained."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..model import Ad, JobInfo
+
+
+@dataclass(frozen=True)
+class Clause:
+    """One of a job's requirements, with the job's own values filled in.
+
+    `alone` counts the slots that meet it, and `so_far` those that meet all before it too.
+    `offered` has the values that the slots it was tried on give to each attribute that it names.
+    """
+
+    text: str
+    alone: int
+    so_far: int
+    offered: dict[str, list[Any]]
+
+
+@dataclass(frozen=True)
+class Match:
+    """A job against a pool's slots. `ever` counts those that could run it if they were empty."""
+
+    slots: int
+    ever: int
+    now: int
+    most_memory: int
+    clauses: list[Clause]
+
+
+@dataclass(frozen=True)
+class Facts:
+    job: JobInfo
+    ad: Ad
+    stderr: str = ""  # Its end.
+    slot_error: str = ""  # The last error in the event log.
+    match: Match | None = None

@@ -1,0 +1,175 @@
+"""Why a job is held."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+
+from ..model import Explanation, Fix
+from ..units import format_duration, format_size
+from .facts import Facts
+
+# Every hold code of HTCondor's manual and source: the kind, and the cause as "held because …".
+CAUSES = {
+    0: ("other", "HTCondor met an error to which it gives no code"),
+    1: ("by_hand", "someone put it on hold"),
+    2: ("grid", "the remote grid service reported an error"),
+    3: ("policy", "its own periodic_hold or on_exit_hold came true"),
+    4: ("credentials", "its credentials are missing, expired or damaged"),
+    5: ("policy", "one of its own policy expressions has no value"),
+    6: ("executable", "its program could not be started"),
+    7: ("file", "its output file could not be opened"),
+    8: ("file", "its input file could not be opened"),
+    9: ("file", "its output could not be streamed to its file"),
+    10: ("file", "its input could not be streamed from its file"),
+    11: ("transfer", "a file transfer broke off with a protocol error"),
+    12: ("output", "its output could not be brought back"),
+    13: ("input", "its input could not be sent to the slot"),
+    14: ("folder", "its working folder cannot be opened"),
+    15: ("by_hand", "it was submitted on hold"),
+    16: ("spooling", "its input is still being uploaded to the schedd"),
+    17: ("site", "the schedd has no shadow for its kind of job"),
+    18: ("transfer", "a file transfer was not allowed to begin, through a protocol error"),
+    19: ("site", "the execute node's hook that prepares jobs failed"),
+    20: ("time", "it missed the time at which it was to start"),
+    21: ("policy", "the execute node's policy stopped it"),
+    22: ("log", "its event log cannot be written"),
+    23: ("site", "the execute node has no usable account for it"),
+    24: ("site", "the schedd has no shadow that fits it"),
+    25: ("description", "its cron settings are not valid"),
+    26: ("policy", "the site's policy (SYSTEM_PERIODIC_HOLD) stopped it"),
+    27: ("policy", "the site's policy expression has no value for it"),
+    28: ("site", "glexec could not hand its sandbox to its user"),
+    29: ("site", "its sandbox could not be handed to its user"),
+    30: ("site", "glexec could not hand its sandbox back to HTCondor"),
+    31: ("site", "its sandbox could not be handed back to HTCondor"),
+    32: ("transfer", "its input is larger than the limit on transfers"),
+    33: ("transfer", "its output is larger than the limit on transfers"),
+    34: ("resources", "it used more of a resource than it asked for"),
+    35: ("container", "its Docker image is not valid"),
+    36: ("checkpoint", "it failed when it was told to write a checkpoint"),
+    37: ("grid", "its EC2 settings or keys are wrong"),
+    38: ("grid", "HTCondor's EC2 support met an internal error"),
+    39: ("grid", "the schedd is not set up for EC2"),
+    40: ("grid", "EC2 could not be reached"),
+    41: ("grid", "EC2 reported an error"),
+    42: ("grid", "its EC2 instance may be lost, and may still be running at a cost"),
+    43: ("executable", "its pre-script failed"),
+    44: ("executable", "its post-script failed"),
+    45: ("container", "its container failed Apptainer's test"),
+    46: ("time", "it ran for longer than its allowed_job_duration"),
+    47: ("time", "it ran for longer than its allowed_execute_duration"),
+    48: ("site", "the schedd's hook that prepares jobs refused it"),
+    49: ("site", "it could not be given the Unix group that it asked for"),
+}
+_ADVICE = {
+    "credentials": "Renew the proxy, token or ticket, then release the job.",
+    "executable": "Check that it is built for the slot's system, or that its #! line is right.",
+    "file": "Create the folder or mend its permissions, then release the job.",
+    "folder": "Restore the folder or its permissions. On a Kerberos home, get a ticket first.",
+    "log": "Create the log's folder or mend its permissions, then release the job.",
+    "input": "Put the file there or mend its permissions, then release the job.",
+    "output": "The job may have failed before writing it, or transfer_output_files is misspelt.",
+    "site": "This is for the pool's admin to mend.",
+    "spooling": "It starts by itself when the upload ends. If the submit was cut off, remove it.",
+}
+_FILES = (
+    r"(?:reading from|writing to|sending) file (.+?): \(errno",
+    r"Failed to execute '(.+?)'",
+    r"Failed to open '(.+?)' as",
+    r"initial working directory (.+?): ",
+    r"user log to (.+)",
+    r"URL file = (\S+)",
+)
+_DURATIONS = {46: "AllowedJobDuration", 47: "AllowedExecuteDuration"}
+_MEMORY_STEP = 128
+RELEASE = Fix("release", "Release it", "release")
+
+
+def explain(facts: Facts) -> Explanation:
+    job, reason = facts.job, facts.job.hold_reason or ""
+    code = job.hold_code or 0
+    kind, cause = CAUSES.get(code, ("other", f"of an error with hold code {code}"))
+    details = [f"HTCondor said (hold code {code}): {reason}"] if reason else []
+    if kind in ("resources", "policy") and (found := _resources(facts, details)):
+        return found
+    if code in _DURATIONS and isinstance(limit := facts.ad.get(_DURATIONS[code]), int):
+        label = f"Allow {format_duration(2 * limit)} and release it"
+        fix = Fix("more_time", label, "release", {_DURATIONS[code]: 2 * limit})
+        return _held(facts, kind, f"{cause}, {format_duration(limit)}", details, [fix])
+    if code == 0 and re.search("proxy|credential|token", reason, re.IGNORECASE):
+        kind, cause = CAUSES[4]
+    if path := next(filter(None, (re.search(each, reason) for each in _FILES)), None):
+        cause = _about_file(facts, kind, cause, path[1])
+    elif code in (0, 1, 3, 21, 26) and reason:
+        cause = f"{cause} ({reason.rstrip('.')})"
+    if kind in _ADVICE:
+        details.append(_ADVICE[kind])
+    if facts.stderr:
+        details.append(f"The end of its stderr:\n{facts.stderr}")
+    if kind == "spooling":
+        return Explanation(
+            job.id, kind, f"Job {job.id} is uploading its input to the schedd.", details
+        )
+    return _held(facts, kind, cause, details, [RELEASE])
+
+
+def _held(facts: Facts, kind: str, cause: str, details: list[str], fixes: list[Fix]) -> Explanation:
+    return Explanation(
+        facts.job.id, kind, f"Job {facts.job.id} is held because {cause}.", details, fixes
+    )
+
+
+def _about_file(facts: Facts, kind: str, cause: str, path: str) -> str:
+    reason = facts.job.hold_reason or ""
+    found = re.search(r"errno[ =](\d+)", reason)
+    errno = int(found[1]) if found else facts.ad.get("HoldReasonSubCode")
+    in_sandbox = re.sub(r".*/dir_\d+/(scratch/)?", "", path)
+    if kind == "output" and errno == 2 and "writing to" not in reason:
+        return f"it ended without writing its output file {in_sandbox}"
+    if "invalid interpreter" in reason:
+        return f"{cause}: the #! line of {in_sandbox} names a program that the slot lacks"
+    why = f" ({os.strerror(errno).lower()})" if isinstance(errno, int) and 0 < errno < 134 else ""
+    return f"{cause}: {in_sandbox}{why}"
+
+
+def _resources(facts: Facts, details: list[str]) -> Explanation | None:
+    """A site's own policy has no code for memory or disk, so its words decide."""
+    reason, subcode = facts.job.hold_reason or "", facts.ad.get("HoldReasonSubCode")
+    by_code = facts.job.hold_code == 34
+    if (by_code and subcode == 104) or re.search("disk|scratch", reason, re.IGNORECASE):
+        asked, used = (_number(facts.ad.get(name)) / 1024 for name in ("RequestDisk", "DiskUsage"))
+        return (
+            _more(facts, "disk", asked, used, math.inf, details)
+            if by_code or used > asked
+            else None
+        )
+    asked, used = facts.job.request_memory or 0, facts.job.memory_used or 0
+    if peak := re.search(r"(?:Peak|Last measured) usage: (\d+)", reason):
+        used = max(used, int(peak[1]))
+    if by_code or (re.search("memory|ResidentSetSize", reason, re.IGNORECASE) and used > asked):
+        most = facts.match.most_memory if facts.match and facts.match.slots else math.inf
+        return _more(facts, "memory", asked, used, most, details)
+    return None
+
+
+def _more(
+    facts: Facts, what: str, asked: float, used: float, most: float, details: list[str]
+) -> Explanation:
+    # A cgroup kills the job at its limit, so what it really needs is not known.
+    took = f"used {format_size(used)}" if used > asked else "needed more"
+    cause = f"it asked for {format_size(asked)} of {what} and {took}"
+    if most <= max(asked, used):
+        details.append(f"No slot has more than {format_size(most)}, so the job must use less.")
+        return _held(facts, what, cause, details, [])
+    wanted = math.ceil(max(2 * asked, 1.25 * used, 1) / _MEMORY_STEP) * _MEMORY_STEP
+    size = int(min(wanted, most))
+    details.append(f"For later submits, raise request_{what} in the description too.")
+    label = f"Raise request_{what} to {format_size(size)} and release it"
+    fix = Fix(f"more_{what}", label, "release", {f"request_{what}": f"{size}MB"})
+    return _held(facts, what, cause, details, [fix])
+
+
+def _number(value: object) -> float:
+    return value if isinstance(value, int | float) else 0

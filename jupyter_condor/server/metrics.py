@@ -1,0 +1,38 @@
+"""Prometheus metrics, from what the monitor last heard."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from ..queue.monitor import Monitor
+
+
+class PoolMetrics(Collector):
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+
+    def collect(self) -> Iterator[Metric]:
+        def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+            return GaugeMetricFamily(f"jupyter_condor_{name}", meaning, labels=["schedd", *labels])
+
+        up = gauge("schedd_up", "Whether the schedd answered its last query.")
+        answered = gauge("schedd_answered_timestamp_seconds", "When it last answered.")
+        jobs = gauge("jobs", "Your jobs, recently finished ones included.", "status")
+        refreshes = CounterMetricFamily("jupyter_condor_refreshes", "Refreshes.", labels=["schedd"])
+        calls = CounterMetricFamily("jupyter_condor_calls", "Calls of any kind.", labels=["schedd"])
+        for follower in self._monitor.followers():
+            watcher, name = follower.watcher, follower.watcher.schedd.name
+            up.add_metric([name], not follower.problem)
+            answered.add_metric([name], watcher.answered_at or 0)
+            refreshes.add_metric([name], follower.refreshes)
+            calls.add_metric([name], watcher.schedd.calls)
+            counts: Counter[str] = Counter()
+            for batch in follower.mirror.batches(False):
+                counts.update(batch.counts)
+            for status, count in counts.items():
+                jobs.add_metric([name, status], count)
+        yield from (up, answered, jobs, refreshes, calls)

@@ -1,0 +1,480 @@
+openapi: 3.1.0
+info:
+  title: jupyter-condor
+  version: "1"
+  description: >-
+    HTCondor jobs, through a Jupyter server or the headless daemon. Every route needs the server's
+    token or cookie. Jupyter's Authorizer sees the resource `condor`, with `read` for GET and the
+    stream, and `write` for the rest. The daemon lacks /kernels and /profiles.
+servers:
+  - url: /condor/api/v1
+    description: Under the server's base URL
+security:
+  - token: []
+
+paths:
+  /status:
+    get:
+      summary: The service and the pool that it is for
+      responses:
+        "200": {$ref: "#/components/responses/Status"}
+        default: &error {$ref: "#/components/responses/Error"}
+  /health:
+    get:
+      summary: Whether the service runs, and what it last heard. Asks no schedd.
+      responses:
+        "200":
+          description: It runs
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [status, problems]
+                properties:
+                  status: {enum: [ok, degraded]}
+                  problems: &problems {type: array, items: {$ref: "#/components/schemas/Problem"}}
+        default: *error
+  /metrics:
+    get:
+      summary: Prometheus metrics
+      responses:
+        "200": {description: The metrics, content: {text/plain: {schema: {type: string}}}}
+        default: *error
+  /openapi.yaml:
+    get:
+      summary: This file
+      responses:
+        "200": {description: This file, content: {application/yaml: {}}}
+        default: *error
+  /schedds:
+    get:
+      summary: Every schedd with its health
+      parameters: [&refresh {$ref: "#/components/parameters/refresh"}]
+      responses:
+        "200":
+          description: The schedds
+          content: {application/json: {schema: {$ref: "#/components/schemas/Schedds"}}}
+        default: *error
+  /slots:
+    get:
+      summary: The pool's slots, with what is free in each
+      responses:
+        "200":
+          description: The slots
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [slots]
+                properties:
+                  slots: {type: array, items: {$ref: "#/components/schemas/Slot"}}
+        default: *error
+  /history:
+    get:
+      summary: Jobs that have left the queue, newest first
+      parameters:
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 50}}
+        - &constraint {$ref: "#/components/parameters/constraint"}
+        - &all_users {$ref: "#/components/parameters/all_users"}
+      responses:
+        "200": &page {$ref: "#/components/responses/Page"}
+        default: *error
+  /batches:
+    get:
+      summary: One row for each cluster, held ones first, with recently finished ones
+      parameters: [*all_users, *refresh]
+      responses:
+        "200":
+          description: The batches
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [batches, problems]
+                properties:
+                  batches: {type: array, items: {$ref: "#/components/schemas/Batch"}}
+                  problems: *problems
+        default: *error
+  /jobs:
+    get:
+      summary: A page of the queue
+      parameters:
+        - {name: schedd, in: query, schema: {type: string}}
+        - {name: cluster, in: query, schema: {type: integer, minimum: 0}}
+        - name: status
+          in: query
+          description: One or more statuses, with commas between them
+          schema: {type: string}
+        - name: q
+          in: query
+          description: Words that must each be a job's id, or in its name, arguments, owner, status, host or hold reason
+          schema: {type: string}
+        - name: finished
+          in: query
+          description: Add jobs that left the queue recently. A status of completed or removed implies it.
+          schema: {type: boolean}
+        - name: sort
+          in: query
+          description: A minus sign in front gives descending order
+          schema:
+            type: string
+            default: id
+            pattern: ^-?(id|name|owner|status|arguments|host|submitted|since|run_seconds|exit_code|memory_used|request_memory)$
+        - {name: offset, in: query, schema: {type: integer, minimum: 0, default: 0}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 0, maximum: 10000, default: 100}}
+        - *constraint
+        - *all_users
+        - *refresh
+      responses:
+        "200": *page
+        default: *error
+    post:
+      summary: Submit to the configured or local schedd, else to the least loaded one that answers
+      parameters: [&key {$ref: "#/components/parameters/key"}]
+      requestBody: &submit {$ref: "#/components/requestBodies/Submit"}
+      responses:
+        "201": &submitted {$ref: "#/components/responses/Submitted"}
+        default: *error
+  /schedds/{schedd}/jobs:
+    post:
+      summary: Submit to this schedd
+      parameters: [&schedd {$ref: "#/components/parameters/schedd"}, *key]
+      requestBody: *submit
+      responses:
+        "201": *submitted
+        default: *error
+  /schedds/{schedd}/jobs/{job}:
+    get:
+      summary: One job, in the queue or out of it, with its whole ad
+      parameters: [*schedd, &job {$ref: "#/components/parameters/job"}]
+      responses:
+        "200":
+          description: The job
+          content:
+            application/json:
+              schema:
+                allOf:
+                  - $ref: "#/components/schemas/Job"
+                  - {type: object, required: [ad], properties: {ad: {type: object}}}
+        default: *error
+  /schedds/{schedd}/jobs/{job}/explanation:
+    get:
+      summary: Why the job is in its state, and what can be done
+      parameters: [*schedd, *job]
+      responses:
+        "200":
+          description: The explanation
+          content: {application/json: {schema: {$ref: "#/components/schemas/Explanation"}}}
+        default: *error
+  /schedds/{schedd}/jobs/{job}/output/{stream}:
+    get:
+      summary: Part of the output of one of your own jobs
+      parameters:
+        - *schedd
+        - *job
+        - {name: stream, in: path, required: true, schema: {enum: [stdout, stderr]}}
+        - name: offset
+          in: query
+          description: In bytes. A negative one counts from the end.
+          schema: {type: integer, default: 0}
+        - {name: limit, in: query, schema: {type: integer, minimum: 4, maximum: 1048576, default: 1048576}}
+      responses:
+        "200":
+          description: The part
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [text, offset, next_offset, size, done, note]
+                properties:
+                  text: {type: string, description: Bytes that are not UTF-8 are replaced}
+                  offset: {type: integer}
+                  next_offset: {type: integer}
+                  size: {type: integer}
+                  done: {type: boolean, description: The job has ended and this was the last part}
+                  note: {type: string, description: Why there is nothing to read yet}
+        default: *error
+  /schedds/{schedd}/actions:
+    post:
+      summary: Act on many jobs, with a result for each
+      parameters: [*schedd]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [action, jobs]
+              additionalProperties: false
+              properties:
+                action: {enum: [hold, release, remove, edit, fix, fetch]}
+                jobs:
+                  description: Ids such as "12.0", or "12" for a whole batch
+                  type: array
+                  items: {type: string}
+                  minItems: 1
+                  maxItems: 200000
+                reason: {type: string, description: For hold}
+                force: {type: boolean, description: For remove}
+                changes: {type: object, description: "For edit, as {\"request_memory\": \"4GB\"}"}
+                fix: {type: string, description: "For fix: its name. Default: the first with no warning"}
+      responses:
+        "200":
+          description: What really happened to each job
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [results]
+                properties:
+                  results: {type: array, items: {$ref: "#/components/schemas/Outcome"}}
+        default: *error
+  /kernels:
+    get:
+      summary: This server's kernels that are jobs
+      responses:
+        "200":
+          description: The kernels
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [kernels]
+                properties:
+                  kernels:
+                    type: array
+                    items:
+                      type: object
+                      required: [id, profile, job, slot]
+                      properties:
+                        id: {type: string}
+                        profile: {type: string}
+                        job: {$ref: "#/components/schemas/Job"}
+                        slot: {type: [object, "null"], description: What is in force, as read inside}
+        default: *error
+  /kernels/{kernel}:
+    delete:
+      summary: Shut a kernel down and free its slot
+      parameters: [{name: kernel, in: path, required: true, schema: {type: string}}]
+      responses:
+        "204": {description: It is gone}
+        default: *error
+  /profiles:
+    get:
+      summary: The kernelspecs of kernels in slots
+      responses:
+        "200":
+          description: The profiles
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [profiles]
+                properties:
+                  profiles: {type: array, items: {$ref: "#/components/schemas/Profile"}}
+        default: *error
+    post:
+      summary: Add or replace one, as `kernel add` does
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              additionalProperties: false
+              properties:
+                name: {type: string}
+                display_name: {type: string}
+                cpus: {type: integer, minimum: 1}
+                memory: {type: [string, integer]}
+                image: {type: string}
+                python: {type: string}
+                submit: {type: object}
+      responses:
+        "201":
+          description: The profile
+          content: {application/json: {schema: {$ref: "#/components/schemas/Profile"}}}
+        default: *error
+  /profiles/{profile}:
+    delete:
+      summary: Remove one
+      parameters: [{name: profile, in: path, required: true, schema: {type: string}}]
+      responses:
+        "204": {description: It is gone}
+        default: *error
+  /stream:
+    get:
+      summary: A websocket of changes
+      description: >-
+        Each message is a JSON object with a `type`. `schedds` has the shape of GET /schedds, and
+        comes first and at each change of health. `jobs` has the changed rows in `jobs`; if `more`
+        is true there were too many, so list again. `batch` has an `event`, finished or held, and
+        the `batch`. `error` has the fields of an error, and is the last.
+      parameters: [*all_users]
+      responses:
+        "101": {description: Switching protocols}
+        "403": {description: Not signed in, not allowed, or from another origin}
+
+components:
+  securitySchemes:
+    token: {type: apiKey, in: header, name: Authorization, description: "`token <JUPYTER_TOKEN>`"}
+  parameters:
+    schedd: {name: schedd, in: path, required: true, schema: {type: string}, example: ap1.example.org}
+    job: {name: job, in: path, required: true, schema: {type: string}, example: "12.0"}
+    all_users: {name: all_users, in: query, schema: {type: boolean}}
+    refresh:
+      name: refresh
+      in: query
+      description: Ask the schedds now, and not only when the next refresh is due
+      schema: {type: boolean}
+    constraint:
+      name: constraint
+      in: query
+      description: A ClassAd expression. Each such request is a query to the schedds.
+      schema: {type: string}
+    key:
+      name: Idempotency-Key
+      in: header
+      description: A repeat with the same key gets the first submit's jobs; another body gets 409
+      schema: {type: string}
+  requestBodies:
+    Submit:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            properties:
+              description: {type: [string, object], description: Submit text, or submit keys}
+              file: {type: string, description: "A submit file's path, in place of `description`"}
+              items: {type: array, maxItems: 200000}
+              cwd: {type: string, description: Where relative paths start. Default is the server's root.}
+              name: {type: string}
+              spool: {type: boolean, description: Default is true for a schedd on another machine}
+  responses:
+    Error:
+      description: >-
+        400 bad input; 401 HTCondor could not authenticate us; 403 not signed in or not allowed;
+        404 no such thing; 409 wrong state; 413 too large; 502 a daemon is down or failed;
+        504 it did not answer
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Status:
+      description: The status
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [version, headless, config, collectors, personal, refresh_interval]
+            properties:
+              personal: {type: [object, "null"], description: "As `pool status --json`, if that is the pool"}
+    Submitted:
+      description: The jobs are queued
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [jobs, warnings]
+            properties:
+              jobs: {type: array, items: {type: string}}
+              warnings: {type: array, items: {type: string}}
+    Page:
+      description: A page of jobs, with the total and counts of all that matched
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [jobs, total, counts, problems]
+            properties:
+              jobs: {type: array, items: {$ref: "#/components/schemas/Job"}}
+              total: {type: integer}
+              counts: &counts {type: object, additionalProperties: {type: integer}}
+              problems: *problems
+  schemas:
+    Error:
+      type: object
+      required: [code, message, hint]
+      properties: {code: &text {type: string}, message: *text, hint: *text}
+    Problem:
+      description: A schedd, or "collector NAME", that could not be asked
+      type: object
+      required: [schedd, code, message, hint, advertised]
+      properties: {schedd: *text, code: *text, message: *text, hint: *text, advertised: *counts}
+    Job:
+      description: Times are Unix seconds, and memory is in MB
+      type: object
+      required: [id, schedd, cluster, proc, status, owner, name, detail, failed, stale, in_queue]
+      properties:
+        id: *text
+        schedd: *text
+        cluster: &whole {type: integer}
+        proc: *whole
+        status: {enum: [idle, running, held, completed, removed, transferring, suspended]}
+        owner: *text
+        name: *text
+        command: *text
+        arguments: *text
+        detail: *text
+        submitted: &maybe_whole {type: [integer, "null"]}
+        since: *maybe_whole
+        run_seconds: *whole
+        starts: *whole
+        host: &maybe_text {type: [string, "null"]}
+        exit_code: *maybe_whole
+        exit_signal: *maybe_whole
+        hold_reason: *maybe_text
+        hold_code: *maybe_whole
+        request_cpus: *maybe_whole
+        request_memory: *maybe_whole
+        memory_used: *maybe_whole
+        failed: &flag {type: boolean}
+        in_queue: *flag
+        may_stay: *flag
+        to_fetch: *flag
+        removal_stuck: *flag
+        stale: *flag
+    Batch:
+      type: object
+      required: [id, schedd, cluster, name, owner, submitted, state, total, counts, failed, stale]
+      properties:
+        id: *text
+        state: {enum: [held, active, finished]}
+        total: *whole
+        counts: *counts
+        failed: *whole
+        uploading: *whole
+        stale: *flag
+    Schedds:
+      type: object
+      required: [schedds, problems]
+      properties:
+        problems: *problems
+        schedds:
+          type: array
+          items:
+            type: object
+            required: [name, collector, version, local, advertised, state, stale_since, problem]
+            properties:
+              state: {enum: [fine, stale, problem]}
+              stale_since: {type: [number, "null"]}
+              problem: {oneOf: [{$ref: "#/components/schemas/Problem"}, {type: "null"}]}
+    Slot:
+      type: object
+      required: [name, machine, state, cpus, free_cpus, memory, free_memory, disk, gpus, free_gpus, containers]
+    Explanation:
+      type: object
+      required: [id, code, summary, details, fixes]
+      properties:
+        summary: *text
+        details: {type: array, items: *text}
+        fixes:
+          type: array
+          items: {type: object, required: [name, label, action, changes, warning]}
+    Outcome:
+      type: object
+      required: [id, ok, changed, status, code, message, hint]
+      properties: {id: *text, ok: *flag, changed: *flag, status: *maybe_text, code: *maybe_text}
+    Profile:
+      type: object
+      required: [name, display_name, cpus, memory, image, python, submit, pool]

@@ -1,0 +1,79 @@
+"""A request's parameters and body, checked as they are read."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from ..errors import InvalidInput, TooLarge
+
+MOST_BODY_BYTES = 16 << 20
+MOST_ENTRIES = 200_000  # Items of a submit, or ids of an action.
+MOST_ROWS = 10_000
+MOST_OUTPUT_BYTES = 1 << 20
+T = TypeVar("T")
+_KINDS = {
+    str: "a string",
+    bool: "true or false",
+    int: "a whole number",
+    list: "a list",
+    dict: "an object",
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Mapping[str, str]
+    query: Mapping[str, str]
+    headers: Mapping[str, str]
+    data: bytes
+
+    def number(self, name: str, default: int, least: int = 0, most: int = 2**62) -> int:
+        text = self.query.get(name) or str(default)
+        if not (re.fullmatch("-?[0-9]{1,19}", text) and least <= int(text) <= most):
+            bounds = f" from {least:,} to {most:,}" if most < 2**62 else " from 0 up" * (least == 0)
+            raise InvalidInput(f"`{name}` is {text[:50]!r}.", f"Give a whole number{bounds}.")
+        return int(text)
+
+    def flag(self, name: str) -> bool:
+        text = (self.query.get(name) or "false").lower()
+        if text not in ("true", "false", "1", "0"):
+            raise InvalidInput(f"`{name}` is {text[:50]!r}.", "Give true or false.")
+        return text in ("true", "1")
+
+    @cached_property
+    def body(self) -> dict[str, Any]:
+        try:
+            body = json.loads(self.data)
+        except (ValueError, RecursionError) as error:
+            raise InvalidInput(f"The body is not JSON: {error}.", "Send a JSON object.") from None
+        if not isinstance(body, dict):
+            raise InvalidInput("The body is not a JSON object.", "See openapi.yaml for its fields.")
+        return body
+
+    def only(self, *names: str) -> None:
+        """A misspelt field must not be passed over in silence."""
+        if unknown := sorted(set(self.body) - set(names)):
+            raise InvalidInput(
+                f"The body has no field {unknown[0][:50]!r}.", f"Use {', '.join(names)}."
+            )
+
+    def optional(self, name: str, kind: type[T]) -> T | None:
+        value = self.body.get(name)
+        if value is not None and type(value) is not kind:
+            raise InvalidInput(f"The body's `{name}` is not {_KINDS[kind]}.", "See openapi.yaml.")
+        if isinstance(value, list) and len(value) > MOST_ENTRIES:
+            raise TooLarge(
+                f"`{name}` has {len(value):,} entries, and the limit is {MOST_ENTRIES:,}.",
+                "Split it over several requests.",
+            )
+        return value
+
+    def required(self, name: str, kind: type[T]) -> T:
+        if (value := self.optional(name, kind)) is None:
+            raise InvalidInput(f"The body lacks `{name}`.", f"Give it as {_KINDS[kind]}.")
+        return value

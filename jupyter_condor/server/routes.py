@@ -1,0 +1,31 @@
+"""The routes, each with the name of the method of `Api` that answers it."""
+
+from __future__ import annotations
+
+PREFIX = "/condor/api/v1"
+_JOB = "/schedds/{schedd}/jobs/{job}"
+
+ROUTES = {
+    "/status": {"GET": "status"},
+    "/health": {"GET": "health"},
+    "/metrics": {"GET": "metrics"},
+    "/openapi.yaml": {"GET": "specification"},
+    "/schedds": {"GET": "schedds"},
+    "/slots": {"GET": "slots"},
+    "/history": {"GET": "history"},
+    "/batches": {"GET": "batches"},
+    "/jobs": {"GET": "jobs", "POST": "submit"},
+    "/schedds/{schedd}/jobs": {"POST": "submit"},
+    _JOB: {"GET": "job"},
+    f"{_JOB}/explanation": {"GET": "explanation"},
+    f"{_JOB}/output/{{stream}}": {"GET": "output"},
+    "/schedds/{schedd}/actions": {"POST": "act"},
+}
+# The headless daemon offers no kernels.
+KERNEL_ROUTES = {
+    "/kernels": {"GET": "kernels"},
+    "/kernels/{kernel}": {"DELETE": "stop_kernel"},
+    "/profiles": {"GET": "profiles", "POST": "add_profile"},
+    "/profiles/{profile}": {"DELETE": "remove_profile"},
+}
+STREAM = "/stream"

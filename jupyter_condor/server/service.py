@@ -1,0 +1,72 @@
+"""What the routes share: the pool, its monitor, and the way from a route to its answer."""
+
+from __future__ import annotations
+
+import json
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..errors import CondorError
+from ..queue.monitor import Monitor
+from ..queue.pool import Pool
+from ..settings import load_settings
+from .hook import BatchHook
+from .request import Request
+
+if TYPE_CHECKING:
+    from .extension import CondorExtension
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    status: int = 200
+    content_type: str = "application/json"
+
+    @classmethod
+    def json(cls, value: object, status: int = 200) -> Reply:
+        return cls(json.dumps(value), status)
+
+
+class Service:
+    def __init__(self, extension: CondorExtension) -> None:
+        self.extension = extension
+        self.settings = load_settings(extension.config)
+        self.root = Path(extension.serverapp.root_dir if extension.serverapp else ".")
+        command = self.settings.on_batch_command if extension.headless else []
+        self._hook = BatchHook(command, extension.log) if command else None
+        self._monitor: Monitor | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def monitor(self) -> Monitor:
+        with self._lock:
+            if not self._monitor:
+                self._monitor = Monitor(Pool(start=False, settings=self.settings))
+                self._monitor.on_batch = self._hook
+            return self._monitor
+
+    @property
+    def pool(self) -> Pool:
+        return self.monitor.pool
+
+    def answer(self, name: str, request: Request) -> Reply:
+        from .api import Api
+
+        try:
+            result: Any = getattr(Api(self, request), name)()
+        except OSError as error:
+            raise CondorError(
+                str(error), "Check its permissions, and that its disk has room."
+            ) from None
+        return result if isinstance(result, Reply) else Reply.json(result)
+
+    def attend(self, owing: set[str]) -> None:
+        if self._hook or owing:
+            self.monitor.attend(None if self._hook else owing)
+
+    def close(self) -> None:
+        if self._monitor:
+            self._monitor.close()

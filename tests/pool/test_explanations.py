@@ -1,0 +1,191 @@
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+import jupyter_condor as jc
+from jupyter_condor.diagnosis import holds
+from jupyter_condor.diagnosis.explain import explain
+from jupyter_condor.diagnosis.facts import Facts
+from jupyter_condor.diagnosis.idle import split_clauses
+from jupyter_condor.units import format_size
+from support import SLEEPER, cli, eventually, script
+
+TRANSFER = {"should_transfer_files": "YES"}
+
+
+def held(pool, keys):
+    job = pool.submit(keys)[0]
+    with pytest.raises(jc.JobHeld) as caught:
+        job.wait(60)
+    why = job.explain()
+    assert why.summary in caught.value.message
+    return job, why
+
+
+def test_too_much_memory_has_both_figures_and_a_fix_that_works(pool):
+    hog = f"""exec "{sys.executable}" -c '
+import os, re, time
+data = b"x" * (400 << 20)
+slot = int(re.search("^Memory = (.*)", open(os.environ["_CONDOR_MACHINE_AD"]).read(), re.M)[1])
+time.sleep(600) if slot < 400 else print(slot)'"""
+    policy = {
+        "periodic_hold": "MemoryUsage > RequestMemory && MemoryUsage > 400",
+        "request_memory": "64MB",
+    }
+    job, why = held(pool, {"executable": script("hog.sh", hog)} | policy)
+    assert re.search(r"asked for 64 MB of memory and used 4\d\d MB", why.summary)
+    assert "released" in cli("fix", job.id).stdout
+    assert int(job.wait(60).stdout()) == job.ad["RequestMemory"] >= 512
+
+
+@pytest.mark.parametrize(
+    ("keys", "code", "words"),
+    [
+        (TRANSFER | {"transfer_input_files": "nope.dat"}, "input", "nope.dat (no such file"),
+        (
+            {"executable": "/nope/run", "transfer_executable": False},
+            "executable",
+            "/nope/run (no such file",
+        ),
+        (
+            {"executable": "/etc/passwd", "transfer_executable": False},
+            "executable",
+            "permission denied",
+        ),
+        ({"output": "/nope/out"}, "file", "/nope/out"),
+        ({"hold": True}, "by_hand", "submitted on hold"),
+        ({"on_exit_hold": "true", "on_exit_hold_reason": '"looks wrong"'}, "policy", "looks wrong"),
+        (SLEEPER | {"allowed_execute_duration": 1}, "time", "allowed_execute_duration, 1 s"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_real_holds(pool, keys, code, words):
+    why = held(pool, {"executable": "/bin/true"} | keys)[1]
+    assert (why.code, words in why.summary, bool(why.fixes)) == (code, True, True), why
+
+
+def test_a_missing_output_names_the_file_and_shows_stderr(pool):
+    crash = {
+        "executable": script("a.sh", "echo out of luck >&2; exit 1"),
+        "transfer_output_files": "result.h5",
+    }
+    why = held(pool, crash | TRANSFER)[1]
+    assert "without writing its output file result.h5" in why.summary
+    assert "out of luck" in why.details[-1]
+
+
+def test_a_vanished_folder_is_named_and_a_release_mends_it(pool):
+    folder = Path("work").absolute()
+    folder.mkdir()
+    job = pool.submit({"executable": "/bin/true", "initialdir": folder, "hold": True})[0]
+    folder.rmdir()
+    job.release()
+    why = eventually(lambda: job.status == "held" and job.explain())
+    assert (why.code, str(folder) in why.summary) == ("folder", True)
+    folder.mkdir()
+    job.fix()
+    assert job.wait(60).exit_code == 0
+
+
+def test_a_job_that_can_never_start(pool):
+    job = pool.submit({"executable": "/bin/true", "request_memory": "900GB"})[0]
+    largest = format_size(pool.slots()[0].memory)
+    why = json.loads(cli("why", job.id, "--json").stdout)
+    assert (
+        f"can never start: it asks for 900 GB of memory, and the largest slot has {largest}"
+        in why["summary"]
+    )
+    job.fix()
+    assert job.wait(60).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"requirements": 'OpSys == "WINDOWS"'}, "OpSys is 'LINUX'"),
+        ({"requirements": "HasUnicorns"}, "none defines HasUnicorns"),
+        ({"request_gpus": 2}, "asks for 2 GPUs, and the largest slot has 0 GPUs"),
+        ({"requirements": "false"}, "no slot meets false"),
+    ],
+)
+def test_the_clause_that_fails_is_named(pool, keys, words):
+    job = pool.submit({"executable": "/bin/true"} | keys)[0]
+    assert words in job.explain().summary
+    with pytest.raises(jc.WrongState, match="nothing to fix"):
+        job.fix()
+
+
+def test_slots_are_busy(pool):
+    pool.submit(SLEEPER | {"request_cpus": pool.slots()[0].cpus})
+    eventually(lambda: pool.jobs("running") and not pool.slots()[0].free_cpus)
+    assert "slots are busy" in pool.submit({"executable": "/bin/true"})[0].explain().summary
+
+
+def test_not_yet_negotiated(twin_pool, two_schedds):
+    with two_schedds.paused("negotiator"):
+        job = twin_pool.submit({"executable": "/bin/true", "request_memory": 1000})[0]
+        assert "not yet negotiated" in job.explain().summary
+
+
+def test_a_job_that_fails_to_start_in_a_loop(containers, pool):
+    Path("broken.sif").write_text("no image")
+    image = {"universe": "container", "container_image": Path("broken.sif").absolute()}
+    job = pool.submit({"executable": "/bin/true"} | image)[0]
+    why = eventually(lambda: (why := job.explain()).code == "loop" and why)
+    assert "Singularity test failed" in why.details[0]
+    assert job.fix().status == "held"
+
+
+def test_failures_give_their_code_or_signal_and_stderr(pool):
+    program = script("a.sh", 'seq 100 >&2; [ "$1" = 0 ] && kill -SEGV $$; exit 3')
+    jobs = pool.submit({"executable": program, "arguments": "$(ProcId)", "queue": 3}).wait(60)
+    killed, failed = jobs.explain()
+    assert "signal 11 (SIGSEGV)" in killed.summary
+    assert "exit code 3" in failed.summary
+    assert failed.details[0].endswith("99\n100")
+    assert "The same goes for 1 other job." in cli("why", jobs.ids[0].cluster).stdout
+
+
+def facts(code, reason, **ad):
+    row = jc.JobInfo(
+        jc.JobId("ap1", 1, 0),
+        jc.Status.HELD,
+        hold_code=code,
+        hold_reason=reason,
+        request_memory=128,
+    )
+    return Facts(row, ad)
+
+
+def test_every_hold_code_has_a_cause():
+    assert set(holds.CAUSES) == set(range(50))
+    assert "hold code 777" in explain(facts(777, "new")).summary
+    assert "uploading" in explain(facts(16, "Spooling input data files")).summary
+
+
+def test_a_cgroups_holds():
+    memory = explain(
+        facts(
+            34, "Job has gone over cgroup memory limit of 128 megabytes. Peak usage: 128 megabytes."
+        )
+    )
+    assert "asked for 128 MB of memory and needed more" in memory.summary
+    assert memory.fixes[0].changes == {"request_memory": "256MB"}
+    disk = explain(
+        facts(34, "Out of space", HoldReasonSubCode=104, RequestDisk=1 << 20, DiskUsage=3 << 20)
+    )
+    assert "asked for 1 GB of disk and used 3 GB" in disk.summary
+
+
+def test_requirements_are_split_only_where_all_parts_must_hold():
+    text = '((A =?= "&&)") && (B || C && D)) && (E ? F && G : H) && member(I, {1}) && (J) + (K)'
+    assert split_clauses(text) == [
+        'A =?= "&&)"',
+        "B || C && D",
+        "E ? F && G : H",
+        "member(I, {1})",
+        "(J) + (K)",
+    ]

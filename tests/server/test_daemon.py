@@ -1,0 +1,116 @@
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+
+import jupyter_condor as jc
+from support import (
+    NEVER_STARTS,
+    ROOT,
+    cli,
+    eventually,
+    gated,
+    missing,
+    script,
+    serve,
+    write_settings,
+)
+
+
+def test_it_offers_jobs_and_nothing_else_and_stops_cleanly(pool, tmp_path):
+    Path("notes.txt").write_text("private")
+    pool.submit(NEVER_STARTS)
+    with serve(tmp_path) as server:
+        closed = (
+            "api/kernels",
+            "api/contents",
+            "files/notes.txt",
+            "api/terminals",
+            "lab",
+            "api/sessions",
+        )
+        for path in (*closed, "api/events/subscribe", "condor/api/v1/kernels"):
+            assert server.request(path)[0] == 404, path
+        assert server.request("metrics", token=False)[0] == 403
+        metrics = server.request("metrics")[1]
+        assert 'jupyter_condor_jobs{schedd="ap1@localhost",status="idle"} 1.0' in metrics
+        assert server.get("health")["status"] == "ok"
+        process = psutil.Process(server.process.pid)
+        assert {c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"} == {
+            "127.0.0.1"
+        }
+        workers = process.children()
+    assert server.process.returncode == 0
+    assert psutil.wait_procs(workers, 10)[1] == []
+    assert server.token not in server.log.read_text()
+
+
+def test_its_command_runs_once_for_each_end_and_hold(pool, tmp_path):
+    pool.submit(NEVER_STARTS | {"hold": True}, name="before the daemon")
+    command = [str(tmp_path / script("tell.sh", 'echo "$JUPYTER_CONDOR_EVENT $(cat)" >> told'))]
+    with serve(
+        tmp_path, env=write_settings(tmp_path / "settings", on_batch_command=command)
+    ) as server:
+        server.get("jobs")
+        jobs = pool.submit(gated() | {"hold": True, "queue": 2}, name="$(touch pwned)")
+        eventually(Path("told").exists)
+        jobs.release()
+        Path("gate").touch()
+        eventually(lambda: "finished" in Path("told").read_text())
+    told = [line.split(" ", 1) for line in Path("told").read_text().splitlines()]
+    assert [(event, json.loads(batch)["name"]) for event, batch in told] == [
+        ("held", "$(touch pwned)"),
+        ("finished", "$(touch pwned)"),
+    ]
+
+
+def test_spooled_results_are_fetched_once_across_a_restart(either_pool, tmp_path):
+    env = write_settings(tmp_path / "settings", refresh_interval=1)
+    keys = gated('echo "$2" > "$2.result"') | {"arguments": f"{tmp_path}/gate $(word)"}
+    with serve(tmp_path, env=env):
+        jobs = either_pool.submit(keys, [{"word": word} for word in "abc"], spool=True)
+    Path("gate").touch()
+    eventually(lambda: len(either_pool.jobs("completed")) == 3)
+    assert list(Path().glob("*.result")) == []
+    with serve(tmp_path, env=env):
+        eventually(lambda: len(either_pool.jobs()) == 0)
+    assert [Path(f"{word}.result").read_text() for word in "abc"] == ["a\n", "b\n", "c\n"]
+    Path("a.result").write_text("mine now")
+    cli("fetch", jobs.ids[0].cluster)
+    assert [(job.status, job.stdout()) for job in jobs.wait(60)] == [("completed", "done\n")] * 3
+    assert Path("a.result").read_text() == "mine now"
+
+
+def test_a_failed_spool_queues_nothing(either_pool):
+    with pytest.raises(jc.CondorError, match=r"nope\.dat"):
+        either_pool.submit(NEVER_STARTS | {"transfer_input_files": "nope.dat"}, spool=True)
+    eventually(lambda: len(either_pool.jobs()) == 0)
+
+
+def test_the_manuals_curl_session_runs(pool, tmp_path):
+    shutil.which("curl") or missing("curl")
+    (session,) = re.findall(
+        r"```sh\n(api\(\).*?)```", (ROOT / "docs/server.md").read_text(), re.DOTALL
+    )
+    with serve(tmp_path) as server:
+        done = subprocess.run(
+            ["bash", "-ec", session.replace("8618", str(server.port))],
+            env=os.environ | {"JUPYTER_TOKEN": server.token, "no_proxy": "127.0.0.1"},
+            capture_output=True,
+            text=True,
+        )
+    assert done.returncode == 0, done.stderr
+    assert '"text": "hello\\n"' in done.stdout
+
+
+def test_the_systemd_unit_starts_this_python():
+    (command,) = re.findall("^ExecStart=(.*) serve ", cli("config", "show", "systemd").stdout, re.M)
+    assert "jupyter-condor" in subprocess.check_output(
+        [*shlex.split(command), "--version"], text=True
+    )
