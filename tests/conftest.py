@@ -8,7 +8,11 @@ from hypothesis import settings
 import jupyter_condor as jc
 from support import STOCK_TIMERS, Daemons, missing
 
-QUICK_GRID = "GRIDMANAGER_CONTACT_SCHEDD_DELAY = 1\nC_GAHP_CONTACT_SCHEDD_DELAY = 1"
+QUICK_GRID = """
+GRIDMANAGER_CONTACT_SCHEDD_DELAY = 1
+GRIDMANAGER_JOB_PROBE_INTERVAL = 2
+C_GAHP_CONTACT_SCHEDD_DELAY = 1
+"""
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")

@@ -188,7 +188,11 @@ class Server:
 
     def request(self, path, method="GET", body=None, headers=None, token=True):
         """The status and the body, decoded if it is JSON."""
-        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        data = (
+            body
+            if body is None or isinstance(body, bytes)
+            else json.dumps(body, default=str).encode()
+        )
         sent = {"Authorization": f"token {self.token}"} if token else {}
         request = urllib.request.Request(
             self.url + path, data, sent | (headers or {}), method=method

@@ -24,7 +24,7 @@ def analyse(
         expression = classad2.ExprTree(text)
         meeting = {id(slot) for slot in slots if _is_true(expression.eval(job, slot))}
         names = set(re.findall(r"TARGET\.(\w+)", text, re.IGNORECASE))
-        names |= {name for name in job.externalRefs(expression) if "." not in name}
+        names |= {name for name in job.externalRefs(expression) if name.isidentifier()}
         offered = {name: _values(name, left if meeting else slots) for name in sorted(names)}
         left = [slot for slot in left if id(slot) in meeting]
         flat = str(job.flatten(expression)) if names else text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
 import re
@@ -30,7 +31,15 @@ def operation(function: Callable[..., object]) -> Callable[..., object]:
 
 def plain(ad: classad2.ClassAd) -> Ad:
     """An ad as JSON values: undefined is None, and an expression is its text."""
-    return {name: _attribute(ad, name) for name in ad}
+    try:
+        quick = json.loads(ad.printJson())  # Several times faster than asking for each value.
+    except ValueError:
+        return {name: _attribute(ad, name) for name in ad}
+    for name, value in quick.items():
+        kind = type(value)
+        if kind in (list, dict) or (kind is str and (value[:6] == "/Expr(" or not value.isascii())):
+            quick[name] = _attribute(ad, name)
+    return dict(quick)
 
 
 def _attribute(ad: classad2.ClassAd, name: str) -> Any:

@@ -7,6 +7,8 @@ from typing import Any
 
 from ..model import Ad, JobInfo
 
+MEMORY_STEP = 128  # A startd rounds each request up to this many MB.
+
 
 @dataclass(frozen=True)
 class Clause:

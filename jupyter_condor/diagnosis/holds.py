@@ -8,7 +8,7 @@ import re
 
 from ..model import Explanation, Fix
 from ..units import format_duration, format_size
-from .facts import Facts
+from .facts import MEMORY_STEP, Facts
 
 # Every hold code of HTCondor's manual and source: the kind, and the cause as "held because …".
 CAUSES = {
@@ -83,7 +83,6 @@ _FILES = (
     r"URL file = (\S+)",
 )
 _DURATIONS = {46: "AllowedJobDuration", 47: "AllowedExecuteDuration"}
-_MEMORY_STEP = 128
 RELEASE = Fix("release", "Release it", "release")
 
 
@@ -149,7 +148,8 @@ def _resources(facts: Facts, details: list[str]) -> Explanation | None:
     if peak := re.search(r"(?:Peak|Last measured) usage: (\d+)", reason):
         used = max(used, int(peak[1]))
     if by_code or (re.search("memory|ResidentSetSize", reason, re.IGNORECASE) and used > asked):
-        most = facts.match.most_memory if facts.match and facts.match.slots else math.inf
+        largest = facts.match.most_memory if facts.match else 0
+        most = largest // MEMORY_STEP * MEMORY_STEP or math.inf
         return _more(facts, "memory", asked, used, most, details)
     return None
 
@@ -163,7 +163,7 @@ def _more(
     if most <= max(asked, used):
         details.append(f"No slot has more than {format_size(most)}, so the job must use less.")
         return _held(facts, what, cause, details, [])
-    wanted = math.ceil(max(2 * asked, 1.25 * used, 1) / _MEMORY_STEP) * _MEMORY_STEP
+    wanted = math.ceil(max(2 * asked, 1.25 * used, 1) / MEMORY_STEP) * MEMORY_STEP
     size = int(min(wanted, most))
     details.append(f"For later submits, raise request_{what} in the description too.")
     label = f"Raise request_{what} to {format_size(size)} and release it"

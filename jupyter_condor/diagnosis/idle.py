@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from ..model import Explanation, Fix
 from ..units import count_of, format_duration, format_size
-from .facts import Clause, Facts, Match
+from .facts import MEMORY_STEP, Clause, Facts, Match
 
 _NOT_MATCHED_UNIVERSES = {7: "scheduler", 9: "grid", 12: "local"}
 _LOOP = 3
@@ -120,6 +120,7 @@ def _unmet(facts: Facts, clause: Clause) -> tuple[str, list[Fix]]:
         most = max((v for v in values if isinstance(v, int | float)), default=0)
         if isinstance(asked, int | float) and asked > most:
             cause = f"it asks for {words(asked)}, and the largest slot{among} has {words(most)}"
+            most -= most % MEMORY_STEP if key == "request_memory" else 0
             fix = Fix("ask_less", f"Ask for {words(most)}", "edit", {key: int(most)})
             return cause, [fix] if most else []
     offers = [

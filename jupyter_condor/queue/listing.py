@@ -14,6 +14,7 @@ from ..model import Health, JobInfo, JobRef, Problem, Status
 
 _TEXT_KEYS = ("name", "owner", "status", "arguments", "host")
 _NUMBER_KEYS = ("submitted", "since", "run_seconds", "exit_code", "memory_used", "request_memory")
+_MAY_BE_UNKNOWN = {"host", *_NUMBER_KEYS} - {"run_seconds"}
 SORT_KEYS = ("id", *_TEXT_KEYS, *_NUMBER_KEYS)
 
 
@@ -82,6 +83,8 @@ class Selection:
         if name == "id":
             return rows[::-1] if descending else rows
         value = operator.attrgetter(name)
+        if name not in _MAY_BE_UNKNOWN:
+            return sorted(rows, key=value, reverse=descending)
         known = [row for row in rows if value(row) is not None]
         unknown = [row for row in rows if value(row) is None] if len(known) < len(rows) else []
         return sorted(known, key=value, reverse=descending) + unknown

@@ -181,7 +181,10 @@ class Mirror:
         sample = known[0] if known else rows.job_row(self.watcher.schedd.name, ad | {"ProcId": 0})
         counts = Counter(row.status.value for row in known)
         total = max(ad.get("TotalSubmitProcs") or self.watcher.totals.get(cluster, 0), len(known))
-        unborn = range(int(ad.get("JobMaterializeNextProcId", total)), total)
+        unborn = range(
+            born if (born := rows.number(ad, "JobMaterializeNextProcId")) is not None else total,
+            total,
+        )
         if len(known) < ad.get("JobsPresent", 0) or (
             ad and cluster not in self._present and not known
         ):

@@ -88,7 +88,7 @@ class RouteHandler(APIHandler):
             await self._fail(error)
         else:
             self.set_status(reply.status)
-            await self.finish(reply.text, set_content_type=reply.content_type)
+            await self.finish(reply.text or None, set_content_type=reply.content_type)
 
     post = delete = get
 

@@ -314,7 +314,7 @@ paths:
       parameters: [*all_users]
       responses:
         "101": {description: Switching protocols}
-        "403": {description: Not signed in, not allowed, or from another origin}
+        "403": {description: "Not signed in, not allowed, or from another origin"}
 
 components:
   securitySchemes:

@@ -104,12 +104,12 @@ def two_hosts():
 
 def test_from_another_host_fs_fails_and_a_spooled_submit_works(daemons, tmp_path):
     with two_hosts() as (there, here):
-        address = "NETWORK_INTERFACE = 192.0.2.1\nCONDOR_HOST = 192.0.2.1\nCOLLECTOR_HOST = 192.0.2.1:9618"
+        address = "NETWORK_INTERFACE = 192.0.2.1\nCOLLECTOR_HOST = 192.0.2.1:9618"
         site = Daemons(tmp_path, f"{METHODS}\n{address}")
         start = [*there, sys.executable, "-m", "jupyter_condor", "pool", "start", "--schedds=2"]
         subprocess.run(start, env=os.environ | site.env, check=True)
         Path("client").write_text(
-            f"COLLECTOR_HOST = 192.0.2.1\nSEC_TOKEN_SYSTEM_DIRECTORY = {site.folder}/tokens.d\n"
+            f"COLLECTOR_HOST = 192.0.2.1\nSEC_TOKEN_DIRECTORY = {site.folder}/tokens.d\n"
         )
         said = problem("client", "ap2", prefix=here)
         assert "cannot work from another host" in said

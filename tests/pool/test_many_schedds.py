@@ -10,6 +10,14 @@ import jupyter_condor as jc
 from jupyter_condor.settings import CondorSettings
 from support import NEVER_STARTS, Daemons, cli, eventually, serve, tool, write_settings
 
+# The pool's folder is closed, so no other user can answer FS's challenge there.
+ONLY_FS = """
+FS_LOCAL_DIR = $(LOCAL_DIR)/run
+SEC_CLIENT_AUTHENTICATION_METHODS = IDTOKENS, FS
+AP2.SEC_READ_AUTHENTICATION_METHODS = FS
+AP2.SEC_DEFAULT_AUTHENTICATION_METHODS = FS
+"""
+
 
 def test_healthy_refusing_paused_and_dead(programs, tmp_path, as_site):
     with Daemons(tmp_path).running("--schedds", 4) as site:
@@ -21,13 +29,8 @@ def test_healthy_refusing_paused_and_dead(programs, tmp_path, as_site):
         eventually(lambda: all(each.advertised["held"] == 3 for each in pool.schedds()))
         with serve(tmp_path, env=env) as server, site.paused("master"):
             eventually(lambda: server.get("jobs")["total"] == 12)
-            with open(site.config, "a") as config:  # Only its owner can enter FS_LOCAL_DIR.
-                config.write(
-                    f"FS_LOCAL_DIR = {site.folder}/run\nSEC_CLIENT_AUTHENTICATION_METHODS = IDTOKENS, FS\n"
-                )
-                config.write(
-                    "AP2.SEC_READ_AUTHENTICATION_METHODS = FS\nAP2.SEC_DEFAULT_AUTHENTICATION_METHODS = FS\n"
-                )
+            with open(site.config, "a") as config:
+                config.write(ONLY_FS)
             old = site.daemon("schedd", "AP2")
             old.kill()
             site.daemon("master").resume()

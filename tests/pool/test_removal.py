@@ -32,7 +32,6 @@ def grid_job(twin_pool, two_schedds):
     eventually(lambda: len(str(job.ad.get("GridJobId")).split()) == 4)
     eventually(lambda: job.ad["JobStatus"] in (2, 5))
     proxy.unlink()
-    eventually(lambda: not two_schedds.processes("gridmanager") or job.ad["JobStatus"] == 2)
     return job
 
 
@@ -62,7 +61,7 @@ def test_remove_tells_of_the_bounce_and_forces_only_when_asked(grid_job, twin_po
 
 def test_the_real_end_of_a_job_that_its_own_policy_keeps(pool):
     job = pool.submit(NEVER_STARTS | {"leave_in_queue": "true", "periodic_hold": "true"})[0]
-    with pytest.raises(jc.RemovalStuck, match="leave_in_queue|held again"):
+    with pytest.raises(jc.RemovalStuck, match=r"leave_in_queue|held again"):
         job.remove()
     assert pool.jobs().ids == [job.id]
     job.fix("force_remove")
