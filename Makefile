@@ -2,7 +2,7 @@ PYTHON ?= python3
 # Relative, so that the checkout's path may hold spaces and have any length.
 BIN := .venv/bin
 CONDOR := $(BIN)/python -m jupyter_condor
-SOURCES := pyproject.toml $(wildcard labextension/package*.json labextension/src/* labextension/style/*)
+SOURCES := pyproject.toml $(wildcard labextension/package*.json labextension/s*/*.* labextension/src/*/*)
 
 # Whatever site this machine belongs to, these targets use the personal pool.
 export JUPYTER_CONDOR_POOL := personal
@@ -22,7 +22,7 @@ lab: .venv/installed
 test: .venv/installed-dev
 	sh scripts/system-packages chromium fonts-dejavu-core curl iproute2 openssl \
 		krb5-kdc krb5-admin-server krb5-user
-	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+	$(BIN)/python -m pytest -n 3 --dist loadfile $(PYTEST_FLAGS)
 
 test-packaging: .venv/installed-dev
 	$(BIN)/python -m pytest tests/packaging $(PYTEST_FLAGS)

@@ -40,7 +40,8 @@ if TYPE_CHECKING:
         Status,
     )
     from .personal.pool import PersonalPool
-    from .queue.jobs import Job, JobSet
+    from .queue.job import Job
+    from .queue.jobs import JobSet
     from .queue.pool import Pool
 
 __version__ = "0.1.0"
@@ -79,7 +80,7 @@ __all__ = [
 ]
 
 # Jupyter imports this package at every start, so the rest is loaded on first use.
-_HOMES = {"Pool": "queue.pool", "Job": "queue.jobs", "JobSet": "queue.jobs"}
+_HOMES = {"Pool": "queue.pool", "Job": "queue.job", "JobSet": "queue.jobs"}
 _HOMES["PersonalPool"] = "personal.pool"
 
 
@@ -94,9 +95,11 @@ def __dir__() -> list[str]:
 
 
 def load_ipython_extension(shell: InteractiveShell) -> None:
+    from .notebook.completion import submit_keys
     from .notebook.magics import CondorMagics
 
     shell.register_magics(CondorMagics)
+    shell.Completer.custom_matchers.append(submit_keys)
 
 
 def _jupyter_server_extension_points() -> list[dict[str, Any]]:

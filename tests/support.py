@@ -27,6 +27,7 @@ from jupyter_condor.personal import processes
 ROOT = Path(__file__).parent.parent
 SLEEPER = {"executable": "/bin/sleep", "arguments": ["600"]}
 NEVER_STARTS = {"executable": "/bin/true", "requirements": "false"}
+LOGS_QUERIES = "SCHEDD_DEBUG = D_COMMAND\nMAX_SCHEDD_LOG = 1000000000"
 STOCK_TIMERS = """
 NEGOTIATOR_INTERVAL = 60
 NEGOTIATOR_MIN_INTERVAL = 5
@@ -252,3 +253,15 @@ def serve(folder, *flags, **options):
 
 def chromium():
     return shutil.which("chromium") or shutil.which("chromium-browser") or missing("chromium")
+
+
+def shoot(page, name):
+    """Keep a picture, if SCREENSHOTS names a folder."""
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.screenshot(path=Path(folder, f"{name}.png"))
+
+
+def queries(site):
+    """How often its schedd was queried, by its own log. The pool needs LOGS_QUERIES."""
+    log = (site.folder / "log/SchedLog").read_text()
+    return len(re.findall(r"Calling HandleReq .*QUERY_JOB_ADS", log))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import threading
+import time
 
 import click
 
 from ..model import JobInfo, JobRef, Status
-from ..queue import listing, tables
+from ..queue import figures, listing, tables
 from ..queue.jobs import JobSet
 from ..queue.output import Stream
 from ..queue.pool import Pool
@@ -29,11 +30,22 @@ from .common import (
 @constraint_option
 @all_users_option
 @json_option
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @with_pool
 def jobs(
-    pool: Pool, status: tuple[str, ...], constraint: str | None, all_users: bool, as_json: bool
+    pool: Pool,
+    status: tuple[str, ...],
+    constraint: str | None,
+    all_users: bool,
+    as_json: bool,
+    as_csv: bool,
 ) -> None:
     """List the jobs in the queue."""
+    if as_csv:
+        found = pool.jobs(status, constraint, all_users)
+        click.echo(figures.as_csv(found.snapshot()), nl=False)
+        exit_for(found.problems, pool)
+        return
     if as_json or len(pool.watchers()) == 1:
         _list(pool, pool.jobs(status, constraint, all_users), as_json)
         return
@@ -131,6 +143,22 @@ def why(pool: Pool, job_id: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("job_id", metavar="ID")
+@json_option
+@with_pool
+def timeline(pool: Pool, job_id: str, as_json: bool) -> None:
+    """List what has happened to a job."""
+    found = pool.job(job_id).timeline()
+    if as_json:
+        print_json(found.to_dict())
+    else:
+        cells = (
+            (time.strftime("%F %T", time.localtime(at)), *words) for at, *words in found.events
+        )
+        say(tables.as_text(("TIME", "EVENT", "DETAIL"), cells))
+
+
+@click.command()
+@click.argument("job_id", metavar="ID")
 @click.option("--stderr", is_flag=True, help="Print the job's stderr, not its stdout.")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the job ends or is held.")
 @with_pool
@@ -144,4 +172,4 @@ def logs(pool: Pool, job_id: str, stderr: bool, follow: bool) -> None:
             say(noted := chunk.note, err=True)
 
 
-COMMANDS = (jobs, batches, history, schedds, slots, why, logs)
+COMMANDS = (jobs, batches, history, schedds, slots, why, timeline, logs)

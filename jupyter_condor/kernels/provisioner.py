@@ -19,7 +19,7 @@ from ..settings import CondorSettings, load_settings
 from .lobby import PORTS, Lobby
 
 if TYPE_CHECKING:
-    from ..queue.jobs import Job
+    from ..queue.job import Job
     from .report import SlotReport
     from .slot import KernelSlot
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from ..errors import CondorError
 from ..model import JobInfo, Status
 from ..paths import state_folder
-from ..queue.jobs import Job
+from ..queue.job import Job
 from ..queue.pool import Pool
 from ..queue.site import host_of
 from . import description

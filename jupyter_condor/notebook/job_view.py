@@ -3,62 +3,119 @@
 from __future__ import annotations
 
 import threading
-from pathlib import Path
+import time
+from collections.abc import Callable
 from typing import Any
 
-import anywidget
 import traitlets
-from IPython.core.getipython import get_ipython
 
-from ..queue import listing, tables
-from ..queue.jobs import JobSet
+from ..errors import CondorError
+from ..model import JobInfo, Status
+from ..queue import figures
+from ..queue.jobs import JobSet, act_by_name
+from ..queue.listing import Selection
+from .live import LiveWidget
 
-_STATIC = Path(__file__).parent.parent / "static"
+_FIRST_QUERY = {"offset": 0, "limit": 50, "sort": "id", "q": "", "status": ""}
 _MOST_ROWS = 200
+_MOST_FIXED = 1000  # By one press of a fix button. The page carries their ids.
+_OUTPUT_BYTES = 1 << 16
 
 
-class JobView(anywidget.AnyWidget):
-    """The rows stay in Python. The page holds only those that `window` asks for."""
+class JobView(LiveWidget):
+    """The rows stay in Python. The page holds only those that `query` asks for."""
 
-    _esm = _STATIC / "widget.js"
-    _css = _STATIC / "widget.css"
-    window = traitlets.List(traitlets.Int(min=0), [0, 50], minlen=2, maxlen=2).tag(sync=True)
+    query: Any = traitlets.Dict(_FIRST_QUERY).tag(sync=True)
     page = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, jobs: JobSet) -> None:
-        self._jobs = jobs
-        self._closed = threading.Event()
-        super().__init__()
+    def __init__(self, jobs: JobSet, on_change: Callable[[], None] = lambda: None) -> None:
+        self._jobs, self._on_change = jobs, on_change
+        self._gist: object = None
+        self._explained: tuple[object, float, dict[str, Any] | None] = (None, 0, None)
+        self._alike: list[str] = []
+        self._show_lock = threading.Lock()
+        super().__init__(self._follow, 0.3 + len(jobs) / 50_000, kind="jobs")
+        self.on_msg(self._on_request)
         self._show()
-        # Unlike a task, a thread goes on while a cell runs.
-        self._thread = threading.Thread(
-            target=self._follow, daemon=True, name="jupyter-condor-view"
+        self.wake()
+
+    def _selection(self, query: dict[str, Any]) -> Selection:
+        statuses = frozenset(map(Status.parse, query["status"].split()))
+        return Selection(
+            statuses=statuses,
+            search=query["q"],
+            finished=True,
+            sort=query["sort"],
+            offset=query["offset"],
+            limit=query["limit"],
         )
-        self._thread.start()
 
-    @traitlets.observe("window")
+    @traitlets.observe("query")
     def _show(self, change: object = None) -> None:
-        offset, limit = self.window
-        rows, problems = self._jobs.snapshot(), self._jobs.current_problems()
-        page = listing.to_dict(rows, problems, offset, min(limit, _MOST_ROWS))
-        self.page = page | {"offset": offset, "summary": tables.summary(rows)}
+        with self._show_lock:
+            rows, query = (
+                self._jobs.snapshot(),
+                self.query | {"limit": min(self.query["limit"], _MOST_ROWS)},
+            )
+            page = self._selection(query).page(rows, self._jobs.current_problems())
+            self.page = page | {
+                "offset": query["offset"],
+                "progress": figures.progress(rows),
+                "explanation": self._explained[2],
+                "alike": self._alike[:_MOST_FIXED],
+            }
 
-    def _follow(self) -> None:
-        while not self._closed.wait(0.3):
-            rows = self._jobs.infos()
-            self._show()
-            if all(row.done for row in rows):
-                return
+    def _follow(self) -> bool:
+        rows = self._jobs.infos()
+        self._explain(rows)
+        self._show()
+        if (gist := (self.page["progress"]["counts"], self.page["problems"])) != self._gist:
+            self._gist = gist
+            self._on_change()
+        return not all(row.done for row in rows)
 
-    def close(self) -> None:
-        self._closed.set()
-        super().close()
+    def _explain(self, rows: list[JobInfo]) -> None:
+        """Explain the first job that needs a look, so that it shows even while a cell blocks."""
+        worst = next((r for r in rows if r.stuck), None) or next(
+            (r for r in rows if r.failed), None
+        )
+        if not worst and rows and all(r.status is Status.IDLE or r.done for r in rows):
+            worst = next((r for r in rows if not r.done and time.time() - (r.since or 0) > 5), None)
+        key = worst and (worst.id, worst.status, worst.since, worst.request_memory)
+        aged = worst and not worst.done and time.monotonic() - self._explained[1] > 60
+        if key != self._explained[0] or aged:
+            try:
+                why = self._jobs.only([str(worst.id)])[0].explain().to_dict() if worst else None
+            except CondorError:
+                why = None  # The page's problems have the cause.
+            self._explained = (key, time.monotonic(), why)
+        self._alike = [
+            str(r.id)
+            for r in rows
+            if worst
+            and r.hold_code == worst.hold_code
+            and (r.status, r.failed) == (worst.status, worst.failed)
+        ]
 
+    def _on_request(self, widget: object, request: dict[str, Any], buffers: object) -> None:
+        def answer() -> None:
+            try:
+                reply = {"result": self._answer(request["name"], request["given"])}
+            except CondorError as error:
+                reply = {"error": error.to_dict()}
+            self.send({"request": request["request"], **reply})
 
-def mime_bundle(jobs: JobSet) -> dict[str, Any]:
-    """A widget where a kernel can serve one, and always text for saved notebooks."""
-    bundle: dict[str, Any] = {"text/plain": repr(jobs)}
-    if hasattr(get_ipython(), "kernel"):
-        view = {"version_major": 2, "version_minor": 1, "model_id": JobView(jobs).model_id}
-        bundle["application/vnd.jupyter.widget-view+json"] = view
-    return bundle
+        threading.Thread(target=answer, daemon=True).start()  # A removal must not hold up cells.
+
+    def _answer(self, name: str, given: dict[str, Any]) -> object:
+        if name == "ids":
+            return [str(row.id) for row in self._selection(given).rows(self._jobs.snapshot())]
+        chosen = self._jobs.only(given["ids"])
+        if name == "explain":
+            return chosen[0].explain().to_dict()
+        if name == "output":
+            return chosen[0].read_text(given["stream"], given["offset"], _OUTPUT_BYTES)
+        outcomes = act_by_name(chosen, name, **given["options"])
+        self._follow()
+        self.wake()
+        return [outcome.to_dict() for outcome in outcomes]

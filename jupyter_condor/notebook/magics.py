@@ -1,7 +1,8 @@
-"""The `%condor_*` magics. Each returns the API's own object."""
+"""The `%condor_*` magics. Each returns the API's own object, and `%name?` shows its help."""
 
 from __future__ import annotations
 
+import codecs
 import keyword
 import shlex
 import sys
@@ -9,23 +10,36 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any, cast
 
-from IPython.core import magic_arguments as arguments
+from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
+from IPython.core.magic_arguments import argument, magic_arguments
 
 from ..errors import InvalidInput
+from ..model import Explanation, Outcome
+from ..queue.job import Job
 from ..queue.jobs import JobSet
+from ..queue.output import Stream
 from ..queue.pool import Pool
+
+_JOBS = "Ids such as 12.0 or 12, or a variable that holds jobs."
+_TAIL_BYTES = 1 << 20
+
+
+class Output(str):
+    """A job's output, which shows as the text that it is."""
+
+    def __repr__(self) -> str:
+        return str(self).rstrip("\n")
 
 
 @magics_class
 class CondorMagics(Magics):
     @no_var_expand  # $(x) and {x} are HTCondor's.
-    @arguments.magic_arguments()
-    @arguments.argument(
-        "target", nargs="?", help="A variable for the jobs; as a line magic, a file."
-    )
-    @arguments.argument("--name", help="The batch's name.")
-    @arguments.argument("--schedd", help="The schedd to submit to.")
+    @magic_arguments()
+    @argument("target", nargs="?", help="A variable for the jobs; as a line magic, a file.")
+    @argument("--items", metavar="VARIABLE", help="A list or DataFrame: one job for each row.")
+    @argument("--name", help="The batch's name.")
+    @argument("--schedd", help="The schedd to submit to.")
     @line_cell_magic
     def condor_submit(self, line: str, cell: str | None = None) -> JobSet:
         """Submit the cell, which is in HTCondor's submit language, or the named file."""
@@ -39,29 +53,126 @@ class CondorMagics(Magics):
             raise InvalidInput(
                 f"{variable!r} cannot be a variable's name.", "Write: %%condor_submit jobs"
             )
+        if given.items and given.items not in self._variables:
+            raise InvalidInput(
+                f"There is no variable {given.items}.", "Make the list in another cell."
+            )
         source = Path(given.target) if cell is None else cell + "\n"
-        jobs = Pool().submit(source, name=given.name, schedd=given.schedd)
-        if variable and self.shell:
-            self.shell.user_ns[variable] = jobs
+        items = self._variables[given.items] if given.items else None
+        jobs = Pool().submit(source, items, name=given.name, schedd=given.schedd)
+        if variable:
+            self._variables[variable] = jobs
         for warning in jobs.warnings:
             print(warning, file=sys.stderr)
         return jobs
 
-    @arguments.magic_arguments()
-    @arguments.argument("--status", action="append", help="Only jobs in this status. Repeatable.")
-    @arguments.argument("--constraint", help="A ClassAd expression to match.")
-    @arguments.argument("--all-users", action="store_true", help="Everyone's jobs.")
-    @arguments.argument("--schedd", help="Only this schedd.")
+    @magic_arguments()
+    @argument("--status", action="append", help="Only jobs in this status. Repeatable.")
+    @argument("--constraint", help="A ClassAd expression to match.")
+    @argument("--all-users", action="store_true", help="Everyone's jobs.")
+    @argument("--schedd", help="Only this schedd.")
     @line_magic
     def condor_q(self, line: str) -> JobSet:
-        """Show your jobs in the queue, live."""
+        """Show the jobs that are in the queue now, and follow them."""
         given = _parse(self.condor_q, line)
         return Pool(schedd=given.schedd).jobs(given.status, given.constraint, given.all_users)
+
+    @magic_arguments()
+    @argument("--limit", type=int, default=50, help="How many.")
+    @argument("--constraint", help="A ClassAd expression to match.")
+    @argument("--all-users", action="store_true", help="Everyone's jobs.")
+    @line_magic
+    def condor_history(self, line: str) -> JobSet:
+        """Show the jobs that left the queue most recently."""
+        given = _parse(self.condor_history, line)
+        return Pool().history(given.limit, given.constraint, given.all_users)
+
+    @magic_arguments()
+    @line_magic
+    def condor_status(self, line: str) -> Pool:
+        """Show the pool: its schedds' health, and what is free."""
+        _parse(self.condor_status, line)
+        return Pool()
+
+    @magic_arguments()
+    @argument("jobs", nargs="+", help=_JOBS)
+    @line_magic
+    def condor_why(self, line: str) -> Explanation | list[Explanation]:
+        """Say why a job is held, idle or failed. For several, once for each cause."""
+        found = self._select(_parse(self.condor_why, line).jobs).explain()
+        return found[0] if len(found) == 1 else found
+
+    @magic_arguments()
+    @argument("job", help="An id such as 12.0, or a variable that holds a job.")
+    @argument("-n", "--lines", type=int, default=20, help="How many lines.")
+    @argument("-f", "--follow", action="store_true", help="Print all, as it comes, until the end.")
+    @argument("--stderr", action="store_true", help="Its stderr, not its stdout.")
+    @line_magic
+    def condor_tail(self, line: str) -> Output | None:
+        """Show the end of a job's output."""
+        given = _parse(self.condor_tail, line)
+        jobs = self._select([given.job])
+        if len(jobs) != 1:
+            raise InvalidInput(f"{given.job} is {len(jobs)} jobs.", "Name one, such as 12.0.")
+        stream: Stream = "stderr" if given.stderr else "stdout"
+        if given.follow:
+            for text in codecs.iterdecode(
+                (c.data for c in jobs[0].follow(stream)), "utf-8", "replace"
+            ):
+                print(text, end="", flush=True)
+            return None
+        chunk = jobs[0].read(stream, -_TAIL_BYTES)
+        if chunk.note:
+            print(chunk.note, file=sys.stderr)
+        return Output("".join(chunk.text.splitlines(keepends=True)[-max(given.lines, 1) :]))
+
+    @magic_arguments()
+    @argument("jobs", nargs="+", help=_JOBS)
+    @argument("--reason", help="Shown as the hold reason.")
+    @line_magic
+    def condor_hold(self, line: str) -> list[Outcome]:
+        """Put jobs on hold."""
+        given = _parse(self.condor_hold, line)
+        return self._select(given.jobs).hold(given.reason)
+
+    @magic_arguments()
+    @argument("jobs", nargs="+", help=_JOBS)
+    @line_magic
+    def condor_release(self, line: str) -> list[Outcome]:
+        """Let held jobs run again."""
+        return self._select(_parse(self.condor_release, line).jobs).release()
+
+    @magic_arguments()
+    @argument("jobs", nargs="+", help=_JOBS)
+    @argument("--force", action="store_true", help="Also drop jobs that will not go.")
+    @line_magic
+    def condor_rm(self, line: str) -> list[Outcome]:
+        """Remove jobs, and report what became of them."""
+        given = _parse(self.condor_rm, line)
+        return self._select(given.jobs).remove(given.force)
+
+    @property
+    def _variables(self) -> dict[str, Any]:
+        return self.shell.user_ns if self.shell else {}
+
+    def _select(self, words: list[str]) -> JobSet:
+        """A variable keeps to its own pool, so it cannot be mixed with ids."""
+        held = self._variables.get(words[0])
+        if not isinstance(held, Job | JobSet):
+            return Pool().select(*words)
+        if words[1:]:
+            raise InvalidInput(
+                "A variable must be the only argument.", "Give it alone, or give ids."
+            )
+        return held.alone() if isinstance(held, Job) else held
 
 
 def _parse(magic: Any, line: str) -> Namespace:
     """Split as a shell does. IPython's own way keeps the quotes in the words."""
     try:
         return cast(Namespace, magic.parser.parse_args(shlex.split(line)))
-    except ValueError as error:
-        raise InvalidInput(f"Cannot read {line!r}: {error}.", "Close the quotes.") from None
+    except (ValueError, UsageError) as error:
+        name = magic.__name__
+        raise InvalidInput(
+            f"%{name} cannot read its arguments: {error}.", f"See: %{name}?"
+        ) from None

@@ -86,7 +86,7 @@ class Directory:
     @property
     def is_due(self) -> bool:
         """Whether `watchers` would ask the collectors."""
-        return self._age >= (5 if self.site.personal else self.site.settings.refresh_interval)
+        return self._age >= self.site.steady_interval
 
     @property
     def _age(self) -> float:

@@ -88,7 +88,7 @@ class EventLog:
 
 def applied(row: JobInfo, event: Event) -> JobInfo:
     """A job's row after an event."""
-    text, now = event.text, _seconds(event.stamp)
+    text, now = event.text, seconds_of(event)
     if event.code == IMAGE_SIZE:
         used = _number(r"(\d+)\s+-\s+MemoryUsage", text)
         return replace(row, memory_used=used) if used else row
@@ -131,10 +131,10 @@ def _number(pattern: str, text: str) -> int | None:
     return int(found[1]) if (found := re.search(pattern, text)) else None
 
 
-def _seconds(stamp: str) -> int:
+def seconds_of(event: Event) -> int:
     """An event's time. The oldest format has no year, and then the present must do."""
     try:
-        return min(int(datetime.fromisoformat(stamp).timestamp()), int(time.time()))
+        return min(int(datetime.fromisoformat(event.stamp).timestamp()), int(time.time()))
     except ValueError:
         return int(time.time())
 

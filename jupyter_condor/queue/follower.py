@@ -21,7 +21,6 @@ TICK = 0.1
 _LINGER = 2  # Seconds after a request for which its sender counts as a viewer.
 _SHORTEST_GAP = 0.5
 _FIRST_RETRY = 5
-_PERSONAL_INTERVAL = 5
 
 
 class Follower:
@@ -53,6 +52,9 @@ class Follower:
             self._all_viewed_at = self._viewed_at
         self._urged |= urge
         self._wake.set()
+
+    def retry(self) -> None:
+        self._failures, self.watcher.error = 0, None
 
     def stop(self) -> None:
         self._stopped = True
@@ -86,9 +88,12 @@ class Follower:
         watcher.read_events(
             [*active, *(c for c in list(watcher.clusters) if c not in (self._states or ()))]
         )
-        all_users = time.monotonic() - self._all_viewed_at < 2 * self._interval + _LINGER
+        all_users = (
+            time.monotonic() - self._all_viewed_at
+            < 2 * watcher.schedd.site.steady_interval + _LINGER
+        )
         self._urged |= self._has_news() or bool(watcher.edited) or all_users > self.mirror.all_users
-        pause = self._interval
+        pause = watcher.schedd.site.steady_interval
         if self._failures:
             pause = min(pause, _FIRST_RETRY * 2 ** min(self._failures - 1, 10))
         elif self._urged:
@@ -97,11 +102,6 @@ class Follower:
         if time.monotonic() - self._refreshed_at >= pause:
             self._refresh(all_users)
         self._announce()
-
-    @property
-    def _interval(self) -> float:
-        site = self.watcher.schedd.site
-        return min(site.settings.refresh_interval, _PERSONAL_INTERVAL if site.personal else 1e9)
 
     def _has_news(self) -> bool:
         """Whether another process has submitted. Files tell, so this costs the schedd nothing."""

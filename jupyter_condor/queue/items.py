@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from ..errors import InvalidSubmit
 from . import quoting
@@ -74,7 +75,9 @@ def _cell(value: str) -> str:
 def _rows(items: Iterable[object]) -> list[dict[str, str]]:
     """Rows with the same keys. A key that an item lacks is empty there."""
     if hasattr(items, "to_dict") and hasattr(items, "columns"):
-        items = items.to_dict("records")
+        # An empty cell is NaN or NA there, and turns a column of whole numbers into floats.
+        frame: Any = items
+        items = frame.convert_dtypes().astype(object).where(frame.notna(), "").to_dict("records")
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
         raise InvalidSubmit("`items` must be a list.", 'Write it like [{"seed": 1}, {"seed": 2}].')
     given = [item if isinstance(item, Mapping) else {"item": item} for item in items]

@@ -1,4 +1,4 @@
-"""Job and JobSet: live handles on jobs."""
+"""JobSet: a live handle on many jobs."""
 
 from __future__ import annotations
 
@@ -11,126 +11,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, overload
 
-from ..diagnosis.explain import explain
-from ..errors import CondorError, JobHeld, NoPool, NotAllowed, Unreachable, WrongState
-from ..model import Ad, Explanation, Fix, JobId, JobInfo, Outcome, Problem, Status
+from ..errors import CondorError, InvalidInput, JobHeld, NoPool, Unreachable, WrongState
+from ..model import Explanation, Fix, JobId, JobInfo, Outcome, Problem, Status
 from ..units import count_of
-from . import inquiry, output, spool, tables
-from .actions import Actions, first_failure, not_found
-from .output import Chunk, Stream
+from . import spool, tables
+from .actions import Actions, first_failure
+from .job import Job
 from .schedd import until
 from .watcher import Watcher
 
 _TICK = 0.05
-_PIECE = 1 << 22
 _CONFIRM_SECONDS = 2
-
-
-class Job:
-    """One job. Its properties are current, yet reading them in a loop does not load the schedd."""
-
-    def __init__(self, home: JobSet, known: JobInfo) -> None:
-        self.id = known.id
-        self._home = home
-        self._known = known
-        self._watcher = home._watchers[known.id.schedd]
-
-    @property
-    def info(self) -> JobInfo:
-        self._home._poll()
-        return self._home._current(self._known)
-
-    @property
-    def status(self) -> Status:
-        return self.info.status
-
-    @property
-    def exit_code(self) -> int | None:
-        """None until the job has completed, and if a signal killed it."""
-        return self.info.exit_code
-
-    @property
-    def ad(self) -> Ad:
-        """The whole ad, asked for now. Undefined is None, and an expression is its text."""
-        return inquiry.fresh_ad(self._watcher, self.id)[0]
-
-    def explain(self) -> Explanation:
-        """Why the job is in its state, and what can be done about it."""
-        return explain(inquiry.gather(self._watcher, self.id, lambda: self.read("stderr", -4000)))
-
-    def fix(self, name: str | None = None) -> Outcome:
-        """Apply the explanation's first fix, or the one of that name."""
-        return self._alone().fix(name)[0]
-
-    def stdout(self) -> str:
-        """All that the job has printed so far."""
-        return self.read("stdout").text
-
-    def stderr(self) -> str:
-        return self.read("stderr").text
-
-    def read(self, stream: Stream = "stdout", offset: int = 0, limit: int | None = None) -> Chunk:
-        """Part of the output. A negative `offset` counts from the end."""
-        watcher = self._watcher
-        if self.id not in watcher.files:
-            watcher.reconcile([self.id])
-        spool.fetch(watcher, [self.info.id])
-        if self.id not in watcher.files:
-            raise not_found(self.id)
-        if (owner := self.info.owner) != watcher.schedd.user():
-            raise NotAllowed(f"Job {self.id} is {owner}'s.", "Only its owner can read its output.")
-        return output.read(watcher.schedd, self.info, watcher.files[self.id], stream, offset, limit)
-
-    def follow(self, stream: Stream = "stdout", until_end: bool = True) -> Iterator[Chunk]:
-        """The output in pieces, as it comes. Raises JobHeld if the job is held meanwhile."""
-        offset, pause = 0, _TICK
-        while True:
-            info = self.info  # Taken first, so that no last words are missed.
-            try:
-                chunk = self.read(stream, offset, _PIECE)
-            except Unreachable as error:
-                if not until_end:
-                    raise
-                chunk = Chunk(offset=offset, note=error.message)
-            yield chunk
-            offset = chunk.end
-            if offset < chunk.size:
-                continue
-            if not until_end or info.done:
-                return
-            if info.stuck:
-                raise self._home._held_error([info])
-            time.sleep(pause := _TICK if chunk.data else min(2 * pause, 1))
-
-    def wait(self, timeout: float | None = None) -> Job:
-        self._alone().wait(timeout)
-        return self
-
-    def hold(self, reason: str | None = None) -> Outcome:
-        return self._alone().hold(reason)[0]
-
-    def release(self) -> Outcome:
-        return self._alone().release()[0]
-
-    def remove(self, force: bool = False) -> Outcome:
-        return self._alone().remove(force)[0]
-
-    def edit(self, **changes: object) -> Outcome:
-        """Change submit keys (`request_memory="4GB"`) or attributes (`JobPrio=5`)."""
-        return self._alone().edit(**changes)[0]
-
-    def _alone(self) -> JobSet:
-        return self._home._part([self._known])
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Job) and other.id == self.id
-
-    def __hash__(self) -> int:
-        return hash(self.id)
-
-    def __repr__(self) -> str:
-        info = self.info
-        return f"<Job {self.id} {info.status}{f': {info.detail}' if info.detail else ''}>"
 
 
 class JobSet(Sequence[Job]):
@@ -188,6 +79,24 @@ class JobSet(Sequence[Job]):
         """The number of jobs in each status that has any."""
         return {str(status): n for status, n in Counter(r.status for r in self.infos()).items()}
 
+    def only(self, ids: Iterable[str]) -> JobSet:
+        """Those of these jobs that have one of the full `ids`."""
+        wanted = set(ids)
+        return self._part([row for row in self._known if str(row.id) in wanted])
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a row for each job, indexed by its id."""
+        try:
+            import pandas
+        except ImportError:
+            raise CondorError("to_pandas needs pandas.", "Install it: pip install pandas") from None
+        columns = list(JobInfo(JobId("", 0, 0), Status.IDLE).to_dict())
+        rows = [row.to_dict() | {"status": row.status.value} for row in self.infos()]
+        frame = pandas.DataFrame(rows, columns=columns).set_index("id").convert_dtypes()
+        for name in ("submitted", "since"):
+            frame[name] = pandas.to_datetime(frame[name], unit="s", utc=True)
+        return frame
+
     def current_problems(self) -> list[Problem]:
         """The schedds of these jobs whose last query failed, and those that the listing lacked."""
         failing = [w.schedd.problem(w.error) for w, _ in self._groups() if w.error]
@@ -196,22 +105,29 @@ class JobSet(Sequence[Job]):
     def wait(
         self, timeout: float | None = None, on_progress: Callable[[JobSet], None] | None = None
     ) -> JobSet:
-        """Wait until all jobs have ended, however they did. Raises JobHeld or TimeoutError."""
+        """Wait until all jobs have ended, however they did. Raises JobHeld or TimeoutError.
+
+        A notebook or terminal shows a progress bar, unless `on_progress` is given.
+        """
+        from ..notebook.display import wait_bar
+
+        with wait_bar() as bar:
+            self._wait(timeout, on_progress or bar)
+        return self
+
+    def _wait(self, timeout: float | None, on_progress: Callable[[JobSet], None]) -> None:
         deadline = None if timeout is None else time.monotonic() + timeout
         while True:
             with until(deadline):
                 if self._has_ended():
                     break
-            if on_progress:
-                on_progress(self)
+            on_progress(self)
             if deadline is not None and time.monotonic() >= deadline:
                 waiting = ", ".join(f"{n} {status}" for status, n in self.counts().items())
                 why = " ".join(str(problem) for problem in self.current_problems())
                 raise TimeoutError(f"After {timeout:g} s the jobs are: {waiting}. {why}".strip())
             time.sleep(self._rest)
-        if on_progress:
-            on_progress(self)
-        return self
+        on_progress(self)
 
     def _has_ended(self) -> bool:
         infos = self.infos()
@@ -356,10 +272,10 @@ class JobSet(Sequence[Job]):
     def __repr__(self) -> str:
         return tables.jobs_as_text(self.infos(), self.current_problems())
 
-    def _repr_mimebundle_(self, **options: object) -> dict[str, Any]:
-        from ..notebook.job_view import mime_bundle
+    def _ipython_display_(self) -> None:
+        from ..notebook.display import show_jobs
 
-        return mime_bundle(self)
+        show_jobs(self)
 
 
 def _checked(outcomes: list[Outcome]) -> list[Outcome]:
@@ -380,3 +296,25 @@ def _chosen_fix(why: Explanation, name: str | None) -> Fix:
         f"{why.summary} {lacking if offers else 'There is nothing to fix from here.'}",
         "\n".join(offers or why.details),
     )
+
+
+def act_by_name(
+    jobs: JobSet,
+    action: str,
+    reason: str | None = None,
+    force: bool = False,
+    changes: Mapping[str, object] | None = None,
+    fix: str | None = None,
+) -> list[Outcome]:
+    """For pages, which name an action in a message."""
+    ways: dict[str, Callable[[], list[Outcome]]] = {
+        "hold": lambda: jobs.act(lambda actions: actions.hold(reason)),
+        "release": lambda: jobs.act(Actions.release),
+        "remove": lambda: jobs.act(lambda actions: actions.remove(force)),
+        "edit": lambda: jobs.act(lambda actions: actions.edit(changes or {})),
+        "fix": lambda: jobs.try_fix(fix),
+        "fetch": jobs.try_fetch,
+    }
+    if action not in ways:
+        raise InvalidInput(f"There is no action {action[:50]!r}.", f"Use one of {', '.join(ways)}.")
+    return ways[action]()

@@ -63,7 +63,13 @@ class Selection:
         """`rows` are in the order of their ids."""
         if self.schedd:
             problems = [problem for problem in problems if problem.schedd == self.schedd]
-        return to_dict(self._sorted(self._filtered(rows)), problems, self.offset, self.limit)
+        return to_dict(self._matching(rows), problems, self.offset, self.limit)
+
+    def rows(self, rows: list[JobInfo]) -> list[JobInfo]:
+        return self._matching(rows)[self.offset : self.offset + self.limit]
+
+    def _matching(self, rows: list[JobInfo]) -> list[JobInfo]:
+        return self._sorted(self._filtered(rows))
 
     def _filtered(self, rows: list[JobInfo]) -> list[JobInfo]:
         if not self.finished and not self.statuses & {Status.COMPLETED, Status.REMOVED}:

@@ -13,7 +13,7 @@ from typing import Any
 from ..errors import CondorError
 from ..model import Batch, Health, JobInfo, Problem
 from .follower import Follower
-from .listing import Selection, healths_to_dict
+from .listing import healths_to_dict
 from .mirror import FEW_ROWS, Batches
 from .pool import Pool
 
@@ -63,10 +63,6 @@ class Monitor:
         own = [each.problem for each in self.followers()]
         return list(filter(None, [self._problem, *self.pool.collector_problems(), *own]))
 
-    def jobs(self, selection: Selection, refresh: bool = False) -> dict[str, Any]:
-        """One page, in the REST shape."""
-        return selection.page(self.rows(selection.all_users, refresh), self.problems())
-
     def rows(self, all_users: bool = False, refresh: bool = False) -> list[JobInfo]:
         """All known jobs, recently finished ones too, in the order of their ids."""
         followers = self._view(all_users, refresh, need_rows=True)
@@ -76,6 +72,15 @@ class Monitor:
             cached = key, [row for each in followers for row in each.mirror.jobs(all_users)]
             self._cache[all_users] = cached
         return cached[1]
+
+    def start_over(self) -> None:
+        """The pool has just been started, so do not wait out the pause after a failure."""
+        with self._relisting:
+            self.pool.directory.watchers(most_age=0)
+            self._relist()
+        for follower in self.followers():
+            follower.retry()
+        self._view(False, True, need_rows=False)
 
     def attend(self, folder_names: set[str] | None = None) -> None:
         """Count as a viewer for a moment: of all schedds, or of those with these folder names."""

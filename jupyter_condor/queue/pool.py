@@ -16,7 +16,9 @@ from . import events, receipts, rows
 from .actions import not_found, unknown_job
 from .description import Source, describe
 from .directory import Directory, in_parallel
-from .jobs import Job, JobSet
+from .form import SubmitForm
+from .job import Job
+from .jobs import JobSet
 from .mirror import FEW_ROWS, Batches, Mirror
 from .spool import marker_folder
 from .submit import Submission
@@ -79,7 +81,7 @@ class Pool:
         paths start from `cwd`. Input is spooled if the schedd is on another machine.
         A submit that is repeated with the same `idempotency_key` returns the first one's jobs.
         """
-        folder = _working_folder(cwd)
+        folder = working_folder(cwd)
         described = describe(description, items, folder)
         tag = receipts.tag_for(idempotency_key) if idempotency_key else uuid.uuid4().hex
         watcher = self.submit_watcher(schedd or (idempotency_key and receipts.schedd_for(tag)))
@@ -100,6 +102,19 @@ class Pool:
             {watcher.schedd.name: watcher},
             warnings=submission.warnings,
             whole={(job.schedd, job.cluster) for job in ids},
+        )
+
+    def submit_form(
+        self, form: SubmitForm, cwd: Path | None = None, idempotency_key: str | None = None
+    ) -> JobSet:
+        folder = working_folder(cwd)
+        return self.submit(
+            form.keys(folder),
+            form.item_rows(),
+            schedd=form.schedd or None,
+            name=form.name.strip() or None,
+            cwd=folder,
+            idempotency_key=idempotency_key,
         )
 
     def submit_watcher(self, schedd: str | None = None) -> Watcher:
@@ -278,6 +293,11 @@ class Pool:
                 found += answer
         return found, problems, {watcher.schedd.name: watcher for watcher in watchers}
 
+    def _ipython_display_(self) -> None:
+        from ..notebook.display import show_pool
+
+        show_pool(self)
+
     def __repr__(self) -> str:
         where = ", ".join(filter(None, self.site.collectors)) or self.site.config or "personal"
         return f"<Pool {where}>"
@@ -287,7 +307,7 @@ def _by_id(row: JobInfo) -> tuple[str, int, int]:
     return row.id.schedd, row.id.cluster, row.id.proc
 
 
-def _working_folder(cwd: str | os.PathLike[str] | None) -> Path:
+def working_folder(cwd: str | os.PathLike[str] | None) -> Path:
     with contextlib.suppress(OSError, ValueError):
         if (folder := Path(os.path.abspath(os.path.expanduser(cwd or ".")))).is_dir():
             return folder

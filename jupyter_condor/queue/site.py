@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import os
 import re
 import shutil
@@ -77,6 +78,11 @@ class Site:
             return dict(self.bindings.call("params", self.patience, names=_PARAMS))
         except CallFailed as failed:
             raise self.error("HTCondor's library", Peer(), failed) from None
+
+    @property
+    def steady_interval(self) -> float:
+        """Seconds between steady queries. The personal pool has nobody else to serve."""
+        return min(self.settings.refresh_interval, 5 if self.personal else math.inf)
 
     @property
     def patience(self) -> float:

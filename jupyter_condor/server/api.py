@@ -3,30 +3,30 @@
 from __future__ import annotations
 
 import asyncio
-import codecs
 import importlib.metadata
-from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, cast
 
 import prometheus_client
 
-from ..errors import InvalidInput, JobNotFound, NotFound
+from ..errors import InvalidInput, JobNotFound, NotFound, WrongState
 from ..kernels import profiles
 from ..kernels.provisioner import CondorProvisioner
-from ..model import JobRef, Outcome, Status
-from ..queue import listing
-from ..queue.actions import Actions
-from ..queue.jobs import Job, JobSet
+from ..model import JobInfo, JobRef, Problem, Status
+from ..queue import figures, listing
+from ..queue.form import SubmitForm
+from ..queue.job import Job
+from ..queue.jobs import JobSet, act_by_name
 from ..queue.listing import Selection
 from ..queue.output import Stream
+from ..queue.pool import working_folder
 from .metrics import PoolMetrics
-from .request import MOST_OUTPUT_BYTES, MOST_ROWS, Request
+from .request import MOST_ENTRIES, MOST_OUTPUT_BYTES, MOST_ROWS, Request
 from .service import Reply, Service
 
 Json = dict[str, Any]
-_ACTIONS = ("hold", "release", "remove", "edit", "fix", "fetch")
+_MOST_GROUPS = 10
 
 
 class Api:
@@ -43,8 +43,16 @@ class Api:
             "config": pool.site.config,
             "collectors": list(filter(None, pool.site.collectors)),
             "personal": asdict(own.status()) if own else None,
-            "refresh_interval": pool.settings.refresh_interval,
+            "refresh_interval": pool.site.steady_interval,
+            "starting": self._service.starter.progress,
+            "start_error": self._service.starter.error,
         }
+
+    def start_pool(self) -> Reply:
+        if not (own := self._service.pool.site.personal):
+            raise WrongState("This server uses a site's pool.", "Only its admin can start that.")
+        self._service.starter.start(own, self._service.monitor.start_over)
+        return Reply.json(self.status(), 202)
 
     def health(self) -> Json:
         problems = self._service.monitor.problems()
@@ -71,7 +79,9 @@ class Api:
         )
 
     def slots(self) -> Json:
-        return {"slots": [slot.to_dict() for slot in self._service.pool.slots()]}
+        return {
+            "slots": [slot.to_dict() for slot in self._service.slots(self._request.flag("refresh"))]
+        }
 
     def history(self) -> Json:
         request = self._request
@@ -85,7 +95,46 @@ class Api:
         flag = self._request.flag
         return self._service.monitor.batches(flag("all_users"), flag("refresh")).to_dict()
 
+    def batch(self) -> Json:
+        path, monitor = self._request.path, self._service.monitor
+        name, ref = (
+            monitor.pool.directory.watcher(path["schedd"]).schedd.name,
+            JobRef.parse(path["batch"]),
+        )
+        all_users = self._request.flag("all_users")
+        rows = [
+            r for r in monitor.rows(all_users) if (r.id.cluster, r.id.schedd) == (ref.cluster, name)
+        ]
+        batch = next(
+            (b for b in monitor.batches(all_users) if b.id == f"{name}#{ref.cluster}"), None
+        )
+        if not batch:
+            raise NotFound(f"There is no recent batch {name}#{ref.cluster}.", "See GET /batches.")
+        troubled = JobSet(
+            [r for r in rows if r.stuck or r.failed or r.status is Status.IDLE],
+            {name: monitor.pool.directory.watcher(name)},
+        )
+        groups = sorted(troubled.alike(), key=len, reverse=True)[:_MOST_GROUPS]
+        causes = [
+            {"jobs": list(map(str, g.ids)), "explanation": self._service.explained(g[0])}
+            for g in groups
+        ]
+        figured = {"progress": figures.progress(rows), "histograms": figures.histograms(rows)}
+        return batch.to_dict() | figured | {"groups": causes}
+
     def jobs(self) -> Json:
+        selection, rows, problems = self._selected(100, MOST_ROWS)
+        return selection.page(rows, problems)
+
+    def job_ids(self) -> Json:
+        selection, rows, _ = self._selected(MOST_ENTRIES, MOST_ENTRIES)
+        return {"jobs": [str(row.id) for row in selection.rows(rows)]}
+
+    def jobs_as_csv(self) -> Reply:
+        selection, rows, _ = self._selected(2**62, 2**62)
+        return Reply(figures.as_csv(selection.rows(rows)), content_type="text/csv; charset=utf-8")
+
+    def _selected(self, limit: int, most: int) -> tuple[Selection, list[JobInfo], list[Problem]]:
         request, query = self._request, self._request.query
         schedd = query.get("schedd")
         selection = Selection(
@@ -97,15 +146,34 @@ class Api:
             finished=request.flag("finished"),
             sort=query.get("sort") or "id",
             offset=request.number("offset", 0),
-            limit=request.number("limit", 100, 0, MOST_ROWS),
+            limit=request.number("limit", limit, 0, most),
         )
         if constraint := query.get("constraint"):  # Only a schedd can evaluate one.
             found = self._service.pool.jobs(None, constraint, selection.all_users)
-            return selection.page(found.snapshot(), found.problems)
-        return self._service.monitor.jobs(selection, request.flag("refresh"))
+            return selection, found.snapshot(), found.problems
+        monitor = self._service.monitor
+        return (
+            selection,
+            monitor.rows(selection.all_users, request.flag("refresh")),
+            monitor.problems(),
+        )
+
+    def preview(self) -> Json:
+        self._request.only("form", "cwd")
+        form = SubmitForm.from_dict(self._request.required("form", dict))
+        return form.preview(self._cwd()) | {"fit": form.fit(self._service.slots())}
+
+    def _cwd(self) -> Path:
+        return working_folder(self._service.root / (self._request.optional("cwd", str) or ""))
 
     def submit(self) -> Reply:
         request = self._request
+        key = request.headers.get("Idempotency-Key")
+        if "form" in request.body:
+            request.only("form", "cwd")
+            form = SubmitForm.from_dict(request.required("form", dict))
+            form = replace(form, schedd=request.path.get("schedd", form.schedd))
+            return _submitted(self._service.pool.submit_form(form, self._cwd(), key))
         request.only("description", "file", "items", "cwd", "name", "spool")
         file = request.optional("file", str)
         if file and "description" in request.body:
@@ -123,11 +191,11 @@ class Api:
             request.optional("items", list),
             schedd=request.path.get("schedd"),
             name=request.optional("name", str),
-            cwd=self._service.root / (request.optional("cwd", str) or ""),
+            cwd=self._cwd(),
             spool=request.optional("spool", bool),
-            idempotency_key=request.headers.get("Idempotency-Key"),
+            idempotency_key=key,
         )
-        return Reply.json({"jobs": list(map(str, jobs.ids)), "warnings": jobs.warnings}, 201)
+        return _submitted(jobs)
 
     def job(self) -> Json:
         job = self._job()
@@ -143,38 +211,22 @@ class Api:
             raise NotFound(f"A job has no stream {stream[:50]!r}.", "Ask for stdout or stderr.")
         offset = request.number("offset", 0, least=-(2**62))
         limit = request.number("limit", MOST_OUTPUT_BYTES, 4, MOST_OUTPUT_BYTES)
-        job = self._job()
-        done = job.info.done  # Taken first, so that no last words are missed.
-        chunk = job.read(cast(Stream, stream), offset, limit)
-        # Half a character is left for the next request.
-        decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        text = decoder.decode(chunk.data, final=done and chunk.end >= chunk.size)
-        end = chunk.end - len(decoder.getstate()[0])
-        place = {"offset": chunk.offset, "next_offset": end, "size": chunk.size}
-        return {"text": text, **place, "done": done and end >= chunk.size, "note": chunk.note}
+        return self._job().read_text(cast(Stream, stream), offset, limit)
+
+    def timeline(self) -> Json:
+        return self._job().timeline().to_dict()
 
     def act(self) -> Json:
         request = self._request
         request.only("action", "jobs", "reason", "force", "changes", "fix")
         action, ids = request.required("action", str), request.required("jobs", list)
-        if action not in _ACTIONS or not ids:
-            raise InvalidInput(
-                f"There is no action {action[:50]!r}." if ids else "The body's `jobs` is empty.",
-                f"Name some jobs, and one of {', '.join(_ACTIONS)}.",
-            )
+        if not ids:
+            raise InvalidInput("The body's `jobs` is empty.", "Name some jobs.")
         reason, force = request.optional("reason", str), bool(request.optional("force", bool))
-        changes = request.required("changes", dict) if action == "edit" else {}
-        fix = request.optional("fix", str)
-        ways: dict[str, Callable[[JobSet], list[Outcome]]] = {
-            "hold": lambda jobs: jobs.act(lambda actions: actions.hold(reason)),
-            "release": lambda jobs: jobs.act(Actions.release),
-            "remove": lambda jobs: jobs.act(lambda actions: actions.remove(force)),
-            "edit": lambda jobs: jobs.act(lambda actions: actions.edit(changes)),
-            "fix": lambda jobs: jobs.try_fix(fix),
-            "fetch": JobSet.try_fetch,
-        }
+        changes, fix = request.optional("changes", dict), request.optional("fix", str)
         jobs, unknown = self._service.pool.select_on(request.path["schedd"], ids)
-        return {"results": [outcome.to_dict() for outcome in [*ways[action](jobs), *unknown]]}
+        outcomes = act_by_name(jobs, action, reason, force, changes, fix)
+        return {"results": [outcome.to_dict() for outcome in [*outcomes, *unknown]]}
 
     def kernels(self) -> Json:
         return {"kernels": list(self._kernels().values())}
@@ -230,3 +282,7 @@ class Api:
         if unknown:
             raise cast(JobNotFound, unknown[0].error)
         return jobs[0]
+
+
+def _submitted(jobs: JobSet) -> Reply:
+    return Reply.json({"jobs": list(map(str, jobs.ids)), "warnings": jobs.warnings}, 201)

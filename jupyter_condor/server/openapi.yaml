@@ -58,6 +58,7 @@ paths:
   /slots:
     get:
       summary: The pool's slots, with what is free in each
+      parameters: [*refresh]
       responses:
         "200":
           description: The slots
@@ -99,28 +100,32 @@ paths:
     get:
       summary: A page of the queue
       parameters:
-        - {name: schedd, in: query, schema: {type: string}}
-        - {name: cluster, in: query, schema: {type: integer, minimum: 0}}
-        - name: status
+        - &by_schedd {name: schedd, in: query, schema: {type: string}}
+        - &by_cluster {name: cluster, in: query, schema: {type: integer, minimum: 0}}
+        - &by_status
+          name: status
           in: query
           description: One or more statuses, with commas between them
           schema: {type: string}
-        - name: q
+        - &by_q
+          name: q
           in: query
           description: Words that must each be a job's id, or in its name, arguments, owner, status, host or hold reason
           schema: {type: string}
-        - name: finished
+        - &by_finished
+          name: finished
           in: query
           description: Add jobs that left the queue recently. A status of completed or removed implies it.
           schema: {type: boolean}
-        - name: sort
+        - &by_sort
+          name: sort
           in: query
           description: A minus sign in front gives descending order
           schema:
             type: string
             default: id
             pattern: ^-?(id|name|owner|status|arguments|host|submitted|since|run_seconds|exit_code|memory_used|request_memory)$
-        - {name: offset, in: query, schema: {type: integer, minimum: 0, default: 0}}
+        - &offset {name: offset, in: query, schema: {type: integer, minimum: 0, default: 0}}
         - {name: limit, in: query, schema: {type: integer, minimum: 0, maximum: 10000, default: 100}}
         - *constraint
         - *all_users
@@ -134,6 +139,71 @@ paths:
       requestBody: &submit {$ref: "#/components/requestBodies/Submit"}
       responses:
         "201": &submitted {$ref: "#/components/responses/Submitted"}
+        default: *error
+  /jobs/ids:
+    get:
+      summary: The ids of the jobs that GET /jobs would list, up to 200,000
+      parameters: &selection
+        [*by_schedd, *by_cluster, *by_status, *by_q, *by_finished, *by_sort, *constraint, *all_users,
+         *offset, {name: limit, in: query, schema: {type: integer, minimum: 0}}]
+      responses:
+        "200":
+          description: The ids
+          content:
+            application/json:
+              schema: {type: object, required: [jobs], properties: {jobs: {type: array, items: {type: string}}}}
+        default: *error
+  /jobs/csv:
+    get:
+      summary: The same jobs as CSV. Text that begins like a formula gets an apostrophe in front.
+      parameters: *selection
+      responses:
+        "200": {description: The table, content: {text/csv: {schema: {type: string}}}}
+        default: *error
+  /preview:
+    post:
+      summary: What a submit form would submit, and how many slots could run it. Queues nothing.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [form]
+              additionalProperties: false
+              properties: {form: {$ref: "#/components/schemas/Form"}, cwd: {type: string}}
+      responses:
+        "200":
+          description: The description, the same in Python, and the number of jobs
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [description, code, jobs, fit]
+                properties: {fit: {type: object, required: [slots, free, text]}}
+        default: *error
+  /pool:
+    post:
+      summary: Fetch and start the personal pool. GET /status has the progress.
+      responses:
+        "202": {$ref: "#/components/responses/Status"}
+        default: *error
+  /schedds/{schedd}/batches/{batch}:
+    get:
+      summary: One batch, with histograms and its ten largest groups of held, failed or idle jobs
+      parameters:
+        - $ref: "#/components/parameters/schedd"
+        - {name: batch, in: path, required: true, schema: {type: integer}}
+        - *all_users
+      responses:
+        "200":
+          description: The batch
+          content:
+            application/json:
+              schema:
+                allOf:
+                  - $ref: "#/components/schemas/Batch"
+                  - {type: object, required: [progress, histograms, groups]}
         default: *error
   /schedds/{schedd}/jobs:
     post:
@@ -165,6 +235,15 @@ paths:
         "200":
           description: The explanation
           content: {application/json: {schema: {$ref: "#/components/schemas/Explanation"}}}
+        default: *error
+  /schedds/{schedd}/jobs/{job}/timeline:
+    get:
+      summary: "Its events as [time, what, detail], and its use as [time, MB] and [time, CPUs]"
+      parameters: [*schedd, *job]
+      responses:
+        "200":
+          description: The timeline
+          content: {application/json: {schema: {type: object, required: [events, memory, cpu]}}}
         default: *error
   /schedds/{schedd}/jobs/{job}/output/{stream}:
     get:
@@ -349,6 +428,7 @@ components:
             properties:
               description: {type: [string, object], description: Submit text, or submit keys}
               file: {type: string, description: "A submit file's path, in place of `description`"}
+              form: {$ref: "#/components/schemas/Form", description: In place of all but `cwd`}
               items: {type: array, maxItems: 200000}
               cwd: {type: string, description: Where relative paths start. Default is the server's root.}
               name: {type: string}
@@ -366,7 +446,7 @@ components:
         application/json:
           schema:
             type: object
-            required: [version, headless, config, collectors, personal, refresh_interval]
+            required: [version, headless, config, collectors, personal, refresh_interval, starting, start_error]
             properties:
               personal: {type: [object, "null"], description: "As `pool status --json`, if that is the pool"}
     Submitted:
@@ -478,3 +558,11 @@ components:
     Profile:
       type: object
       required: [name, display_name, cpus, memory, image, python, submit, pool]
+    Form:
+      description: The submit form's fields, as typed
+      type: object
+      additionalProperties: false
+      properties:
+        {executable: *text, arguments: *text, name: *text, cpus: *text, memory: *text, disk: *text,
+         gpus: *text, container: *text, inputs: *text, outputs: *text, items: *text, header: *flag,
+         schedd: *text}

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import json
+import math
 import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import CondorError
+from ..model import Slot
+from ..queue.job import Job
 from ..queue.monitor import Monitor
 from ..queue.pool import Pool
 from ..settings import load_settings
 from .hook import BatchHook
 from .request import Request
+from .starter import PoolStarter
 
 if TYPE_CHECKING:
     from .extension import CondorExtension
@@ -37,6 +42,9 @@ class Service:
         self.root = Path(extension.serverapp.root_dir if extension.serverapp else ".")
         command = self.settings.on_batch_command if extension.headless else []
         self._hook = BatchHook(command, extension.log) if command else None
+        self.starter = PoolStarter()
+        self._slots: tuple[float, list[Slot]] = (-math.inf, [])
+        self._explained: dict[object, tuple[float, dict[str, Any]]] = {}
         self._monitor: Monitor | None = None
         self._lock = threading.Lock()
 
@@ -51,6 +59,28 @@ class Service:
     @property
     def pool(self) -> Pool:
         return self.monitor.pool
+
+    def slots(self, refresh: bool = False) -> list[Slot]:
+        """Shared by all viewers, so that they add nothing to the collector's load."""
+        if refresh or time.monotonic() - self._slots[0] >= self.pool.site.steady_interval:
+            self._slots = (time.monotonic(), self.pool.slots())
+        return self._slots[1]
+
+    def explained(self, job: Job) -> dict[str, Any] | None:
+        """Likewise for the schedd: a page that redraws does not ask it again."""
+        info, now = job.info, time.monotonic()
+        fresh = {
+            k: v
+            for k, v in list(self._explained.items())
+            if now - v[0] < self.pool.site.steady_interval
+        }
+        if info not in fresh:
+            try:
+                fresh[info] = (now, job.explain().to_dict())
+            except CondorError:
+                return None  # The sidebar's banner has the cause.
+        self._explained = fresh
+        return fresh[info][1]
 
     def answer(self, name: str, request: Request) -> Reply:
         from .api import Api

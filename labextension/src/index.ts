@@ -1,31 +1,98 @@
-import { ILayoutRestorer, JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
-import { LabIcon } from '@jupyterlab/ui-components';
+import type { JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
+import { ILayoutRestorer } from '@jupyterlab/application';
+import type { MainAreaWidget } from '@jupyterlab/apputils';
+import { ICommandPalette, WidgetTracker } from '@jupyterlab/apputils';
+import { IEditorLanguageRegistry } from '@jupyterlab/codemirror';
+import { IDefaultFileBrowser } from '@jupyterlab/filebrowser';
+import { INotebookTracker } from '@jupyterlab/notebook';
+import { ISettingRegistry } from '@jupyterlab/settingregistry';
+import { CommandToolbarButton, Toolbar } from '@jupyterlab/ui-components';
+import { Panel, Widget } from '@lumino/widgets';
 
-import { Api } from './api';
-import { Sidebar } from './sidebar';
+import { Api } from './panel/api';
+import { addCommands, COMMANDS, SIDEBAR } from './panel/commands';
+import { condorIcon } from './panel/icon';
+import { addSubmitFiles } from './panel/language';
+import { notifyOfBatches } from './panel/notifications';
+import { Sidebar } from './panel/sidebar';
+import { Store } from './panel/store';
+import { element } from './shared/dom';
 
-const icon = new LabIcon({
-  name: 'jupyter-condor:condor',
-  svgstr: `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" width="16">
-    <path class="jp-icon3" fill="#616161" d="M12 7.5c.9 0 1.4.8 1.5 1.9C16 7 19.5 5.5 24 5.5
-    l-2 2h1.3l-2.1 2h1l-2.4 1.8C18.3 12.6 16 13.3 13.6 13.4L15 18.5h-6l1.4-5.1
-    C8 13.3 5.7 12.6 4.2 11.3L1.8 9.5h1L.7 7.5H2l-2-2c4.5 0 8 1.5 10.5 3.9.1-1.1.6-1.9 1.5-1.9z"/>
-  </svg>`,
-});
+const ID = 'jupyter-condor:plugin';
+
+function withToolbar(app: JupyterFrontEnd, sidebar: Sidebar): Panel {
+  const toolbar = new Toolbar();
+  toolbar.addItem('title', new Widget({ node: element('h2', 'jc-heading', 'HTCondor') }));
+  toolbar.addItem('spacer', Toolbar.createSpacerItem());
+  for (const id of [COMMANDS.form, COMMANDS.jobs, COMMANDS.refresh]) {
+    toolbar.addItem(id, new CommandToolbarButton({ commands: app.commands, id, label: '' }));
+  }
+  const panel = new Panel();
+  panel.id = SIDEBAR;
+  Object.assign(panel.title, { icon: condorIcon, caption: 'HTCondor' });
+  panel.addWidget(toolbar);
+  panel.addWidget(sidebar);
+  return panel;
+}
+
+function activate(
+  app: JupyterFrontEnd,
+  restorer: ILayoutRestorer | null,
+  palette: ICommandPalette | null,
+  registry: ISettingRegistry | null,
+  notebooks: INotebookTracker | null,
+  browser: IDefaultFileBrowser | null,
+  languages: IEditorLanguageRegistry | null,
+): void {
+  const store = new Store(new Api(app.serviceManager.serverSettings));
+  const pages = new WidgetTracker<MainAreaWidget>({ namespace: 'jupyter-condor' });
+  const go = addCommands(app, store, { pages, notebooks, browser });
+  const sidebar = new Sidebar(store, go);
+  const panel = withToolbar(app, sidebar);
+  app.shell.add(panel, 'left', { rank: 250 });
+  restorer?.add(panel, SIDEBAR);
+  void restorer?.restore(pages, {
+    command: COMMANDS.open,
+    args: (page) => ({ page: page.title.caption }),
+    name: (page) => page.title.caption,
+  });
+  for (const command of [
+    COMMANDS.form,
+    COMMANDS.jobs,
+    COMMANDS.refresh,
+    COMMANDS.sidebar,
+    COMMANDS.start,
+  ]) {
+    palette?.addItem({ command, category: 'HTCondor' });
+  }
+  addSubmitFiles(app, languages);
+
+  let notify = false;
+  notifyOfBatches(store, go, () => notify);
+  void registry?.load(ID).then((settings) => {
+    const apply = (): void => {
+      notify = settings.get('notify').composite as boolean;
+      sidebar.finishedShown = settings.get('finishedBatches').composite as number;
+      store.want(settings, notify);
+    };
+    settings.changed.connect(apply);
+    apply();
+  });
+}
 
 const plugin: JupyterFrontEndPlugin<void> = {
-  id: 'jupyter-condor:plugin',
-  description: 'Shows HTCondor jobs in a sidebar.',
+  id: ID,
+  description: 'Submit and watch HTCondor jobs.',
   autoStart: true,
-  optional: [ILayoutRestorer],
-  activate: (app: JupyterFrontEnd, restorer: ILayoutRestorer | null) => {
-    const sidebar = new Sidebar(new Api(app.serviceManager.serverSettings));
-    sidebar.id = 'jupyter-condor-sidebar';
-    sidebar.title.icon = icon;
-    sidebar.title.caption = 'HTCondor';
-    app.shell.add(sidebar, 'left', { rank: 250 });
-    restorer?.add(sidebar, sidebar.id);
-  },
+  optional: [
+    ILayoutRestorer,
+    ICommandPalette,
+    ISettingRegistry,
+    INotebookTracker,
+    IDefaultFileBrowser,
+    IEditorLanguageRegistry,
+  ],
+  activate,
 };
 
 export default plugin;

@@ -1,27 +1,210 @@
-/** The notebook widget. It talks to its kernel, as other front ends have no REST to call. */
+/** The notebook widgets. They talk to their kernel, as other front ends have no REST to call. */
 
-import type { Page } from './model';
-import { JobTable } from './table';
+import { ActionBar } from './shared/actions';
+import { button, element, redraw, section, showProblems } from './shared/dom';
+import { explanationBox } from './shared/explanation';
+import { countOf, shortId } from './shared/format';
+import type {
+  Backend,
+  Explanation,
+  Health,
+  Page,
+  Problem,
+  Progress,
+  Query,
+  Slot,
+} from './shared/model';
+import { Failure } from './shared/model';
+import { OutputView } from './shared/output';
+import { freeLines, scheddLines } from './shared/pool';
+import { bar, legend } from './shared/states';
+import { JobTable } from './shared/table';
+
+interface Traits {
+  kind: 'jobs' | 'pool';
+  views: number;
+  query: Query;
+  page: Page & { progress: Progress; explanation: Explanation | null; alike: string[] };
+  state: { schedds: Health[]; slots: Slot[]; problems: Problem[] };
+}
+
+interface Reply {
+  request: string;
+  result: never;
+  error?: Problem;
+}
 
 interface Model {
-  get(name: 'page'): Page;
-  set(name: 'window', value: [number, number]): void;
+  get<K extends keyof Traits>(name: K): Traits[K];
+  set<K extends keyof Traits>(name: K, value: Traits[K]): void;
   save_changes(): void;
-  on(event: string, listener: () => void): void;
-  off(event: string, listener: () => void): void;
+  send(message: object): void;
+  on(event: string, listener: (reply: Reply) => void): void;
+  off(event: string, listener: (reply: Reply) => void): void;
 }
 
-function render({ model, el }: { model: Model; el: HTMLElement }): () => void {
-  const table = new JobTable((offset, limit) => {
-    model.set('window', [offset, limit]);
-    model.save_changes();
+function call<T>(model: Model, name: string, given: object): Promise<T> {
+  const request = String(Math.random());
+  return new Promise((resolve, reject) => {
+    const hear = ({ request: answered, result, error }: Reply): void => {
+      if (answered === request) {
+        model.off('msg:custom', hear);
+        return error ? reject(new Failure(error.code, error.message, error.hint)) : resolve(result);
+      }
+    };
+    model.on('msg:custom', hear);
+    model.send({ request, name, given });
   });
-  const show = (): void => table.show(model.get('page'));
-  el.classList.add('jc-widget');
-  el.append(table.node);
+}
+
+function commBackend(model: Model, root: HTMLElement): Backend {
+  return {
+    act: (action, ids, options) => call(model, action, { ids, options }),
+    explain: (id) => call(model, 'explain', { ids: [id] }),
+    output: (id, stream, offset) => call(model, 'output', { ids: [id], stream, offset }),
+    ask: (title, body, accept, danger) =>
+      new Promise((resolve) => {
+        const dialog = element('dialog', 'jc-modal', element('h3', '', title), body);
+        const yes = button(accept, () => dialog.close('yes'), danger ? 'jc-danger' : 'jc-primary');
+        dialog.append(
+          element(
+            'div',
+            'jc-toolbar',
+            button('Cancel', () => dialog.close()),
+            yes,
+          ),
+        );
+        dialog.addEventListener('close', () => {
+          dialog.remove();
+          resolve(dialog.returnValue === 'yes');
+        });
+        root.appendChild(dialog).showModal();
+      }),
+  };
+}
+
+function renderJobs(model: Model, root: HTMLElement): () => void {
+  const backend = commBackend(model, root);
+  const box = (): HTMLElement => element('div', '');
+  const [progress, trouble, opened, why] = [box(), box(), box(), box()];
+  let shown: { id: string; status: string; output: OutputView } | undefined;
+
+  const explainShown = (): void => {
+    const id = shown!.id;
+    backend.explain(id).then(
+      (found) =>
+        id === shown?.id && redraw(why, found, () => [explanationBox(found, backend, actions)]),
+      (error: Problem) => showProblems(why, [error]),
+    );
+  };
+  const close = (): void => {
+    shown?.output.dispose();
+    shown = undefined;
+    opened.replaceChildren();
+  };
+  const table = new JobTable({
+    query: (query) => {
+      model.set('query', query);
+      model.save_changes();
+    },
+    ids: (query) => call(model, 'ids', query),
+    open: ({ id, status }) => {
+      close();
+      shown = { id, status, output: new OutputView(backend, id) };
+      redraw(why, id, () => [
+        element('div', 'jc-hint', 'Asking the kernel, which answers between cells…'),
+      ]);
+      opened.append(
+        element(
+          'div',
+          'jc-toolbar',
+          element('strong', '', `Job ${shortId(id)}`),
+          button('Close', close),
+        ),
+        why,
+        shown.output.node,
+      );
+      explainShown();
+    },
+  });
+  // With nothing selected, the buttons are for all the jobs that the filter shows.
+  const actions: ActionBar = new ActionBar(backend, {
+    describe: () => {
+      const count = table.selected.size || model.get('page').total;
+      return count ? countOf(count, 'job') : '';
+    },
+    ids: () =>
+      table.selected.size
+        ? [...table.selected]
+        : call(model, 'ids', { ...table.query, offset: 0, limit: 1e9 }),
+    changed: () => shown && explainShown(),
+  });
+  table.onSelection = () => actions.update();
+  table.toolbar.append(actions.buttons);
+
+  const show = (): void => {
+    const page = model.get('page');
+    const { counts, text, total } = page.progress;
+    redraw(progress, page.progress, () =>
+      total
+        ? [
+            element('div', 'jc-line', legend(counts), element('span', 'jc-progress', text)),
+            bar(counts),
+          ]
+        : [],
+    );
+    redraw(trouble, [page.explanation, page.alike], () =>
+      page.explanation ? [explanationBox(page.explanation, backend, actions, page.alike)] : [],
+    );
+    table.show(page);
+    const now = page.jobs.find((job) => job.id === shown?.id);
+    if (shown && now && now.status !== shown.status) {
+      shown.status = now.status;
+      explainShown();
+    }
+  };
+  root.append(progress, trouble, table.node, actions.said, opened);
   model.on('change:page', show);
   show();
-  return () => model.off('change:page', show);
+  return () => {
+    close();
+    model.off('change:page', show);
+  };
 }
 
-export default { render };
+function renderPool(model: Model, root: HTMLElement): () => void {
+  const [banners, lists] = [element('div', ''), element('div', 'jc-columns')];
+  const show = (): void => {
+    const { schedds, slots, problems } = model.get('state');
+    showProblems(banners, problems);
+    lists.replaceChildren(
+      section('Schedds', ...scheddLines(schedds)),
+      section('Free now', ...freeLines(slots)),
+    );
+  };
+  root.append(banners, lists);
+  model.on('change:state', show);
+  show();
+  return () => model.off('change:state', show);
+}
+
+// anywidget calls this once for each model, so the count is of that model's views on this page.
+export default () => {
+  let views = 0;
+  return {
+    render({ model, el }: { model: Model; el: HTMLElement }): () => void {
+      const count = (change: number): void => {
+        model.set('views', (views += change));
+        model.save_changes();
+      };
+      el.classList.add('jc-view', 'jc-widget');
+      el.dataset.lmSuppressShortcuts = 'true';
+      const stop = (model.get('kind') === 'jobs' ? renderJobs : renderPool)(model, el);
+      count(1);
+      return () => {
+        stop();
+        count(-1);
+      };
+    },
+  };
+};

@@ -58,7 +58,7 @@ time.sleep(600) if slot < 400 else print(slot)'"""
         ({"output": "/nope/out"}, "file", "/nope/out"),
         ({"hold": True}, "by_hand", "submitted on hold"),
         ({"on_exit_hold": "true", "on_exit_hold_reason": '"looks wrong"'}, "policy", "looks wrong"),
-        (SLEEPER | {"allowed_execute_duration": 1}, "time", "allowed_execute_duration, 1 s"),
+        (SLEEPER | {"allowed_job_duration": 1}, "time", "allowed_job_duration, 1 s"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

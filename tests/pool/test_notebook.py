@@ -1,9 +1,15 @@
+import re
 import shutil
+import subprocess
+import sys
 
 import nbformat
+from jupyter_client.manager import start_new_kernel
 from nbclient import NotebookClient
+from nbconvert import HTMLExporter
 
-from support import ROOT, cli
+from jupyter_condor.widgets import JobView, SubmitFormView
+from support import NEVER_STARTS, ROOT, cli, eventually
 
 
 def run(*cells):
@@ -12,21 +18,111 @@ def run(*cells):
     return [cell.outputs for cell in notebook.cells]
 
 
-def test_magics_return_jobs_and_leave_readable_output(pool):
-    _, submitted, printed, listed, mistake = run(
+def shown(outputs):
+    return "\n".join(
+        out.get("text") or out.get("data", {}).get("text/plain", "") for out in outputs
+    )
+
+
+def test_each_magic(pool):
+    outputs = run(
         "%load_ext jupyter_condor\nx = 'python'",
         "%%condor_submit jobs\nexecutable = /bin/echo\narguments = $(x) {x}\n"
         "output = o\nqueue x in a",
-        "print(jobs.wait(60)[0].stdout(), end='')",
-        "%condor_q --constraint 'Owner == \"no one\"'",
-        "%%condor_submit\nexecutable = nope\nqueue",
+        "jobs.wait(60);",
+        "%condor_tail jobs",
+        "%condor_history --limit 1",
+        "import pandas\nrows = pandas.DataFrame({'n': [1, None], 'word': ['a b', 'c']})",
+        "%%condor_submit idle --items rows\nexecutable = /bin/true\narguments = $(n) $(word)\n"
+        "requirements = false",
+        "print(list(idle.to_pandas().arguments), list(idle.to_pandas().status))",
+        "%condor_why idle",
+        "%condor_hold idle --reason 'at lunch'",
+        "%condor_q --status held",
+        "%condor_release {idle.ids[0]}",
+        "%condor_rm idle",
+        "%condor_status",
     )
-    assert "1 job" in submitted[0].data["text/plain"]
-    assert "application/vnd.jupyter.widget-view+json" in submitted[0].data
-    assert printed[0].text == "a {x}\n"
-    assert listed[0].data["text/plain"] == "No jobs"
-    (message,) = mistake[0].traceback
-    assert "nope does not exist" in message
+    texts = list(map(shown, outputs))
+    assert "1 job: 1 completed" in texts[1]  # It was updated after its cell had ended.
+    assert "application/vnd.jupyter.widget-view+json" in outputs[1][1].data
+    assert texts[3] == "a {x}"
+    assert "echo" in texts[4]
+    assert texts[7] == """["1 'a b'", "'' c"] ['idle', 'idle']\n"""
+    assert "can never start" in texts[8]
+    assert texts[9].count("is held") == texts[12].count("is removed") == 2
+    assert "2 jobs" in texts[10]
+    assert "is released" in texts[11]
+    assert "ap1@localhost  fine" in texts[13]
+    assert not any(out.output_type == "error" for cell in outputs for out in cell)
+
+
+def test_a_mistake_is_one_message(pool):
+    mistakes = {
+        "%%condor_submit\nexecutable = nope\nqueue": "nope does not exist",
+        "%%condor_submit --items nope\nexecutable = /bin/true": "no variable nope",
+        "%condor_q --colour": "%condor_q?",
+        "%condor_why 99999.0": "no job 99999.0",
+        "%condor_tail": "%condor_tail?",
+    }
+    _, *outputs = run("%load_ext jupyter_condor", *mistakes)
+    for (error,), named in zip(outputs, mistakes.values(), strict=True):
+        (message,) = error.traceback
+        assert named in message
+
+
+def test_help_and_completion():
+    manager, client = start_new_kernel()
+    try:
+        client.execute_interactive("%load_ext jupyter_condor")
+        assert "--force" in str(client.execute("%condor_rm?", reply=True)["content"]["payload"])
+        matches = client.complete("%%condor_submit\nrequest_", reply=True)["content"]["matches"]
+        assert set(matches) == {"request_cpus", "request_disk", "request_gpus", "request_memory"}
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel()
+
+
+def test_an_export_is_readable_and_a_wait_shows_a_bar(pool):
+    submit = "jobs = jc.Pool().submit(dict(executable='/bin/sleep', arguments='2'), name='<b>')"
+    notebook = nbformat.v4.new_notebook(
+        cells=[nbformat.v4.new_code_cell(f"import jupyter_condor as jc\n{submit}\njobs.wait()")]
+    )
+    NotebookClient(notebook, kernel_name="python3", store_widget_state=False).execute()
+    page = HTMLExporter().from_notebook_node(notebook)[0]
+    assert "1 of 1 done" in page
+    assert "exit code 0</td>" in page
+    assert "&lt;b&gt;</td>" in page
+
+
+def test_a_terminal_gets_text(pool):
+    pool.submit(NEVER_STARTS, name="plain")
+    code = "import jupyter_condor as jc; display(jc.Pool().jobs())"
+    printed = subprocess.check_output([sys.executable, "-m", "IPython", "-c", code], text=True)
+    assert re.search("plain +idle", printed)
+
+
+def test_a_view_polls_only_while_it_is_open_and_has_work(pool):
+    jobs = pool.submit(NEVER_STARTS)
+    view = JobView(jobs)
+    assert view.polling
+    view.views = 0
+    eventually(lambda: not view.polling)
+    view.views = 1
+    assert view.polling
+    jobs.remove()
+    eventually(lambda: not view.polling)
+    assert view.page["progress"]["counts"] == {"removed": 1}
+
+
+def test_the_form_widget_submits(pool):
+    form = SubmitFormView(pool, executable="echo", arguments="'<$(word)>' $(n)")
+    form.fields["items"].value, form.fields["header"].value = "word\tn\nit's, so\t1\n\nb\t2", True
+    assert form.button.description == "Submit 2 jobs"
+    form.button.click()
+    assert [job.stdout() for job in form.jobs.wait(60)] == ["<it's, so> 1\n", "<b> 2\n"]
+    form.fields["memory"].value = "lots"
+    assert form.button.disabled
 
 
 def test_the_tour_runs(pool):

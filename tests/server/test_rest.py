@@ -11,7 +11,7 @@ import yaml
 from jupyter_condor.server import request as limits
 from jupyter_condor.server import routes
 from jupyter_condor.server.api import Api
-from support import NEVER_STARTS, Server, eventually, gated, spec
+from support import NEVER_STARTS, Server, cli, eventually, gated, spec
 
 AP1 = "schedds/ap1@localhost"
 READ_ONLY = """
@@ -77,7 +77,7 @@ def test_each_route_needs_a_sign_in_and_its_own_permission(running, route, metho
     needed, other = ("read", "write") if method == "GET" else ("write", "read")
     assert running.api(route, method, body, token=False)[0] == 403
     assert running.api(route, method, body, {"X-Deny": needed})[0] == 403
-    assert running.api(route, method, body, {"X-Deny": other})[0] in (200, 400, 404)
+    assert running.api(route, method, body, {"X-Deny": other})[0] in (200, 202, 400, 404)
 
 
 def test_cookies_need_the_xsrf_token_and_our_origin(server):
@@ -235,3 +235,21 @@ def test_profiles_and_kernels(server, pool):
 def test_the_server_never_loads_the_bindings(server):
     server.get("jobs")
     assert not any("htcondor2" in m.path for m in psutil.Process(server.process.pid).memory_maps())
+
+
+def test_the_forms_preview_and_its_code_mean_what_it_submits(server, pool):
+    form = {"executable": "echo", "arguments": "'a b' $(item)", "items": "x\n$(y)", "name": "form"}
+    body = {"form": form, "cwd": os.getcwd()}
+    shown = server.api("preview", "POST", body)[1]
+    assert (shown["jobs"], shown["fit"]["slots"], len(pool.jobs())) == (2, 1, 0)
+    assert "request_memory = 1GB" in shown["description"]
+    from_code = {}
+    exec(shown["code"], from_code)
+    from_form = pool.select(*server.api("jobs", "POST", body)[1]["jobs"])
+    for jobs in (from_code["jobs"], from_form):
+        assert [job.stdout() for job in jobs.wait(60)] == ["a b x\n", "a b $(y)\n"]
+    huge = server.api("preview", "POST", {"form": form | {"memory": "900GB"}})[1]["fit"]
+    assert "No slot could run it" in huge["text"]
+    events = server.get(f"{AP1}/jobs/{from_form.ids[0].local}/timeline")["events"]
+    assert [what for _, what, _ in events] == ["Submitted", "Started", "Ended"]
+    assert "return value 0" in cli("timeline", from_form.ids[0]).stdout

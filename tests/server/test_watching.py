@@ -1,21 +1,28 @@
 """What viewers learn, and what it costs a site's schedd."""
 
 import contextlib
-import re
 import time
 from pathlib import Path
 
 import pytest
 
 import jupyter_condor as jc
-from support import NEVER_STARTS, Daemons, eventually, gated, serve, tool, write_settings
+from support import (
+    LOGS_QUERIES,
+    NEVER_STARTS,
+    Daemons,
+    eventually,
+    gated,
+    queries,
+    serve,
+    tool,
+    write_settings,
+)
 
 
 @pytest.fixture(scope="module")
 def site(programs, tmp_path_factory):
-    with Daemons(
-        tmp_path_factory.mktemp("loud"), "SCHEDD_DEBUG = D_COMMAND\nMAX_SCHEDD_LOG = 1G"
-    ).running() as site:
+    with Daemons(tmp_path_factory.mktemp("loud"), LOGS_QUERIES).running() as site:
         yield site
 
 
@@ -25,13 +32,6 @@ def pool(site, as_site):
     pool = jc.Pool()
     yield pool
     pool.jobs().remove()
-
-
-def queries(site):
-    """By the schedd's own log."""
-    return len(
-        re.findall(r"Calling HandleReq .*QUERY_JOB_ADS", (site.folder / "log/SchedLog").read_text())
-    )
 
 
 def until_row(messages, job, **wanted):

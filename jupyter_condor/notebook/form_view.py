@@ -1,0 +1,97 @@
+"""A submit form for a notebook."""
+
+from __future__ import annotations
+
+import html
+import time
+from pathlib import Path
+from typing import Any
+
+import ipywidgets
+
+from ..errors import CondorError
+from ..model import Slot
+from ..queue.form import SubmitForm
+from ..queue.jobs import JobSet
+from ..queue.pool import Pool
+from ..units import count_of
+from . import static_view
+from .job_view import JobView
+
+_LABELS = {
+    "executable": ("Program", "a file, or a command on PATH"),
+    "arguments": ("Arguments", "--seed $(item)"),
+    "name": ("Name", ""),
+    "cpus": ("CPUs", ""),
+    "memory": ("Memory", ""),
+    "disk": ("Disk", "such as 10GB"),
+    "gpus": ("GPUs", ""),
+    "container": ("Container", "docker://…, a .sif file, or host"),
+    "inputs": ("Input files", "with commas between them"),
+    "outputs": ("Output files", "default: all new files"),
+}
+
+
+class SubmitFormView(ipywidgets.VBox):
+    """Give starting values as keywords. `jobs` has the jobs of the last submit."""
+
+    def __init__(self, pool: Pool | None = None, **values: Any) -> None:
+        self._pool = pool or Pool()
+        self._slots: tuple[float, list[Slot]] = (-1e9, [])
+        self.jobs: JobSet | None = None
+        first = SubmitForm.from_dict(values)
+        self.fields = {
+            name: ipywidgets.Text(getattr(first, name), description=label, placeholder=example)
+            for name, (label, example) in _LABELS.items()
+        }
+        names = [
+            ("automatic", ""),
+            *((w.schedd.name, w.schedd.name) for w in self._pool.watchers()),
+        ]
+        self.fields |= {
+            "schedd": ipywidgets.Dropdown(options=names, value=first.schedd, description="Schedd"),
+            "items": ipywidgets.Textarea(
+                first.items, description="Items", placeholder="a line for each job: $(item)"
+            ),
+            "header": ipywidgets.Checkbox(first.header, description="The first line has names"),
+        }
+        self.button = ipywidgets.Button(description="Submit", button_style="primary")
+        self._said, self._result = ipywidgets.HTML(), ipywidgets.VBox()
+        layout = ipywidgets.Layout(grid_template_columns="repeat(auto-fill, 320px)")
+        grid = ipywidgets.GridBox(list(self.fields.values()), layout=layout)
+        super().__init__([grid, self._said, self.button, self._result])
+        for field in self.fields.values():
+            field.observe(self._preview, "value")
+        self.button.on_click(self._submit)
+        self._preview()
+
+    def _form(self) -> SubmitForm:
+        return SubmitForm(**{name: field.value for name, field in self.fields.items()})
+
+    def _preview(self, change: object = None) -> None:
+        try:
+            shown = self._form().preview(Path.cwd())
+            if time.monotonic() - self._slots[0] > self._pool.site.steady_interval:
+                self._slots = (time.monotonic(), self._pool.slots())
+            fit = self._form().fit(self._slots[1])["text"]
+        except CondorError as error:
+            self._said.value, self.button.disabled = static_view.paragraphs([error]), True
+            return
+        text = html.escape(shown["description"])
+        self._said.value = (
+            f'<pre style="line-height: 1.4">{text}</pre>{static_view.paragraphs([fit])}'
+        )
+        self.button.description, self.button.disabled = (
+            f"Submit {count_of(shown['jobs'], 'job')}",
+            False,
+        )
+
+    def _submit(self, button: object) -> None:
+        try:
+            self.jobs = self._pool.submit_form(self._form())
+        except CondorError as error:
+            self._said.value = static_view.paragraphs([error])
+            return
+        for earlier in self._result.children:
+            earlier.close()
+        self._result.children = [JobView(self.jobs)]

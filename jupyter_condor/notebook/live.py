@@ -1,0 +1,50 @@
+"""What the widgets share: a thread that updates them while they are looked at."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import anywidget
+import traitlets
+
+_STATIC = Path(__file__).parent.parent / "static"
+
+
+class LiveWidget(anywidget.AnyWidget):
+    """Unlike a task, a thread goes on while a cell runs."""
+
+    _esm = _STATIC / "widget.js"
+    _css = _STATIC / "widget.css"
+    kind = traitlets.Unicode().tag(sync=True)
+    views = traitlets.Int(1).tag(sync=True)  # The page counts those that are open.
+
+    def __init__(self, update: Callable[[], bool], pause: float, **traits: object) -> None:
+        """`update` returns whether anything can still change."""
+        self._update, self._pause = update, pause
+        self._thread: threading.Thread | None = None
+        self._thread_lock = threading.Lock()
+        super().__init__(**traits)
+
+    @property
+    def polling(self) -> bool:
+        return self._thread is not None
+
+    @traitlets.observe("views")
+    def wake(self, change: object = None) -> None:
+        with self._thread_lock:
+            if self.views and not self._thread:
+                self._thread = threading.Thread(
+                    target=self._run, daemon=True, name="jupyter-condor-view"
+                )
+                self._thread.start()
+
+    def _run(self) -> None:
+        try:
+            while self.comm and self.views and self._update():
+                time.sleep(self._pause)
+        finally:
+            with self._thread_lock:
+                self._thread = None

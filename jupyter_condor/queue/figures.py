@@ -1,0 +1,83 @@
+"""Figures over many jobs: progress, histograms and tables for other programs."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+import statistics
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from ..model import JobInfo, Status
+from ..units import format_duration
+
+_BINS = 12
+_CSV_COLUMNS = ("id", "owner", "name", "status", "command", "arguments", "submitted", "host")
+_CSV_NUMBERS = (
+    "run_seconds",
+    "exit_code",
+    "exit_signal",
+    "request_cpus",
+    "request_memory",
+    "memory_used",
+)
+
+
+def seconds_left(rows: Sequence[JobInfo]) -> float | None:
+    """If the rest take as long as those that completed, on the slots that are in use now."""
+    took = [row.run_seconds for row in rows if row.status is Status.COMPLETED and not row.failed]
+    running = [time.time() - (row.since or 0) for row in rows if row.status is Status.RUNNING]
+    if not (took and running):
+        return None
+    usual = statistics.fmean(took)
+    rests = [max(usual - ran, 0) for ran in running]
+    idle = sum(row.status is Status.IDLE for row in rows)
+    return max((sum(rests) + idle * usual) / len(running), *rests)
+
+
+def progress(rows: Sequence[JobInfo]) -> dict[str, Any]:
+    """The counts by status with the failed jobs apart, and a line that says how far they are."""
+    counts = Counter("failed" if row.failed else row.status.value for row in rows)
+    done, left = sum(row.done for row in rows), seconds_left(rows)
+    text = f"{done:,} of {len(rows):,} done" + (
+        f", about {format_duration(left)} left" if left else ""
+    )
+    return {"counts": dict(counts), "done": done, "total": len(rows), "text": text}
+
+
+def histogram(values: Sequence[int]) -> list[dict[str, int]]:
+    """Bins of one round width, from zero up. Each holds `from` and not `to`."""
+    if not values:
+        return []
+    rough = (max(values) + 1) / _BINS
+    power = 10 ** max(math.floor(math.log10(rough)), 0)
+    width = next(step * power for step in (1, 2, 5, 10) if step * power >= rough)
+    counts = Counter(value // width for value in values)
+    return [
+        {"from": n * width, "to": (n + 1) * width, "jobs": counts[n]}
+        for n in range(max(counts) + 1)
+    ]
+
+
+def histograms(rows: Sequence[JobInfo]) -> dict[str, list[dict[str, int]]]:
+    return {
+        "run_seconds": histogram([r.run_seconds for r in rows if r.status is Status.COMPLETED]),
+        "memory_used": histogram([r.memory_used for r in rows if r.memory_used is not None]),
+    }
+
+
+def as_csv(rows: Sequence[JobInfo]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    columns = (*_CSV_COLUMNS, *_CSV_NUMBERS, "hold_reason")
+    writer.writerow(columns)
+    writer.writerows([_cell(getattr(row, name)) for name in columns] for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run text that begins like a formula. An apostrophe keeps it text."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip()[:1] in tuple("=+-@") else value

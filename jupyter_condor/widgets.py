@@ -1,0 +1,7 @@
+"""Widgets to place yourself. A JobSet or a Pool at the end of a cell shows its own."""
+
+from .notebook.form_view import SubmitFormView
+from .notebook.job_view import JobView
+from .notebook.pool_view import PoolView
+
+__all__ = ["JobView", "PoolView", "SubmitFormView"]

@@ -1,0 +1,155 @@
+/** The commands, and the pages that they open. */
+
+import type { JupyterFrontEnd } from '@jupyterlab/application';
+import type { WidgetTracker } from '@jupyterlab/apputils';
+import { Clipboard, MainAreaWidget, Notification, showErrorMessage } from '@jupyterlab/apputils';
+import { PathExt } from '@jupyterlab/coreutils';
+import type { FileBrowser } from '@jupyterlab/filebrowser';
+import type { INotebookTracker } from '@jupyterlab/notebook';
+import { addIcon, refreshIcon, tableRowsIcon } from '@jupyterlab/ui-components';
+import type { Widget } from '@lumino/widgets';
+
+import { countOf, shortId } from '../shared/format';
+import type { Problem } from '../shared/model';
+import { BatchPage } from './batch';
+import { FormPage } from './form';
+import { condorIcon } from './icon';
+import { JobPage } from './job';
+import { QueuePage } from './queue';
+import type { Store } from './store';
+import type { Navigation } from './view';
+
+export const SIDEBAR = 'jupyter-condor-sidebar';
+export const COMMANDS = {
+  open: 'jupyter-condor:open',
+  jobs: 'jupyter-condor:jobs',
+  form: 'jupyter-condor:submit-form',
+  file: 'jupyter-condor:submit-file',
+  refresh: 'jupyter-condor:refresh',
+  sidebar: 'jupyter-condor:show-sidebar',
+  start: 'jupyter-condor:start-pool',
+};
+
+export interface Surroundings {
+  pages: WidgetTracker<MainAreaWidget>;
+  notebooks: INotebookTracker | null;
+  browser: FileBrowser | null;
+}
+
+/** A page is named "jobs", "form", a batch's id or a job's id. */
+export function addCommands(
+  app: JupyterFrontEnd,
+  store: Store,
+  { pages, notebooks, browser }: Surroundings,
+): Navigation {
+  const { commands, shell } = app;
+  const open = (page: string): void => void commands.execute(COMMANDS.open, { page });
+  const go: Navigation = { openJob: open, openBatch: open, openForm: () => open('form') };
+
+  const submitted = (jobs: string[]): void => {
+    store.refresh();
+    open(jobs.length === 1 ? jobs[0]! : jobs[0]!.replace(/\.\d+$/, ''));
+  };
+  const insertCode = (source: string): void => {
+    const panel = notebooks?.currentWidget;
+    if (panel?.model) {
+      const at = panel.content.activeCellIndex + 1;
+      panel.model.sharedModel.insertCell(at, {
+        cell_type: 'code',
+        source,
+        metadata: { trusted: true },
+      });
+      panel.content.activeCellIndex = at;
+      shell.activateById(panel.id);
+    } else {
+      Clipboard.copyToSystem(source);
+      Notification.info('No notebook is open, so the code is on the clipboard.', {
+        autoClose: 5000,
+      });
+    }
+  };
+  const create = (page: string): [string, Widget] => {
+    if (page === 'jobs') {
+      return ['HTCondor jobs', new QueuePage(store, go)];
+    } else if (page === 'form') {
+      return [
+        'Submit to HTCondor',
+        new FormPage(store, { submitted, insertCode }, browser?.model.path ?? ''),
+      ];
+    }
+    return /\.\d+$/.test(page)
+      ? [`Job ${shortId(page)}`, new JobPage(store, go, page)]
+      : [`Batch ${shortId(page)}`, new BatchPage(store, go, page)];
+  };
+
+  commands.addCommand(COMMANDS.open, {
+    label: 'Open an HTCondor Page',
+    execute: async (args) => {
+      const page = args.page as string;
+      let widget = pages.find((each) => each.title.caption === page);
+      if (!widget) {
+        const [label, content] = create(page);
+        widget = new MainAreaWidget({ content });
+        Object.assign(widget.title, { label, caption: page, icon: condorIcon });
+        // Notebook 7's main area holds only its document.
+        shell.add(widget, app.name === 'Jupyter Notebook' ? 'right' : 'main');
+        await pages.add(widget);
+      }
+      shell.activateById(widget.id);
+    },
+  });
+  commands.addCommand(COMMANDS.jobs, {
+    label: 'Show the Job Table',
+    caption: 'Show the job table',
+    icon: tableRowsIcon,
+    execute: () => open('jobs'),
+  });
+  commands.addCommand(COMMANDS.form, {
+    label: 'Submit a Job…',
+    caption: 'Submit a job',
+    icon: addIcon,
+    execute: () => open('form'),
+  });
+  commands.addCommand(COMMANDS.refresh, {
+    label: 'Refresh Jobs',
+    caption: 'Ask the schedds now',
+    icon: refreshIcon,
+    execute: () => store.refresh(true),
+  });
+  commands.addCommand(COMMANDS.sidebar, {
+    label: 'Show the HTCondor Sidebar',
+    execute: () => shell.activateById(SIDEBAR),
+  });
+  commands.addCommand(COMMANDS.start, {
+    label: 'Start the Personal Pool',
+    isEnabled: () => store.status?.personal?.running === false,
+    execute: async () => {
+      shell.activateById(SIDEBAR);
+      await store.api.post('pool', {});
+      store.refresh();
+    },
+  });
+  commands.addCommand(COMMANDS.file, {
+    label: 'Submit to HTCondor',
+    icon: condorIcon,
+    execute: async () => {
+      for (const { path, name } of [...(browser?.selectedItems() ?? [])]) {
+        try {
+          const { jobs, warnings } = await store.api.post<{ jobs: string[]; warnings: string[] }>(
+            'jobs',
+            { file: name, cwd: PathExt.dirname(path) },
+          );
+          Notification.info(`Submitted ${countOf(jobs.length, 'job')} from ${name}`, {
+            autoClose: 4000,
+          });
+          warnings.forEach((warning) => Notification.warning(warning, { autoClose: 10_000 }));
+          submitted(jobs);
+        } catch (error) {
+          const { message, hint } = error as Problem;
+          await showErrorMessage(`Cannot submit ${name}`, `${message}\n${hint}`);
+        }
+      }
+    },
+  });
+  return go;
+}

@@ -1,0 +1,197 @@
+/** The submit form, with a preview that the server renders. */
+
+import { Widget } from '@lumino/widgets';
+
+import {
+  button,
+  coalesced,
+  element,
+  input,
+  labelled,
+  redraw,
+  section,
+  showProblems,
+} from '../shared/dom';
+import { countOf } from '../shared/format';
+import type { Problem } from '../shared/model';
+import { stateLabel } from '../shared/states';
+import type { Store } from './store';
+
+interface Preview {
+  description: string;
+  code: string;
+  jobs: number;
+  fit: { slots: number; text: string };
+}
+
+export interface FormHost {
+  submitted(jobs: string[]): void;
+  insertCode(code: string): void;
+}
+
+export class FormPage extends Widget {
+  private readonly fields = new Map<
+    string,
+    HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement
+  >();
+  private readonly schedd = element('select', 'jc-input');
+  private readonly folder = input('Folder', 'the root of the file browser');
+  private readonly description = element('pre', 'jc-output');
+  private readonly room = element('div', 'jc-fit');
+  private readonly banners = element('div', '');
+  private readonly submit = button('Submit', () => this.send(), 'jc-primary');
+  private readonly insert = button('Insert code', () => this.insertCode());
+
+  constructor(
+    private readonly store: Store,
+    private readonly host: FormHost,
+    cwd: string,
+  ) {
+    super();
+    this.addClass('jc-view');
+    this.addClass('jc-page');
+    const field = (name: string, label: string, example = '', value = ''): HTMLElement =>
+      this.add(name, label, Object.assign(input(label, example), { value }));
+    const row = (...parts: HTMLElement[]): HTMLElement => element('div', 'jc-fields', ...parts);
+    const items = Object.assign(element('textarea', 'jc-input'), {
+      rows: 4,
+      placeholder: 'One job for each line, which is $(item)',
+      spellcheck: false,
+    });
+    this.folder.value = cwd;
+    this.room.role = 'status';
+    const left = element(
+      'div',
+      '',
+      section(
+        'What to run',
+        row(field('executable', 'Program', 'a file, or a command on PATH'), field('name', 'Name')),
+        field('arguments', 'Arguments', '--seed $(item)'),
+        labelled('Folder', this.folder),
+      ),
+      section(
+        'Resources',
+        row(
+          field('cpus', 'CPUs', '', '1'),
+          field('memory', 'Memory', '', '1GB'),
+          field('disk', 'Disk', '10GB'),
+          field('gpus', 'GPUs'),
+        ),
+        row(
+          field('container', 'Container', 'docker://…, a .sif file, or host'),
+          this.add('schedd', 'Schedd', this.schedd),
+        ),
+      ),
+      section(
+        'Files',
+        row(
+          field('inputs', 'Input files', 'with commas between them'),
+          field('outputs', 'Output files', 'default: all new files'),
+        ),
+      ),
+      section(
+        'Many jobs',
+        this.add('items', 'Items', items),
+        this.add(
+          'header',
+          'The first line names the columns',
+          input('The first line names the columns', '', 'checkbox'),
+        ),
+      ),
+    );
+    const right = section(
+      'Preview',
+      this.description,
+      this.room,
+      this.banners,
+      element('div', 'jc-toolbar', this.submit, this.insert),
+    );
+    this.node.append(element('div', 'jc-scroll', element('div', 'jc-columns', left, right)));
+    this.node.addEventListener('input', this.preview);
+    this.node.addEventListener(
+      'keydown',
+      (event) => event.key === 'Enter' && (event.ctrlKey || event.metaKey) && this.submit.click(),
+    );
+    store.changed.connect(() => this.isVisible && this.preview(), this);
+    this.preview();
+  }
+
+  dispose(): void {
+    this.store.want(this, false);
+    super.dispose();
+  }
+
+  protected onActivateRequest(): void {
+    this.store.want(this, true);
+    this.fields.get('executable')!.focus();
+  }
+
+  protected onAfterHide(): void {
+    this.store.want(this, false);
+  }
+
+  private add(
+    name: string,
+    label: string,
+    control: HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement,
+  ): HTMLElement {
+    this.fields.set(name, control);
+    control.ariaLabel = label;
+    return labelled(label, control);
+  }
+
+  private body(): object {
+    const values = [...this.fields].map(
+      ([name, field]) =>
+        [
+          name,
+          field instanceof HTMLInputElement && field.type === 'checkbox'
+            ? field.checked
+            : field.value,
+        ] as const,
+    );
+    return { form: Object.fromEntries(values), cwd: this.folder.value };
+  }
+
+  private readonly preview = coalesced(async () => {
+    const names = this.store.schedds.map((each) => each.name);
+    const chosen = this.schedd.value;
+    redraw(this.schedd, names, () => [
+      new Option('automatic', ''),
+      ...names.map((name) => new Option(name, name, false, name === chosen)),
+    ]);
+    const begun = !!this.fields.get('executable')!.value;
+    let shown: Preview | null = null;
+    try {
+      shown = begun ? await this.store.api.post<Preview>('preview', this.body()) : null;
+      showProblems(this.banners, []);
+    } catch (error) {
+      showProblems(this.banners, [error as Problem]);
+    }
+    this.description.textContent =
+      shown?.description ?? (begun ? '' : 'Name a program to see its description.');
+    this.room.replaceChildren(
+      ...(shown ? [stateLabel(shown.fit.slots ? 'completed' : 'failed', shown.fit.text)] : []),
+    );
+    this.submit.textContent = shown ? `Submit ${countOf(shown.jobs, 'job')}` : 'Submit';
+    this.submit.disabled = this.insert.disabled = !shown;
+  }, 150);
+
+  private async send(): Promise<void> {
+    try {
+      this.host.submitted(
+        (await this.store.api.post<{ jobs: string[] }>('jobs', this.body())).jobs,
+      );
+    } catch (error) {
+      showProblems(this.banners, [error as Problem]);
+    }
+  }
+
+  private async insertCode(): Promise<void> {
+    try {
+      this.host.insertCode((await this.store.api.post<Preview>('preview', this.body())).code);
+    } catch (error) {
+      showProblems(this.banners, [error as Problem]);
+    }
+  }
+}

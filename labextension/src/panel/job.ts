@@ -1,0 +1,146 @@
+/** One job: why it is as it is, its output, its use, its events and its ad. */
+
+import { ActionBar } from '../shared/actions';
+import { button, element, input, redraw, section, showProblems } from '../shared/dom';
+import { explanationBox } from '../shared/explanation';
+import { clock, shortId, size } from '../shared/format';
+import type { JobRow, Page } from '../shared/model';
+import { OutputView } from '../shared/output';
+import { stateLabel } from '../shared/states';
+import { routeOf } from './api';
+import { usePlot } from './plots';
+import type { Store } from './store';
+import type { Navigation } from './view';
+import { LiveView } from './view';
+
+interface Timeline {
+  events: [number, string, string][];
+  memory: [number, number][];
+  cpu: [number, number][];
+}
+
+export class JobPage extends LiveView {
+  private readonly heading = element('div', 'jc-title');
+  private readonly why = element('div', '');
+  private readonly plots = element('div', 'jc-columns');
+  private readonly events = element('div', 'jc-events');
+  private readonly search = input('Search the ad', 'Search attributes and values', 'search');
+  private readonly attributes = element('div', 'jc-ad');
+  private readonly output: OutputView;
+  private readonly actions: ActionBar;
+  private job: (JobRow & { ad: Record<string, unknown> }) | null = null;
+  private seen = { row: '', at: 0 };
+
+  constructor(
+    store: Store,
+    go: Navigation,
+    private readonly jobId: string,
+  ) {
+    super(store, 'jc-page');
+    this.output = new OutputView(store.api, jobId);
+    this.actions = new ActionBar(store.api, {
+      describe: () => (this.job?.in_queue ? `job ${shortId(jobId)}` : ''),
+      ids: () => [jobId],
+      changed: () => {
+        this.seen.at = 0;
+        store.refresh();
+      },
+    });
+    this.search.addEventListener('input', () => this.drawAd());
+    const batch = button('Its batch', () => go.openBatch(jobId.replace(/\.\d+$/, '')));
+    this.node.append(
+      element(
+        'div',
+        'jc-scroll',
+        element('div', 'jc-toolbar', this.heading, this.actions.buttons, batch),
+        this.banners,
+        this.actions.said,
+        this.why,
+        section('Output', this.output.node),
+        section('Use', this.plots),
+        element(
+          'div',
+          'jc-columns',
+          section('Timeline', this.events),
+          section('Ad', this.search, this.attributes),
+        ),
+      ),
+    );
+    this.actions.update();
+  }
+
+  dispose(): void {
+    this.output.dispose();
+    super.dispose();
+  }
+
+  protected async load(): Promise<void> {
+    const { api, status } = this.store;
+    const [schedd, local = ''] = this.jobId.split('#');
+    // The server's memory says whether it has changed. The rest are queries to the schedd.
+    const query = { schedd, cluster: parseInt(local), q: local, finished: true, limit: 200 };
+    const listed = await api.get<Page>('jobs', query);
+    const known = listed.jobs.find((job) => job.id === this.jobId);
+    const row = JSON.stringify(
+      known && [known.status, known.in_queue, known.request_memory, known.stale],
+    );
+    const aged =
+      this.job?.in_queue !== false &&
+      Date.now() - this.seen.at > 1000 * (status?.refresh_interval ?? 60);
+    if (row === this.seen.row && this.seen.at && !aged) {
+      return;
+    }
+    const route = routeOf('jobs', this.jobId);
+    const job = (this.job = await api.get<JobRow & { ad: Record<string, unknown> }>(route));
+    const [why, timeline] = [
+      await api.explain(this.jobId),
+      await api.get<Timeline>(`${route}/timeline`),
+    ];
+    this.seen = { row, at: Date.now() };
+    showProblems(this.banners, []);
+    this.actions.update();
+    this.heading.replaceChildren(
+      element('h2', '', job.name),
+      stateLabel(job.failed ? 'failed' : job.status),
+      element('code', 'jc-hint', `${job.command.split('/').pop()} ${job.arguments}`),
+    );
+    redraw(this.why, why, () => [explanationBox(why, api, this.actions)]);
+    const cpus = (count: number): string => `${+count.toFixed(2)} CPU`;
+    this.plots.replaceChildren(
+      usePlot('Memory', timeline.memory, job.request_memory ?? 0, size),
+      usePlot('CPU, averaged over each run', timeline.cpu, job.request_cpus ?? 1, cpus),
+    );
+    redraw(this.events, timeline.events, () =>
+      timeline.events.flatMap(([time, what, detail]) => [
+        element('span', 'jc-hint', clock(time)),
+        element('strong', '', what),
+        element('span', '', detail),
+      ]),
+    );
+    this.drawAd();
+  }
+
+  private drawAd(): void {
+    const wanted = this.search.value.toLowerCase();
+    const pairs = Object.entries(this.job?.ad ?? {})
+      .map(
+        ([name, value]) =>
+          [
+            name,
+            typeof value === 'string'
+              ? value
+              : value === null
+                ? 'undefined'
+                : JSON.stringify(value),
+          ] as const,
+      )
+      .filter((pair) => pair.join(' ').toLowerCase().includes(wanted))
+      .sort(([one], [other]) => one.localeCompare(other));
+    redraw(this.attributes, pairs, () =>
+      pairs.flatMap(([name, value]) => [
+        element('span', 'jc-hint', name),
+        element('span', '', value),
+      ]),
+    );
+  }
+}

@@ -1,0 +1,136 @@
+/** My work by batch, the schedds' health, and what is free. */
+
+import { button, coalesced, element, redraw, section, showProblems } from '../shared/dom';
+import { countOf, shortId } from '../shared/format';
+import type { Problem, Slot } from '../shared/model';
+import { freeLines, scheddLines } from '../shared/pool';
+import { bar, legend } from '../shared/states';
+import type { Batch, ServerStatus, Store } from './store';
+import { countsOf } from './store';
+import type { Navigation } from './view';
+import { LiveView } from './view';
+
+export class Sidebar extends LiveView {
+  finishedShown = 15;
+  private readonly starter = element('div', '');
+  private readonly work = element('div', 'jc-work');
+  private readonly schedds = element('div', '');
+  private readonly free = element('div', '');
+  private readonly pool = element(
+    'div',
+    'jc-pool',
+    section('Schedds', this.schedds),
+    section('Free now', this.free),
+  );
+
+  constructor(
+    store: Store,
+    private readonly go: Navigation,
+  ) {
+    super(store, 'jc-sidebar');
+    this.node.append(element('div', 'jc-scroll', this.banners, this.starter, this.work), this.pool);
+  }
+
+  protected load(): Promise<void> {
+    const { batches, problems, status, schedds } = this.store;
+    const stopped =
+      status?.personal && (!status.personal.running || status.starting) ? status : null;
+    const known = problems.filter(({ code }) => !(stopped && code === 'no_pool'));
+    showProblems(
+      this.banners,
+      stopped?.starting ? [] : [...known, ...(stopped?.start_error ? [stopped.start_error] : [])],
+    );
+    redraw(this.starter, stopped, () => (stopped ? [this.drawStarter(stopped)] : []));
+    const quiet = !problems.length && !stopped;
+    redraw(this.work, [batches, quiet, this.finishedShown], () => this.drawWork(batches, quiet));
+    this.pool.hidden = !!stopped || !schedds.length;
+    redraw(this.schedds, schedds, () => scheddLines(schedds));
+    if (!this.pool.hidden) {
+      // Not awaited: a slow collector must not hold up the batches.
+      this.loadFree();
+    }
+    return Promise.resolve();
+  }
+
+  private readonly loadFree = coalesced(async () => {
+    try {
+      const { slots } = await this.store.api.get<{ slots: Slot[] }>('slots');
+      this.free.replaceChildren(...freeLines(slots));
+    } catch (error) {
+      this.free.replaceChildren(element('div', 'jc-hint', (error as Problem).message));
+    }
+  }, 2000);
+
+  private drawStarter({ starting, personal }: ServerStatus): HTMLElement {
+    if (starting) {
+      const meter = element('progress', '');
+      meter.ariaLabel = starting.step;
+      if (starting.done !== null) {
+        meter.value = starting.done;
+      }
+      return element('div', 'jc-welcome', element('p', '', `${starting.step}…`), meter);
+    }
+    const start = (): Promise<void> =>
+      this.store.api.post('pool', {}).then(
+        () => this.store.refresh(),
+        (error: Problem) => showProblems(this.banners, [error]),
+      );
+    const words = personal?.release
+      ? 'Your personal pool is not running.'
+      : 'This machine belongs to no HTCondor pool. A personal one runs here, for you alone. Its first start downloads HTCondor and Apptainer.';
+    return element(
+      'div',
+      'jc-welcome',
+      element('p', '', words),
+      button('Start the personal pool', start, 'jc-primary'),
+    );
+  }
+
+  private drawWork(batches: Batch[] | null, quiet: boolean): HTMLElement[] {
+    if (!batches?.length) {
+      const first = button('Submit a job', () => this.go.openForm(), 'jc-primary');
+      const words = batches
+        ? [element('p', '', 'No jobs yet.'), first]
+        : [element('p', '', 'Asking the pool…')];
+      return quiet ? [element('div', 'jc-welcome', ...words)] : [];
+    }
+    // A failure stops asking for attention after a day, or the list would only grow.
+    const recent = (batch: Batch): boolean => Date.now() / 1000 - (batch.submitted ?? 0) < 86400;
+    const troubled = (batch: Batch): boolean =>
+      batch.state === 'held' || (batch.failed > 0 && (batch.state === 'active' || recent(batch)));
+    const calm = batches.filter((batch) => !troubled(batch));
+    const groups = [
+      ['Needs a look', batches.filter(troubled), 100],
+      ['In progress', calm.filter((batch) => batch.state === 'active'), 100],
+      ['Finished', calm.filter((batch) => batch.state === 'finished'), this.finishedShown],
+    ] as const;
+    return groups
+      .filter(([, members, most]) => members.length && most)
+      .map(([title, members, most]) => {
+        const more =
+          members.length > most
+            ? [element('div', 'jc-hint', `and ${members.length - most} more`)]
+            : [];
+        return section(
+          title,
+          ...members.slice(0, most).map((batch) => this.drawBatch(batch)),
+          ...more,
+        );
+      });
+  }
+
+  private drawBatch(batch: Batch): HTMLElement {
+    const open = (): void =>
+      batch.total === 1 ? this.go.openJob(`${batch.id}.0`) : this.go.openBatch(batch.id);
+    const made = button('', open, `jc-batch ${batch.stale ? 'jc-stale' : ''}`);
+    const id = element('span', 'jc-hint', shortId(batch.id) + (batch.stale ? ' (stale)' : ''));
+    made.append(
+      element('div', 'jc-line', element('span', 'jc-name', batch.name), id),
+      bar(countsOf(batch)),
+      legend(countsOf(batch)),
+    );
+    made.title = `${batch.name}\n${batch.id}: ${countOf(batch.total, 'job')}`;
+    made.dataset.key = batch.id;
+    return made;
+  }
+}

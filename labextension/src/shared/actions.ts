@@ -1,0 +1,131 @@
+/** Hold, release, edit and remove, with their dialogs and a line that says what happened. */
+
+import { button, element, input, labelled, showProblems } from './dom';
+import { countOf, shortId } from './format';
+import type { Action, Backend, Outcome, Problem } from './model';
+
+const EDITS = [
+  ['request_memory', 'Memory', 'such as 4GB'],
+  ['request_cpus', 'CPUs', ''],
+  ['request_disk', 'Disk', 'such as 10GB'],
+  ['priority', 'Priority', 'higher runs first'],
+] as const;
+const DONE = { hold: 'held', release: 'released', remove: 'removed', edit: 'edited', fix: 'fixed' };
+
+export interface Targets {
+  /** Words for them, such as "3 jobs". Empty if there are none. */
+  describe(): string;
+  ids(): string[] | Promise<string[]>;
+  changed(action: Action): void;
+}
+
+export class ActionBar {
+  readonly buttons: HTMLElement;
+  readonly said = element('div', 'jc-said');
+  private readonly failures = element('div', '');
+  private readonly line = element('div', 'jc-outcome');
+
+  constructor(
+    private readonly backend: Backend,
+    private readonly targets: Targets,
+  ) {
+    this.line.role = 'status';
+    this.said.append(this.line, this.failures);
+    this.buttons = element(
+      'span',
+      'jc-actions',
+      button('Hold', () => this.run('hold')),
+      button('Release', () => this.run('release')),
+      button('Edit…', () => this.edit()),
+      button('Remove…', () => this.remove(), 'jc-danger'),
+    );
+  }
+
+  update(): void {
+    const described = this.targets.describe();
+    for (const each of this.buttons.querySelectorAll('button')) {
+      each.disabled = !described;
+      each.title = described ? `${each.textContent.replace('…', '')} ${described}` : '';
+    }
+  }
+
+  async run(action: Action, options: object = {}, ids?: string[]): Promise<void> {
+    this.line.textContent = 'Working…';
+    showProblems(this.failures, []);
+    try {
+      const outcomes = await this.backend.act(action, ids ?? (await this.targets.ids()), options);
+      this.report(action, outcomes);
+      this.targets.changed(action);
+      await this.offerForce(outcomes.filter((each) => each.code === 'removal_stuck'));
+    } catch (error) {
+      this.line.textContent = '';
+      showProblems(this.failures, [error as Problem]);
+    }
+  }
+
+  private report(action: Action, outcomes: Outcome[]): void {
+    const changed = outcomes.filter((each) => each.changed).length;
+    // In a mixed selection, some jobs are always in the wrong state for an action.
+    const failed = outcomes.filter((each) => !each.ok && !(changed && each.code === 'wrong_state'));
+    const only = outcomes.length === 1 ? outcomes[0] : undefined;
+    const summary = `${changed.toLocaleString()} of ${countOf(outcomes.length, 'job')} ${DONE[action]}.`;
+    this.line.textContent = only ? (only.ok ? only.message : '') : summary;
+    showProblems(
+      this.failures,
+      failed.slice(0, 3).map(({ message }) => ({ code: '', message, hint: '' })),
+    );
+  }
+
+  private async offerForce(stuck: Outcome[]): Promise<void> {
+    const first = stuck[0];
+    if (first) {
+      const risk = first.hint.split('\n').slice(1).join(' ');
+      const body = element(
+        'div',
+        'jc-dialog',
+        element('p', '', first.message),
+        element('p', '', risk),
+      );
+      const what = stuck.length > 1 ? countOf(stuck.length, 'job') : shortId(first.id);
+      if (await this.backend.ask(`Remove ${what} by force?`, body, 'Remove by force', true)) {
+        await this.run(
+          'remove',
+          { force: true },
+          stuck.map((each) => each.id),
+        );
+      }
+    }
+  }
+
+  private async remove(): Promise<void> {
+    const body = element('div', 'jc-dialog', 'Running jobs are stopped. This cannot be undone.');
+    if (await this.backend.ask(`Remove ${this.targets.describe()}?`, body, 'Remove', true)) {
+      await this.run('remove');
+    }
+  }
+
+  private async edit(): Promise<void> {
+    const fields = EDITS.map(([key, label, example]) => ({
+      key,
+      label,
+      field: input(label, example),
+    }));
+    const note = element(
+      'p',
+      'jc-hint',
+      'What you leave empty stays. A running job changes at its next start.',
+    );
+    const body = element(
+      'div',
+      'jc-dialog',
+      ...fields.map(({ label, field }) => labelled(label, field)),
+      note,
+    );
+    if (await this.backend.ask(`Edit ${this.targets.describe()}`, body, 'Save', false)) {
+      const filled = fields.filter(({ field }) => field.value.trim());
+      await this.run('edit', {
+        changes: Object.fromEntries(filled.map(({ key, field }) => [key, field.value])),
+      });
+    }
+  }
+}

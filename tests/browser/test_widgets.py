@@ -1,0 +1,65 @@
+import re
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from support import gated, shoot
+
+
+def submit_cell(more=""):
+    gate = gated("echo begun")["arguments"][0]
+    keys = f"executable = gated.sh\narguments = {gate}\noutput = $(ProcId).out\n{more}"
+    return f"%%condor_submit jobs\n{keys}queue 3"
+
+
+def test_a_view_updates_while_a_cell_blocks(lab, page):
+    outputs = lab.run_notebook(page, "%load_ext jupyter_condor", submit_cell(), "jobs.wait();")
+    expect(outputs.nth(1).locator(".jc-legend")).to_contain_text("3 running")
+    expect(outputs.nth(2)).to_contain_text("0 of 3 done")
+    expect(outputs.nth(1).locator(".jc-static")).to_be_hidden()
+    Path("gate").touch()
+    expect(outputs.nth(1).locator(".jc-progress")).to_have_text("3 of 3 done")
+    expect(outputs.nth(2)).to_contain_text("3 of 3 done")
+
+
+def test_fix_tail_reload_and_remove(lab, page, pool):
+    lab.run_notebook(page, "%load_ext jupyter_condor", submit_cell("hold = true\n"))
+    view = page.locator(".jc-widget")
+    expect(view).to_contain_text("it was submitted on hold")
+    shoot(page, "widget-held")
+    view.get_by_role("button", name="Release it (all 3)").click()
+    expect(view.locator(".jc-legend")).to_contain_text("3 running")
+    page.keyboard.press("Control+s")
+    expect(page.locator(".jp-mod-dirty")).to_have_count(0)
+    page.reload()
+    view.get_by_role("button", name=re.compile(r"\.1$")).click()
+    expect(view.get_by_role("log")).to_have_text("begun\n")
+    expect(view).to_contain_text("has been running")
+    view.get_by_role("button", name="Remove…").click()
+    view.get_by_role("dialog").get_by_role("button", name="Remove").click()
+    expect(view.locator(".jc-legend")).to_contain_text("3 removed")
+    assert len(pool.jobs()) == 0
+
+
+def test_the_form_and_the_pool_view(lab, page):
+    form = "from jupyter_condor.widgets import SubmitFormView\nSubmitFormView(executable='true')"
+    outputs = lab.run_notebook(page, "%load_ext jupyter_condor\n%condor_status", form)
+    expect(outputs.nth(0)).to_contain_text(re.compile("ap1@localhost.fine"))
+    expect(outputs.nth(1)).to_contain_text("could run it")
+    shoot(page, "widget-form")
+    outputs.nth(1).get_by_role("button", name="Submit 1 job").click()
+    expect(outputs.nth(1)).to_contain_text("1 of 1 done")
+
+
+def test_notebook_7(pool, start_lab, page):
+    with start_lab(app="notebook") as server:
+        server.write_notebook("%load_ext jupyter_condor", submit_cell())
+        page.goto(f"{server.url}notebooks/test.ipynb?token={server.token}")
+        expect(page.locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute(
+            "data-status", "idle"
+        )
+        server.run_all(page)
+        expect(page.locator(".jc-widget .jc-legend")).to_contain_text("3 running")
+        page.keyboard.press("Control+Alt+j")
+        page.locator("#jupyter-condor-sidebar .jc-batch", has_text="3 running").click()
+        expect(page.locator(".jc-page")).to_contain_text("0 of 3 done")
