@@ -76,8 +76,13 @@ class Follower:
             if viewed := began - self._viewed_at < _LINGER:
                 try:
                     self._turn()
-                except Exception:
-                    log.exception("Following %s failed", self.watcher.schedd.name)
+                except Exception as error:  # Even a fault of ours must not look like "no jobs".
+                    what = f"Following {self.watcher.schedd.title} failed"
+                    log.exception(what)
+                    self.watcher.error = CondorError(
+                        f"{what}: {error!r}", "The server's log has more."
+                    )
+                    self._failures += 1
                     time.sleep(1)
                 self.turned_at = began
             self._wake.wait(TICK if viewed else None)

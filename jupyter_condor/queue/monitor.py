@@ -179,9 +179,10 @@ class Monitor:
             self._list()
             for follower in self.followers():
                 follower.view(any(listeners.values()))
-            rows, self._changed = list(self._changed.copy().values()), {}
+            changed, self._changed = self._changed, {}
+            rows = list(changed.copy().values())
             healths, problems = self.healths(), self.problems()
-            gist = [(h.name, h.state) for h in healths], [(p.schedd, p.code) for p in problems]
+            gist = [(h.name, h.state) for h in healths], [(p.schedd, p.hint) for p in problems]
             for listener, all_users in listeners.items():
                 if told.get(listener) != gist:
                     listener({"type": "schedds", **healths_to_dict(healths, problems)})

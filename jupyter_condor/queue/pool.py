@@ -216,8 +216,7 @@ class Pool:
         for other in {ref.schedd for ref in refs} - {None, schedd, name}:
             raise InvalidInput(f"An id names the schedd {other}, not {name}.", "Ask each apart.")
         single = [JobId(name, ref.cluster, ref.proc) for ref in refs if ref.proc is not None]
-        watcher.read_events({job.cluster for job in single})
-        watcher.reconcile([job for job in single if not watcher.is_current(job)])
+        watcher.freshen(single)
         found = {job: row for job in single if (row := watcher.row(job))}
         unknown = [job for job in single if job not in found]
         whole = [ref.cluster for ref in refs if ref.proc is None]

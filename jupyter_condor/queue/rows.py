@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import re
+import shlex
 import socket
 import sys
 from collections.abc import Iterable
@@ -52,7 +54,7 @@ def job_row(schedd: str, ad: Ad, *, in_queue: bool = True) -> JobInfo:
         owner=text(ad, "Owner"),
         name=text(ad, "JobBatchName") or sys.intern(command),
         command=text(ad, "Cmd"),
-        arguments=text(ad, "Arguments") or text(ad, "Args"),
+        arguments=_as_in_a_shell(text(ad, "Arguments")) or text(ad, "Args"),
         submitted=number(ad, "QDate"),
         since=number(ad, "EnteredCurrentStatus"),
         run_seconds=number(ad, "RemoteWallClockTime") or 0,
@@ -70,6 +72,15 @@ def job_row(schedd: str, ad: Ad, *, in_queue: bool = True) -> JobInfo:
         removal_stuck=held and ad.get("JobStatusOnRelease") == Status.REMOVED.number,
         to_fetch=in_queue and ad.get(SPOOLED_FROM) == _THIS_HOST and not ad.get("StageOutFinish"),
     )
+
+
+def _as_in_a_shell(arguments: str) -> str:
+    """HTCondor stores `a b` as a' 'b, which is hard to read and to search for."""
+    if "'" not in arguments:
+        return arguments
+    quoted = re.compile("'((?:[^']|'')*)'")
+    words = re.findall(r"(?:'[^']*'|[^\s'])+", arguments)
+    return shlex.join(quoted.sub(lambda part: part[1].replace("''", "'"), word) for word in words)
 
 
 def slot_row(ad: Ad) -> Slot:

@@ -46,6 +46,7 @@ class Watcher:
         self._logs: dict[Path, EventLog] = {}
         self._log_of: dict[int, EventLog] = {}
         self._ended_by_event: dict[JobId, float] = {}
+        self._freshened: dict[JobId, float] = {}
         self._wanted: set[JobId] = set()
         self._asked_at = 0.0
         self._stirred_at = time.monotonic()
@@ -75,10 +76,19 @@ class Watcher:
                 self._logs.pop(log.path, None)
             self.version += 1
 
-    def is_current(self, job: JobId) -> bool:
-        """Whether a job's row can be trusted without a query."""
-        row = self.row(job)
-        return row is not None and (not row.in_queue or job.cluster in self._log_of)
+    def freshen(self, ids: Collection[JobId]) -> None:
+        """Query only for jobs that no event log covers and that were not asked about lately."""
+        self.read_events({job.cluster for job in ids})
+        now, interval = time.monotonic(), self.schedd.site.steady_interval
+        lately = {job: at for job, at in self._freshened.copy().items() if now - at < interval}
+        due = [
+            job
+            for job in ids
+            if not (row := self.row(job))
+            or (row.in_queue and job.cluster not in self._log_of and job not in lately)
+        ]
+        self.reconcile(due)
+        self._freshened = lately | dict.fromkeys(due, now)
 
     def log_of(self, cluster: int) -> Path | None:
         return log.path if (log := self._log_of.get(cluster)) else None
@@ -235,6 +245,7 @@ class Watcher:
         asked = time.time()
         with self.noting_health():
             ads = self.schedd.query(constraint, projection, clusters=clusters)
+        ads = [ad for ad in ads if "ClusterId" in ad]  # A failed submit can leave a husk.
         jobs = [ad for ad in ads if ad.get("ProcId") is not None]
         return self.absorb(jobs, asked=asked), [ad for ad in ads if ad.get("ProcId") is None]
 

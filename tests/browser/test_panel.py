@@ -37,7 +37,7 @@ def test_submit_from_the_form_and_read_the_output(pool, start_lab, page):
         expect(job.get_by_role("log")).to_have_text("blue sheep\n")
         expect(job.locator(".jc-events")).to_contain_text(re.compile("Submitted.*Started.*Ended"))
         expect(job).to_contain_text("of 200 MB requested")
-        job.get_by_label("Search the ad").fill("requestmem")
+        job.get_by_label("Search the ad").fill("requestmemory 2")
         expect(job.locator(".jc-ad")).to_have_text("RequestMemory200")
         expect(page.locator(".Toastify")).to_contain_text("2 jobs completed")
         shoot(page, "job")
@@ -89,7 +89,7 @@ def test_markup_in_names_and_reasons_is_shown_as_text(lab, page, pool):
     expect(page.locator(".Toastify")).to_contain_text(MARKUP)
     press(sidebar.locator("section").first, re.compile("img src.*2 held"))
     expect(page.locator(".jc-sentence")).to_contain_text(MARKUP)
-    expect(page.get_by_role("gridcell").filter(has_text=MARKUP)).to_have_count(6)
+    expect(page.locator(".jc-row > span").filter(has_text=MARKUP)).to_have_count(6)
     press(page.get_by_role("grid"), re.compile(r"\.0$"))
     expect(page.locator(".jc-events")).to_contain_text(MARKUP)
     assert page.locator("img[src=x]").count() == 0

@@ -90,6 +90,7 @@ export function addCommands(
       if (!widget) {
         const [label, content] = create(page);
         widget = new MainAreaWidget({ content });
+        widget.toolbar.hide();
         Object.assign(widget.title, { label, caption: page, icon: condorIcon });
         // Notebook 7's main area holds only its document.
         shell.add(widget, app.name === 'Jupyter Notebook' ? 'right' : 'main');

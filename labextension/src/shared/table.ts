@@ -44,7 +44,7 @@ export class JobTable {
   private cursor = 0;
 
   constructor(private readonly host: TableHost) {
-    const search = input('Filter jobs', 'Filter by id, name, arguments…', 'search');
+    const search = input('Filter jobs', 'Filter by id, name or text', 'search');
     const statuses = STATES.filter((state) => state !== 'failed').map((state) => new Option(state));
     const status = element('select', 'jc-input', new Option('any status', ''), ...statuses);
     status.ariaLabel = 'Status';
