@@ -8,7 +8,7 @@ SOURCES := pyproject.toml $(wildcard labextension/package*.json labextension/s*/
 export JUPYTER_CONDOR_POOL := personal
 unexport CONDOR_CONFIG
 
-.PHONY: demo lab test test-packaging lint clean
+.PHONY: demo lab test test-packaging lint bench clean
 
 demo: .venv/installed
 	$(CONDOR) demo
@@ -33,6 +33,10 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	PATH="$$PWD/$(BIN):$$PATH" && cd labextension && npm run --silent lint
+
+bench: .venv/installed-dev
+	$(BIN)/python benchmarks/small_delays.py
+	$(BIN)/python benchmarks/large_queue.py
 
 clean:
 	rm -rf .venv labextension/node_modules labextension/lib labextension/dist jupyter_condor/static

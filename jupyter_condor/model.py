@@ -123,6 +123,14 @@ class JobInfo:
         return self.status is Status.HELD and self.hold_code != SPOOLING
 
     @property
+    def cause(self) -> tuple[object, ...]:
+        """Equal for jobs of one batch that are in the same state for the same reason."""
+        waiting = self.stuck or self.status is Status.IDLE
+        asked = (self.request_cpus, self.request_memory) if waiting else ()
+        state = (self.status, self.hold_code, self.removal_stuck, self.exit_code, self.exit_signal)
+        return (self.id.schedd, self.id.cluster, *state, *asked)
+
+    @property
     def detail(self) -> str:
         """A few words to show beside the status."""
         if self.status is Status.HELD:

@@ -81,7 +81,7 @@ class JobView(LiveWidget):
         )
         if not worst and rows and all(r.status is Status.IDLE or r.done for r in rows):
             worst = next((r for r in rows if not r.done and time.time() - (r.since or 0) > 5), None)
-        key = worst and (worst.id, worst.status, worst.since, worst.request_memory)
+        key = worst.cause if worst else None
         aged = worst and not worst.done and time.monotonic() - self._explained[1] > 60
         if key != self._explained[0] or aged:
             try:
@@ -89,13 +89,7 @@ class JobView(LiveWidget):
             except CondorError:
                 why = None  # The page's problems have the cause.
             self._explained = (key, time.monotonic(), why)
-        self._alike = [
-            str(r.id)
-            for r in rows
-            if worst
-            and r.hold_code == worst.hold_code
-            and (r.status, r.failed) == (worst.status, worst.failed)
-        ]
+        self._alike = [str(row.id) for row in rows if row.cause == key] if key else []
 
     def _on_request(self, widget: object, request: dict[str, Any], buffers: object) -> None:
         def answer() -> None:

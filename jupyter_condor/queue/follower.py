@@ -50,11 +50,9 @@ class Follower:
         self._viewed_at = time.monotonic()
         if all_users:
             self._all_viewed_at = self._viewed_at
-        self._urged |= urge
+        if urge:
+            self._urged, self._failures = True, 0
         self._wake.set()
-
-    def retry(self) -> None:
-        self._failures, self.watcher.error = 0, None
 
     def stop(self) -> None:
         self._stopped = True

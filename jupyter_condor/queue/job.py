@@ -50,6 +50,11 @@ class Job:
         """The whole ad, asked for now. Undefined is None, and an expression is its text."""
         return inquiry.fresh_ad(self._watcher, self.id)[0]
 
+    def refresh(self) -> Job:
+        """Ask the schedd now."""
+        self.alone().refresh()
+        return self
+
     def explain(self) -> Explanation:
         """Why the job is in its state, and what can be done about it."""
         return explain(inquiry.gather(self._watcher, self.id, lambda: self.read("stderr", -4000)))
@@ -70,11 +75,11 @@ class Job:
         watcher = self._watcher
         if self.id not in watcher.files:
             watcher.reconcile([self.id])
-        spool.fetch(watcher, [self.info.id])
         if self.id not in watcher.files:
             raise not_found(self.id)
         if (owner := self.info.owner) != watcher.schedd.user():
             raise NotAllowed(f"Job {self.id} is {owner}'s.", "Only its owner can read its output.")
+        spool.fetch(watcher, [self.id])
         return output.read(watcher.schedd, self.info, watcher.files[self.id], stream, offset, limit)
 
     def read_text(self, stream: Stream, offset: int, limit: int) -> dict[str, Any]:

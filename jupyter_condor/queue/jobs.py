@@ -22,6 +22,7 @@ from .watcher import Watcher
 
 _TICK = 0.05
 _CONFIRM_SECONDS = 2
+_RESTART_TIMEOUTS = 6
 
 
 class JobSet(Sequence[Job]):
@@ -122,12 +123,23 @@ class JobSet(Sequence[Job]):
                 if self._has_ended():
                     break
             on_progress(self)
+            self._check_pool_can_return()
             if deadline is not None and time.monotonic() >= deadline:
                 waiting = ", ".join(f"{n} {status}" for status, n in self.counts().items())
                 why = " ".join(str(problem) for problem in self.current_problems())
                 raise TimeoutError(f"After {timeout:g} s the jobs are: {waiting}. {why}".strip())
             time.sleep(self._rest)
         on_progress(self)
+
+    def _check_pool_can_return(self) -> None:
+        """A site's schedd comes back by itself. A stopped personal pool gets time for a restart."""
+        for watcher, _ in self._groups():
+            patience = _RESTART_TIMEOUTS * watcher.schedd.site.settings.query_timeout
+            if (
+                isinstance(watcher.error, NoPool)
+                and time.monotonic() - watcher.failing_since > patience
+            ):
+                raise watcher.error
 
     def _has_ended(self) -> bool:
         infos = self.infos()
@@ -136,9 +148,6 @@ class JobSet(Sequence[Job]):
             infos = self.infos()
         if held := [row for row in infos if row.stuck]:
             raise self._held_error(held)
-        for watcher, _ in self._groups():
-            if isinstance(watcher.error, NoPool) and not all(row.done for row in infos):
-                raise watcher.error  # Unlike a site's schedd, it will not come back by itself.
         if not all(row.done for row in infos):
             return False
         try:
@@ -209,10 +218,8 @@ class JobSet(Sequence[Job]):
     def alike(self) -> list[JobSet]:
         """The jobs in groups of one batch, state, exit and request."""
         groups: dict[object, list[JobInfo]] = {}
-        for r in self.infos():
-            state = (r.status, r.hold_code, r.removal_stuck, r.exit_code, r.exit_signal)
-            asked = (r.request_cpus, r.request_memory) if r.stuck or r.status is Status.IDLE else ()
-            groups.setdefault((r.id.schedd, r.id.cluster, state, asked), []).append(r)
+        for row in self.infos():
+            groups.setdefault(row.cause, []).append(row)
         # The job that used the most speaks for its group, so that its fix is enough for all.
         return [self._part(sorted(g, key=lambda r: -(r.memory_used or 0))) for g in groups.values()]
 

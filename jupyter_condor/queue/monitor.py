@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..errors import CondorError
+from ..errors import CondorError, NoPool
 from ..model import Batch, Health, JobInfo, Problem
 from .follower import Follower
 from .listing import healths_to_dict
@@ -19,6 +19,7 @@ from .pool import Pool
 
 Listener = Callable[[dict[str, Any]], None]
 _STRAGGLER_SECONDS = 1
+_LIST_RETRY_SECONDS = 5
 _MOST_ROWS_IN_A_MESSAGE = 500
 
 
@@ -33,6 +34,7 @@ class Monitor:
         self._changed: dict[object, JobInfo] = {}
         self._problem: Problem | None = None  # Why not one schedd is known.
         self._cache: dict[bool, tuple[object, list[JobInfo]]] = {}
+        self._listed_at = -math.inf
         self._sending = False
         self._lock = threading.RLock()
         self._relisting = threading.Lock()
@@ -41,6 +43,7 @@ class Monitor:
         self._listeners.clear()
         for follower in self.followers():
             follower.stop()
+            follower.watcher.listeners.remove(self._note_change)
 
     def followers(self) -> list[Follower]:
         with self._lock:
@@ -79,7 +82,7 @@ class Monitor:
             self.pool.directory.watchers(most_age=0)
             self._relist()
         for follower in self.followers():
-            follower.retry()
+            follower.watcher.error = None
         self._view(False, True, need_rows=False)
 
     def attend(self, folder_names: set[str] | None = None) -> None:
@@ -103,16 +106,20 @@ class Monitor:
             self._listeners.pop(listener, None)
 
     def _list(self) -> None:
-        """Only the first viewer waits for the collector. Later its list is renewed on the side."""
-        if not self._followers:
+        """Only the first viewers wait for the collector. Later its list is renewed on the side."""
+        if not self._followers and (not self._problem or self._problem.code == NoPool.code):
             with self._relisting:
-                self._relist()
-        elif self.pool.directory.is_due and self._relisting.acquire(blocking=False):
+                if not self._problem or self._problem.code == NoPool.code:
+                    self._relist()
+            return
+        rested = time.monotonic() - self._listed_at > _LIST_RETRY_SECONDS
+        if rested and self.pool.directory.is_due and self._relisting.acquire(blocking=False):
 
             def aside() -> None:
                 try:
                     self._relist()
                 finally:
+                    self._listed_at = time.monotonic()
                     self._relisting.release()
 
             threading.Thread(target=aside, daemon=True).start()

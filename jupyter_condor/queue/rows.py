@@ -58,7 +58,8 @@ def job_row(schedd: str, ad: Ad, *, in_queue: bool = True) -> JobInfo:
         submitted=number(ad, "QDate"),
         since=number(ad, "EnteredCurrentStatus"),
         run_seconds=number(ad, "RemoteWallClockTime") or 0,
-        starts=number(ad, "NumJobStarts") or 0,
+        # The ad's count lags behind a start.
+        starts=number(ad, "NumJobStarts") or int(ended or status is Status.RUNNING),
         host=host.rpartition("@")[2] or None,
         exit_code=number(ad, "ExitCode") if ended and not signalled else None,
         exit_signal=number(ad, "ExitSignal") if ended and signalled else None,

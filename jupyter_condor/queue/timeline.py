@@ -59,6 +59,7 @@ def build(ad: Ad, logged: list[Event]) -> Timeline:
             happened.append((at, _WORDS[event.code], detail[1] if detail else ""))
         if event.code == events.EXECUTING:
             started = at
+            memory.append((at, 0.0))
         if used := re.search(r"(\d+)\s+-\s+MemoryUsage", event.text):
             memory.append((at, float(used[1])))
         if started and at > started and (spent := _CPU.search(event.text)):
@@ -75,10 +76,11 @@ def build(ad: Ad, logged: list[Event]) -> Timeline:
     if (
         begun
         and now > begun
-        and (status is Status.RUNNING or (not cpu and status is Status.COMPLETED))
+        and (status is Status.RUNNING or (not cpu and status is not Status.IDLE))
     ):
         spent_so_far = sum(ad.get(name) or 0 for name in ("RemoteUserCpu", "RemoteSysCpu"))
         cpu += [(when, spent_so_far / (now - begun)) for when in (begun, now)]
+    memory = memory if any(megabytes for _, megabytes in memory) else []
     happened = happened or _from_ad(ad, status)
     return Timeline(happened[-_MOST_EVENTS:], memory[-_MOST_POINTS:], cpu[-_MOST_POINTS:])
 

@@ -32,6 +32,7 @@ class Watcher:
     def __init__(self, schedd: Schedd) -> None:
         self.schedd = schedd
         self.error: CondorError | None = None  # Why the last query failed.
+        self.failing_since = 0.0
         self.answered_at: float | None = None
         self.version = 0  # Grows with each change to a row.
         self.lock = threading.RLock()  # Never held during a query.
@@ -291,6 +292,9 @@ class Watcher:
         try:
             yield
         except CondorError as error:
+            if not self.error:
+                self.failing_since = time.monotonic()
+                self.stir()
             self.error = error
             raise
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import importlib.metadata
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -11,8 +10,6 @@ from typing import Any, cast
 import prometheus_client
 
 from ..errors import InvalidInput, JobNotFound, NotFound, WrongState
-from ..kernels import profiles
-from ..kernels.provisioner import CondorProvisioner
 from ..model import JobInfo, JobRef, Problem, Status
 from ..queue import figures, listing
 from ..queue.form import SubmitForm
@@ -114,9 +111,14 @@ class Api:
             [r for r in rows if r.stuck or r.failed or r.status is Status.IDLE],
             {name: monitor.pool.directory.watcher(name)},
         )
-        groups = sorted(troubled.alike(), key=len, reverse=True)[:_MOST_GROUPS]
+        groups = sorted(troubled.alike(), key=lambda g: (g[0].status is Status.IDLE, -len(g)))[
+            :_MOST_GROUPS
+        ]
         causes = [
-            {"jobs": list(map(str, g.ids)), "explanation": self._service.explained(g[0])}
+            {
+                "jobs": list(map(str, sorted(g.ids, key=lambda job: job.proc))),
+                "explanation": self._service.explained(g[0]),
+            }
             for g in groups
         ]
         figured = {"progress": figures.progress(rows), "histograms": figures.histograms(rows)}
@@ -227,50 +229,6 @@ class Api:
         jobs, unknown = self._service.pool.select_on(request.path["schedd"], ids)
         outcomes = act_by_name(jobs, action, reason, force, changes, fix)
         return {"results": [outcome.to_dict() for outcome in [*outcomes, *unknown]]}
-
-    def kernels(self) -> Json:
-        return {"kernels": list(self._kernels().values())}
-
-    def stop_kernel(self) -> Reply:
-        kernel = self._request.path["kernel"]
-        if kernel not in self._kernels():
-            raise NotFound(f"No kernel {kernel[:50]!r} is in a slot.", "See GET /kernels.")
-        extension = self._service.extension
-        stopping = extension.settings["kernel_manager"].shutdown_kernel(kernel)
-        asyncio.run_coroutine_threadsafe(stopping, extension.loop).result()
-        return Reply("", 204)
-
-    def profiles(self) -> Json:
-        return {"profiles": list(profiles.installed().values())}
-
-    def add_profile(self) -> Reply:
-        request = self._request
-        request.only("name", "display_name", "cpus", "memory", "image", "python", "submit")
-        name, cpus = request.required("name", str), request.optional("cpus", int)
-        profile = profiles.make_profile(
-            self._service.pool,
-            cpus=1 if cpus is None else cpus,
-            memory=request.body.get("memory") or "2GB",
-            image=request.optional("image", str),
-            python=request.optional("python", str),
-            submit=request.optional("submit", dict),
-        )
-        profiles.add(name, profile, request.optional("display_name", str))
-        return Reply.json(profiles.installed()[name.lower()], 201)
-
-    def remove_profile(self) -> Reply:
-        profiles.remove(self._request.path["profile"])
-        return Reply("", 204)
-
-    def _kernels(self) -> dict[str, Json]:
-        manager, found = self._service.extension.settings["kernel_manager"], {}
-        for kernel_id in manager.list_kernel_ids():
-            kernel = manager.get_kernel(kernel_id)
-            if isinstance(slot := kernel.provisioner, CondorProvisioner) and slot.job:
-                report = slot.report and asdict(slot.report)
-                row = {"id": kernel_id, "profile": kernel.kernel_name, "slot": report}
-                found[kernel_id] = row | {"job": slot.job.info.to_dict()}
-        return found
 
     def _job(self) -> Job:
         path = self._request.path

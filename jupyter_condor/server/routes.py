@@ -1,4 +1,4 @@
-"""The routes, each with the name of the method of `Api` that answers it."""
+"""The routes, each with the name of the method of `Api` or `KernelApi` that answers it."""
 
 from __future__ import annotations
 

@@ -67,26 +67,25 @@ class Service:
         return self._slots[1]
 
     def explained(self, job: Job) -> dict[str, Any] | None:
-        """Likewise for the schedd: a page that redraws does not ask it again."""
-        info, now = job.info, time.monotonic()
-        fresh = {
-            k: v
-            for k, v in list(self._explained.items())
-            if now - v[0] < self.pool.site.steady_interval
-        }
-        if info not in fresh:
+        """Likewise for the schedd: one explanation serves all jobs alike, and all redraws."""
+        cause, now = job.info.cause, time.monotonic()
+        interval = self.pool.site.steady_interval
+        fresh = {key: each for key, each in self._explained.items() if now - each[0] < interval}
+        if cause not in fresh:
             try:
-                fresh[info] = (now, job.explain().to_dict())
+                fresh[cause] = (now, job.explain().to_dict())
             except CondorError:
                 return None  # The sidebar's banner has the cause.
         self._explained = fresh
-        return fresh[info][1]
+        return fresh[cause][1]
 
     def answer(self, name: str, request: Request) -> Reply:
         from .api import Api
+        from .kernel_api import KernelApi
 
+        routes = Api if hasattr(Api, name) else KernelApi
         try:
-            result: Any = getattr(Api(self, request), name)()
+            result: Any = getattr(routes(self, request), name)()
         except OSError as error:
             raise CondorError(
                 str(error), "Check its permissions, and that its disk has room."

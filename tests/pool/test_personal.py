@@ -13,8 +13,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+import jupyter_condor as jc
 from jupyter_condor.personal import programs as releases
-from support import Daemons, cli, eventually, gated, missing, need_root, script
+from jupyter_condor.settings import CondorSettings
+from support import NEVER_STARTS, Daemons, cli, eventually, gated, missing, need_root, script
 
 ECHO = "executable = /bin/echo\narguments = hi\noutput = out\nqueue\n"
 
@@ -172,3 +174,20 @@ def test_a_second_user_can_neither_query_nor_submit(daemons, stranger, before_st
     for attempt in attempts:
         done = stranger(*attempt, methods="IDTOKENS", tokens=str(tokens), text=job)
         assert done.returncode == 0, done.stderr
+
+
+def test_a_wait_outlasts_a_restart_but_not_a_stop(daemons, monkeypatch):
+    monkeypatch.setenv("JUPYTER_CONDOR_HOME", daemons.env["JUPYTER_CONDOR_HOME"])
+    jobs = jc.Pool().submit(gated())
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(jobs.wait, 120)
+        eventually(lambda: jobs[0].status == "running")
+        daemons.cli("pool", "stop")
+        eventually(jobs.current_problems)
+        Path("gate").touch()
+        daemons.cli("pool", "start")
+        assert waiting.result()[0].exit_code == 0
+    jobs = jc.Pool(settings=CondorSettings(query_timeout=1.5)).submit(NEVER_STARTS)
+    daemons.cli("pool", "stop")
+    with pytest.raises(jc.NoPool, match="pool start"):
+        jobs.wait(120)

@@ -13,12 +13,14 @@ import jupyter_condor as jc
 from support import (
     NEVER_STARTS,
     ROOT,
+    Daemons,
     cli,
     eventually,
     gated,
     missing,
     script,
     serve,
+    tool,
     write_settings,
 )
 
@@ -114,3 +116,28 @@ def test_the_systemd_unit_starts_this_python():
     assert "jupyter-condor" in subprocess.check_output(
         [*shlex.split(command), "--version"], text=True
     )
+
+
+def test_other_peoples_jobs_are_seen_but_not_read_or_changed(programs, tmp_path, as_site):
+    with Daemons(tmp_path, "ALLOW_READ = *\nALLOW_ADMINISTRATOR = condor@*").running() as site:
+        as_site(site.config)
+        pool = jc.Pool()
+        job = pool.submit(gated("echo private"))[0]
+        eventually(job.stdout)
+        Path("tokens").mkdir(0o700)
+        token = tool(
+            pool, "condor_token_create", "-identity", "daemon@localhost", check=True
+        ).stdout
+        Path("tokens/other").touch(0o600)
+        Path("tokens/other").write_text(token)
+        with serve(tmp_path, env={"_CONDOR_SEC_TOKEN_DIRECTORY": f"{tmp_path}/tokens"}) as server:
+            assert server.get("jobs")["total"] == 0
+            assert server.get("jobs?all_users=true")["total"] == 1
+            assert server.get("batches")["batches"] == []
+            assert server.api(f"schedds/ap1/jobs/{job.id.local}/output/stdout")[0] == 403
+            body = {"action": "remove", "jobs": [job.id.local]}
+            assert (
+                server.api("schedds/ap1/actions", "POST", body)[1]["results"][0]["code"]
+                == "not_allowed"
+            )
+        assert job.refresh().status == "running"

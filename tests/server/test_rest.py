@@ -11,6 +11,7 @@ import yaml
 from jupyter_condor.server import request as limits
 from jupyter_condor.server import routes
 from jupyter_condor.server.api import Api
+from jupyter_condor.server.kernel_api import KernelApi
 from support import NEVER_STARTS, Server, cli, eventually, gated, spec
 
 AP1 = "schedds/ap1@localhost"
@@ -68,7 +69,9 @@ def test_routes_and_spec_agree(server):
     }
     assert described == {(p, m) for p in offered for m in offered[p]} | {(routes.STREAM, "GET")}
     answering = {name for methods in offered.values() for name in methods.values()}
-    assert answering == {name for name in vars(Api) if not name.startswith("_")}
+    assert answering == {
+        name for name in (*vars(Api), *vars(KernelApi)) if not name.startswith("_")
+    }
 
 
 @pytest.mark.parametrize(("route", "method"), every_route())

@@ -48,7 +48,7 @@ const submitLanguage = StreamLanguage.define<{ part: 'start' | 'value' | 'queue'
     } else if (stream.match(/^(&&|\|\||[=!<>?]+)/)) {
       return 'operator';
     }
-    stream.match(/^(\w+|.)/);
+    stream.match(/^([\w./-]+|.)/);
     return null;
   },
 });
