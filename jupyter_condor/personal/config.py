@@ -53,6 +53,8 @@ LOCAL_DIR = {folder}
 POOL_USER = {user}
 NUM_CPUS = {cpus}
 FILETRANSFER_PLUGINS = {plugins}
+# With no plugin and this left on, the starter dies as it lists what it can do.
+ENABLE_URL_TRANSFERS = {bool(plugins)}
 
 {shipped("condor/personal.conf").read_text()}
 SCHEDD_NAME = {schedd_names(1)[0]}

@@ -169,13 +169,14 @@ class Actions:
         started, pause, patience = time.monotonic(), 0.05, None
         while True:
             self._look()
-            leaving = [r.id for r in self._rows() if r.in_queue and r.status is Status.REMOVED]
+            # Held is an end only by the schedd's word: the event of an earlier hold may come late.
+            leaving = [r.id for r in self._rows() if r.in_queue and not r.removal_stuck]
             if leaving and patience is None:
                 # The gridmanager takes its time to hear of a removal, and to undo it.
                 grid = f"({rows.covering(leaving)}) && JobUniverse == 9"
                 slow = self._schedd.query(grid, ["ClusterId"], limit=1)
                 patience = _GRID_PATIENCE if slow else _REMOVAL_PATIENCE
-            if not leaving or time.monotonic() - started > (patience or 0):
+            if not leaving or self._denied or time.monotonic() - started > (patience or 0):
                 return
             time.sleep(pause := min(pause * 2, 1))
 

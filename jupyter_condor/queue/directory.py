@@ -48,6 +48,7 @@ class Directory:
 
     def __init__(self, site: Site) -> None:
         self.site = site
+        site.keeper = self  # Jobs outlive their Pool, and must keep the shared watchers findable.
         self.problems: list[Problem] = []  # Collectors that could not be asked.
         self._watchers: dict[str, Watcher] = {}
         self._listed_at = -math.inf

@@ -103,7 +103,9 @@ def applied(row: JobInfo, event: Event) -> JobInfo:
     ran = now - row.since if row.status is Status.RUNNING and row.since else 0
     changed = replace(row, status=status, stale=False, hold_reason=None, hold_code=None)
     if status is not row.status:
-        changed = replace(changed, since=now, run_seconds=row.run_seconds + max(ran, 0))
+        changed = replace(
+            changed, since=now, run_seconds=row.run_seconds + max(ran, 0), removal_stuck=False
+        )
     if event.code == EXECUTING:
         slot = re.search(r"SlotName: (?:\S*@)?(\S+)|alias=([^&>]+)$", text)
         return replace(

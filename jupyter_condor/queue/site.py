@@ -59,6 +59,7 @@ class Site:
         self.config = config
         self.settings = settings
         self.personal = personal
+        self.keeper: object = None
         self.collectors: list[str | None] = [*collectors] or [None]
         self.bindings = Bindings(self.env)
 

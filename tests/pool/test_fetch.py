@@ -64,7 +64,13 @@ def test_it_is_fetched_once_and_runs_jobs(mirror):
     assert mirror.asked == [f"/25/condor-{platform.machine()}_Ubuntu24-stripped.tar.gz"]
     assert ("Downloading HTCondor", 1.0) in steps
     try:
-        assert jc.Pool().submit({"executable": "/bin/true"}).wait(60)[0].exit_code == 0
+        assert (
+            jc.Pool()
+            .submit({"executable": "/bin/true", "should_transfer_files": "YES"})
+            .wait(60)[0]
+            .exit_code
+            == 0
+        )
     finally:
         jc.PersonalPool().stop()
 

@@ -32,6 +32,9 @@ def grid_job(twin_pool, two_schedds):
     eventually(lambda: len(str(job.ad.get("GridJobId")).split()) == 4)
     eventually(lambda: job.ad["JobStatus"] in (2, 5))
     proxy.unlink()
+    # A gridmanager that is still running has the proxy in memory. In the field it is long gone.
+    for process in two_schedds.processes("gridmanager"):
+        process.kill()
     return job
 
 
