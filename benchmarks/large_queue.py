@@ -47,6 +47,7 @@ PAGES = [
     "offset=50000",
     "sort=-id",
     "sort=arguments",
+    "sort=-arguments&offset=50000",
     "sort=-request_memory&offset=90000",
     "sort=status",
     "sort=memory_used",

@@ -117,6 +117,8 @@ def applied(row: JobInfo, event: Event) -> JobInfo:
             changed, hold_reason=reason, hold_code=_number(r"\tCode (\d+) Subcode", text)
         )
     if event.code == TERMINATED:
+        used = _number(r"Memory \(MB\) +: +(\d+) +\d+ +\d+", text)
+        changed = replace(changed, memory_used=used or row.memory_used)
         code, signal = _number(r"return value (\d+)", text), _number(r"\(signal (\d+)", text)
         return replace(changed, exit_code=code, exit_signal=signal, in_queue=row.may_stay)
     return replace(changed, in_queue=event.code != ABORTED or row.may_stay)

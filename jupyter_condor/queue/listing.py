@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 import operator
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from ..errors import InvalidInput
 from ..model import Health, JobInfo, JobRef, Problem, Status
@@ -15,16 +15,18 @@ from ..model import Health, JobInfo, JobRef, Problem, Status
 _TEXT_KEYS = ("name", "owner", "status", "arguments", "host")
 _NUMBER_KEYS = ("submitted", "since", "run_seconds", "exit_code", "memory_used", "request_memory")
 _MAY_BE_UNKNOWN = {"host", *_NUMBER_KEYS} - {"run_seconds"}
+_SAMPLE = 1000
+T = TypeVar("T")
 SORT_KEYS = ("id", *_TEXT_KEYS, *_NUMBER_KEYS)
 
 
 def to_dict(
-    rows: Sequence[JobInfo], problems: Sequence[Problem], offset: int = 0, limit: int | None = None
+    rows: Sequence[JobInfo], problems: Sequence[Problem], page: Sequence[JobInfo] | None = None
 ) -> dict[str, Any]:
-    """One page of the rows, with the total and the counts of them all."""
+    """The rows, or one page of them, with the total and the counts of them all."""
     counts = Counter(map(operator.attrgetter("status"), rows))
     silent = {problem.schedd for problem in problems}
-    page = rows[offset : None if limit is None else offset + limit]
+    page = rows if page is None else page
     page = [replace(r, stale=True) if r.id.schedd in silent and not r.done else r for r in page]
     return {
         "jobs": [row.to_dict() for row in page],
@@ -63,13 +65,11 @@ class Selection:
         """`rows` are in the order of their ids."""
         if self.schedd:
             problems = [problem for problem in problems if problem.schedd == self.schedd]
-        return to_dict(self._matching(rows), problems, self.offset, self.limit)
+        matching = self._filtered(rows)
+        return to_dict(matching, problems, self._page_of(matching))
 
     def rows(self, rows: list[JobInfo]) -> list[JobInfo]:
-        return self._matching(rows)[self.offset : self.offset + self.limit]
-
-    def _matching(self, rows: list[JobInfo]) -> list[JobInfo]:
-        return self._sorted(self._filtered(rows))
+        return self._page_of(self._filtered(rows))
 
     def _filtered(self, rows: list[JobInfo]) -> list[JobInfo]:
         if not self.finished and not self.statuses & {Status.COMPLETED, Status.REMOVED}:
@@ -84,16 +84,39 @@ class Selection:
             rows = _having(word, rows)
         return rows
 
-    def _sorted(self, rows: list[JobInfo]) -> list[JobInfo]:
+    def _page_of(self, rows: list[JobInfo]) -> list[JobInfo]:
         name, descending = self.sort.removeprefix("-"), self.sort.startswith("-")
+        start, end = self.offset, self.offset + self.limit
         if name == "id":
-            return rows[::-1] if descending else rows
-        value = operator.attrgetter(name)
-        if name not in _MAY_BE_UNKNOWN:
-            return sorted(rows, key=value, reverse=descending)
-        known = [row for row in rows if value(row) is not None]
-        unknown = [row for row in rows if value(row) is None] if len(known) < len(rows) else []
-        return sorted(known, key=value, reverse=descending) + unknown
+            return (rows[::-1] if descending else rows)[start:end]
+        value, unknown = operator.attrgetter(name), []
+        if name in _MAY_BE_UNKNOWN:  # Those go last, in either order.
+            unknown = [row for row in rows if value(row) is None]
+            rows = [row for row in rows if value(row) is not None] if unknown else rows
+        rest = unknown[max(start - len(rows), 0) : max(end - len(rows), 0)]
+        return sorted_slice(rows, value, descending, start, end) + rest
+
+
+def sorted_slice(
+    items: list[T], key: Callable[[T], Any], descending: bool, start: int, end: int
+) -> list[T]:
+    """A slice of the sorted list. A sample tells which values it has, and only those are sorted."""
+    keys = list(map(key, items))
+    step = len(keys) // _SAMPLE
+    if step > 1 and end <= len(keys):
+        sample = sorted(keys[::step], reverse=descending)
+        margin, before = _SAMPLE // 20, operator.gt if descending else operator.lt
+        first, last = start // step - margin, end // step + margin
+        places, ahead = list(range(len(keys))), 0
+        if first > 0:
+            places = [at for at, each in enumerate(keys) if not before(each, sample[first])]
+            ahead = len(keys) - len(places)
+        if last < len(sample):
+            places = [at for at in places if not before(sample[last], keys[at])]
+        if ahead <= start and end <= ahead + len(places):
+            places.sort(key=keys.__getitem__, reverse=descending)
+            return [items[at] for at in places[start - ahead : end - ahead]]
+    return sorted(items, key=key, reverse=descending)[start:end]
 
 
 def _having(word: str, rows: list[JobInfo]) -> list[JobInfo]:

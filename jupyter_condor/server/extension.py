@@ -1,9 +1,10 @@
-"""The extension that Jupyter Server loads. Until it is asked something, it loads little else."""
+"""The extension that Jupyter Server loads. It loads little else while the server starts."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+import importlib
 import re
 import threading
 from collections.abc import Callable
@@ -32,6 +33,7 @@ class CondorExtension(ExtensionApp):
     def initialize_settings(self) -> None:
         self.headless = bool(self.settings.get("condor_headless"))
         self._service: Service | None = None
+        self._loaded = False
         self._service_lock = threading.Lock()
         self._threads = asyncio.Semaphore(_MOST_THREADS)
         self._chores = PeriodicCallback(self._do_chores, 1000)
@@ -79,6 +81,9 @@ class CondorExtension(ExtensionApp):
 
     async def _do_chores(self) -> None:
         """Watch the schedds that owe us results, and in the daemon those that its command needs."""
+        if not self._loaded:  # After the server's start, and before the first page needs it.
+            self._loaded = True
+            await self.in_thread(lambda: importlib.import_module(".api", __package__))
         owing = {marker.parent.name for marker in state_root().glob(f"{SPOOLED}/*/*")}
         if owing or self.headless:
             with contextlib.suppress(CondorError):  # Any request will name it.

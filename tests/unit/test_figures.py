@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from jupyter_condor import InvalidSubmit, JobId, JobInfo, Status
 from jupyter_condor.queue import figures
 from jupyter_condor.queue.form import SubmitForm
+from jupyter_condor.queue.listing import sorted_slice
 
 
 def row(status, **fields):
@@ -46,3 +47,18 @@ def test_items_as_spreadsheets_paste_them(text):
 def test_a_short_item_is_named():
     with pytest.raises(InvalidSubmit, match="Item 2 has 1 value, not 2"):
         SubmitForm(items="a,b\n1,2\n3", header=True).item_rows()
+
+
+@given(
+    st.randoms(use_true_random=True),
+    st.sampled_from([3, 10**6]),
+    st.booleans(),
+    st.integers(0, 5100),
+)
+def test_a_page_is_that_of_the_whole_sort(random, spread, descending, start):
+    items = [(random.randrange(spread), number) for number in range(5000)]
+    whole = sorted(items, key=lambda item: item[0], reverse=descending)
+    assert (
+        sorted_slice(items, lambda item: item[0], descending, start, start + 60)
+        == whole[start : start + 60]
+    )
