@@ -20,7 +20,7 @@ lab: .venv/installed
 	PATH="$$PWD/$(BIN):$$PATH" $(BIN)/python -m jupyterlab --allow-root $(LAB_FLAGS) examples/tour.ipynb
 
 test: .venv/installed-dev
-	sh scripts/system-packages chromium fonts-dejavu-core curl iproute2 openssl \
+	sh scripts/system-packages chromium libatomic1 fonts-dejavu-core curl iproute2 openssl \
 		krb5-kdc krb5-admin-server krb5-user
 	$(BIN)/python -m pytest -n 3 --dist loadfile $(PYTEST_FLAGS)
 
