@@ -152,11 +152,11 @@ def free_port():
 class Server:
     """A real Jupyter server process on loopback."""
 
-    def __init__(self, module, folder, *flags, env=None, base="/"):
+    def __init__(self, module, folder, *flags, env=None, base="/", python=sys.executable):
         self.token, self.folder, self.port = secrets.token_hex(8), folder, free_port()
         self.url = f"http://127.0.0.1:{self.port}{base}"
         self.log = folder / f".server-{self.port}.log"
-        command = [sys.executable, "-m", *module.split(), f"--port={self.port}", "--allow-root"]
+        command = [python, "-m", *module.split(), f"--port={self.port}", "--allow-root"]
         command += ["--no-browser", f"--ServerApp.base_url={base}", "--ServerApp.port_retries=0"]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(

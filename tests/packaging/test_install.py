@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, missing, need_root
+from support import ROOT, missing, need_root, serve
 
 pytestmark = pytest.mark.timeout(1200)
 IN_CONTAINER = re.compile(r"^container: apptainer .*host-image", re.MULTILINE)
@@ -39,7 +39,7 @@ def path_without_node(folder):
     return str(folder)
 
 
-def test_a_wheel_runs_the_demo(tmp_path):
+def test_a_wheel_runs_the_demo_and_serves_with_no_jupyterlab(tmp_path):
     env = os.environ | {"PATH": path_without_node(tmp_path / "bin")}
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", checkout(tmp_path / "source"), env=env)
     shutil.rmtree(tmp_path / "source")
@@ -54,6 +54,10 @@ def test_a_wheel_runs_the_demo(tmp_path):
     run("sh", ROOT / "scripts/make-venv", sys.executable, "venv")
     run("venv/bin/python", "-m", "pip", "install", f"{wheel}[pool]", env=env)
     assert IN_CONTAINER.search(run("venv/bin/jupyter-condor", "demo", env=env))
+    assert not list(tmp_path.glob("venv/lib/*/site-packages/jupyterlab"))
+    with serve(tmp_path, python=tmp_path / "venv/bin/python") as server:
+        assert server.get("status")["headless"]
+        assert server.get("openapi.yaml").startswith("openapi")
 
 
 def test_make_demo_as_an_ordinary_user_in_a_long_folder_with_no_ensurepip():
