@@ -1,11 +1,13 @@
+import contextlib
 import json
 import os
 
 import nbformat
 import pytest
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect, sync_playwright
 
-from support import Server, chromium, shoot
+from support import Server, chromium, eventually, shoot
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 expect.set_options(timeout=60_000)
@@ -56,6 +58,7 @@ class Lab(Server):
         page.goto(f"{self.url}lab{path}?token={self.token}")
         expect(page.locator("#jp-main-dock-panel")).to_be_visible()
         expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+        expect(page.locator("#jp-main-dock-panel .jp-MainAreaWidget").first).to_be_visible()
 
     def open_sidebar(self, page):
         page.locator('.jp-SideBar [data-id="jupyter-condor-sidebar"]').click()
@@ -63,9 +66,20 @@ class Lab(Server):
 
     def command(self, page, label):
         """Run it from the palette, by keyboard, and return the page that is then in front."""
-        page.keyboard.press("Control+Shift+C")
-        page.keyboard.type(label)
-        expect(page.locator(".lm-CommandPalette-item.lm-mod-active")).to_contain_text(label)
+        palette = page.locator(".jp-ModalCommandPalette:visible")
+
+        def offered():
+            # It closes when it loses the focus, which a page that is still opening takes.
+            if not palette.count():
+                page.keyboard.press("Control+Shift+C")
+            with contextlib.suppress(PlaywrightTimeout):
+                palette.locator("input").fill(label, timeout=3000)
+                palette.locator(".lm-mod-active", has_text=label).wait_for(timeout=3000)
+                page.wait_for_timeout(300)
+                return palette.count()
+            return False
+
+        eventually(offered)
         page.keyboard.press("Enter")
         return page.locator(".jc-page:visible")
 

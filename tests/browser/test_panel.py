@@ -31,15 +31,15 @@ def test_submit_from_the_form_and_read_the_output(pool, start_lab, page):
         press(page.get_by_role("grid"), re.compile(r"#\d+\.1$"))
         job = page.locator(".jc-page:visible")
         expect(job.get_by_role("log")).to_have_text("counting blue sheep\n")
+        expect(job).to_contain_text("of 200 MB requested")
         Path("gate").touch()
+        expect(page.locator(".Toastify")).to_contain_text("2 jobs completed")
         expect(job).to_contain_text("completed with exit code 0")
         press(job, "stderr")
         expect(job.get_by_role("log")).to_have_text("blue sheep\n")
         expect(job.locator(".jc-events")).to_contain_text(re.compile("Submitted.*Started.*Ended"))
-        expect(job).to_contain_text("of 200 MB requested")
         job.get_by_label("Search the ad").fill("requestmemory 2")
         expect(job.locator(".jc-ad")).to_have_text("RequestMemory200")
-        expect(page.locator(".Toastify")).to_contain_text("2 jobs completed")
         shoot(page, "job")
 
 
