@@ -3,7 +3,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from support import gated, shoot
+from support import eventually, gated, shoot
 
 
 def submit_cell(more=""):
@@ -55,9 +55,12 @@ def test_notebook_7(pool, start_lab, page):
     with start_lab(app="notebook") as server:
         server.write_notebook("%load_ext jupyter_condor", submit_cell())
         page.goto(f"{server.url}notebooks/test.ipynb?token={server.token}")
+        # The page says idle even before it has a kernel.
+        eventually(lambda: any(each["connections"] for each in server.request("api/kernels")[1]))
         expect(page.locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute(
             "data-status", "idle"
         )
+        expect(page.locator(".jp-Toolbar-kernelName")).to_contain_text("Python 3")
         server.run_all(page)
         expect(page.locator(".jc-widget .jc-legend")).to_contain_text("3 running")
         page.keyboard.press("Control+Alt+j")
