@@ -56,7 +56,7 @@ def test_notebook_7(pool, start_lab, page):
         server.write_notebook("%load_ext jupyter_condor", submit_cell())
         page.goto(f"{server.url}notebooks/test.ipynb?token={server.token}")
         # The page says idle even before it has a kernel.
-        eventually(lambda: any(each["connections"] for each in server.request("api/kernels")[1]))
+        eventually(lambda: "Connecting to kernel" in server.log.read_text())
         expect(page.locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute(
             "data-status", "idle"
         )
