@@ -125,8 +125,7 @@ class Directory:
         errors = []
         for watcher in ranked:
             try:
-                with watcher.noting_health():
-                    watcher.schedd.probe()
+                watcher.probe()
             except CondorError as error:
                 errors.append(error)
             else:

@@ -146,8 +146,7 @@ class Follower:
             if not marker.name.isdigit():
                 continue
             cluster = int(marker.name)
-            with self.watcher.lock:
-                known = list(self.watcher.clusters.get(cluster, {}).values())
+            known = self.watcher.rows_of(cluster)
             try:
                 spool.fetch(self.watcher, [row.id for row in known])
             except CondorError as error:
@@ -173,10 +172,9 @@ class Follower:
 
     def _state(self, batch: Batch) -> str:
         if batch.state == "finished" and batch.cluster in self.mirror.cluster_ads:
-            with self.watcher.lock:
-                known = self.watcher.clusters.get(batch.cluster, {}).values()
-                if any(row.to_fetch and row.status is Status.COMPLETED for row in known):
-                    return "active"  # It is not done for its owner until the results are back.
+            known = self.watcher.rows_of(batch.cluster)
+            if any(row.to_fetch and row.status is Status.COMPLETED for row in known):
+                return "active"  # It is not done for its owner until the results are back.
         return batch.state
 
 

@@ -108,7 +108,7 @@ class Mirror:
         self._present |= found
         for cluster, procs in found.items():
             born = self.cluster_ads[cluster].get("JobMaterializeNextProcId", math.inf)
-            known = self._rows(cluster)
+            known = self.watcher.rows_of(cluster)
             self.watcher.account_for(
                 {r.id for r in known if r.in_queue and r.id.proc not in procs and r.id.proc < born}
             )
@@ -136,21 +136,17 @@ class Mirror:
         watcher, finished = self.watcher, []
         for cluster in sorted(set(watcher.clusters) - set(self.cluster_ads)):
             self._present.pop(cluster, None)
-            known = self._rows(cluster)
+            known = self.watcher.rows_of(cluster)
             if known and not self._in_scope(known[0].owner, self.all_users):
                 watcher.forget(cluster)
                 continue
             # It may also have been submitted just after the scan, so ask and do not assume.
             watcher.reconcile([row.id for row in known if row.in_queue])
-            if not any(row.in_queue for row in self._rows(cluster)):
+            if not any(row.in_queue for row in self.watcher.rows_of(cluster)):
                 finished.append(cluster)
         for cluster in finished[:-_MOST_FINISHED_BATCHES]:
             watcher.forget(cluster)
             self._summaries.pop(cluster, None)
-
-    def _rows(self, cluster: int) -> list[JobInfo]:
-        with self.watcher.lock:
-            return list(self.watcher.clusters.get(cluster, {}).values())
 
     def _in_scope(self, owner: str, all_users: bool) -> bool:
         return all_users or owner == self.watcher.schedd.known_user
@@ -175,7 +171,7 @@ class Mirror:
         key = (self.watcher.cluster_versions.get(cluster), ad, cluster in self._present)
         if cluster in self._summaries and self._summaries[cluster][0] == key:
             return self._summaries[cluster][1]
-        known = self._rows(cluster)
+        known = self.watcher.rows_of(cluster)
         if not (known or ad):
             return None
         sample = known[0] if known else rows.job_row(self.watcher.schedd.name, ad | {"ProcId": 0})

@@ -85,8 +85,8 @@ class Pool:
         described = describe(description, items, folder)
         tag = receipts.tag_for(idempotency_key) if idempotency_key else uuid.uuid4().hex
         watcher = self.submit_watcher(schedd or (idempotency_key and receipts.schedd_for(tag)))
-        with watcher.noting_health():
-            watcher.schedd.probe()  # A submit to a hung schedd would wait far longer.
+        watcher.probe()  # A submit to a hung schedd would wait far longer.
+        with watcher.noting_failure():
             watcher.schedd.user()
         spool = not watcher.schedd.is_local if spool is None else spool
         submission = Submission(watcher.schedd, described, folder, tag, name, spool)
@@ -162,13 +162,8 @@ class Pool:
 
     def schedds(self) -> list[Health]:
         """Every schedd, each asked now whether it answers."""
-
-        def probe(watcher: Watcher) -> None:
-            with watcher.noting_health():
-                watcher.schedd.probe()
-
         watchers = self.watchers(most_age=0)
-        in_parallel(probe, watchers)
+        in_parallel(Watcher.probe, watchers)
         return [watcher.health() for watcher in watchers]
 
     def history(

@@ -55,6 +55,10 @@ class Watcher:
     def row(self, job: JobId) -> JobInfo | None:
         return self.clusters.get(job.cluster, {}).get(job.proc)
 
+    def rows_of(self, cluster: int) -> list[JobInfo]:
+        with self.lock:
+            return list(self.clusters.get(cluster, {}).values())
+
     def put(self, row: JobInfo) -> None:
         with self.lock:
             procs = self.clusters.setdefault(row.id.cluster, {})
@@ -122,6 +126,11 @@ class Watcher:
                 if log:
                     self._log_of[job.cluster] = self._logs.setdefault(log, EventLog(log))
         self.stir()
+
+    def probe(self) -> None:
+        """Raise the reason why the schedd cannot be asked, and note its health."""
+        with self.noting_health():
+            self.schedd.probe()
 
     def scope(self, clauses: Sequence[str], all_users: bool) -> str:
         if all_users:
