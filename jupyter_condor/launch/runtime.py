@@ -53,10 +53,12 @@ class Runtime:
         folder: Path,
         files: Sequence[str],
         staged_in: str = "",
+        also_bound: Sequence[str | Path] = (),
     ) -> dict[str, Any]:
         """The user's keys, whose paths start from `folder`, with ours on top.
 
         `files` are our inputs. The launcher and the archive are in the folder `staged_in`.
+        `also_bound` are more paths of this machine that an image is to see.
         """
         extra = {s.key: s.value for s in assignments(pool.settings.submit_defaults | dict(given))}
         inputs = [name.strip() for name in extra.get("transfer_input_files", "").split(",")]
@@ -69,7 +71,7 @@ class Runtime:
         variables = list(words("environment", extra.get("environment", "")))
         bound = any(image.BIND_VARIABLE in each for each in variables)
         if self.image and not bound and (self.image == HOST_IMAGE or pool.site.personal):
-            binds = quoting.environment({image.BIND_VARIABLE: self._binds(folder)})
+            binds = quoting.environment({image.BIND_VARIABLE: self._binds([folder, *also_bound])})
             variables += words("environment", binds)
         return {key: value for key, value in given.items() if key.lower() not in _MERGED} | {
             "universe": "vanilla",
@@ -82,11 +84,11 @@ class Runtime:
             "transfer_input_files": ", ".join([os.path.join(staged_in, ARCHIVE), *files, *inputs]),
         }
 
-    def _binds(self, folder: Path) -> str:
+    def _binds(self, paths: Sequence[str | Path]) -> str:
         is_host = self.image == HOST_IMAGE
         ours = not self.packed and (is_host or os.path.isabs(self.python))
         python = image.python_folders(self.python) if ours else []
-        return image.binds([*python, folder], system=is_host)
+        return image.binds([*python, *paths], system=is_host)
 
     def _container_keys(self, pool: BasePool) -> dict[str, Any]:
         if not self.image:
