@@ -116,6 +116,8 @@ class Job:
                 if not until_end:
                     raise
                 chunk = Chunk(offset=offset, note=error.message)
+            if chunk.tail_only and until_end:  # The whole follows when the job ends.
+                chunk = Chunk(offset=offset, note=chunk.note)
             yield chunk
             offset = chunk.end
             if offset < chunk.size:

@@ -24,6 +24,10 @@ _BUFFERED = (
     "The job has written nothing yet. Programs buffer output that goes to a file; for Python, "
     "add environment = PYTHONUNBUFFERED=1."
 )
+_LEFT_IN_SLOT = (
+    "No output has come back. If a job runs in a scratch folder, HTCondor returns its output only "
+    "when the program exits, and not when the job is held or removed before that."
+)
 
 
 class OutputFiles(NamedTuple):
@@ -56,12 +60,16 @@ class OutputFiles(NamedTuple):
 
 @dataclass(frozen=True)
 class Chunk:
-    """Bytes from `offset` of a stream that has `size` so far. `note` explains an empty one."""
+    """Bytes from `offset` of a stream that has `size` so far. `note` explains an empty one.
+
+    With `tail_only`, both count from the start of the last part, which is all that the slot gives.
+    """
 
     data: bytes = b""
     offset: int = 0
     size: int = 0
     note: str = ""
+    tail_only: bool = False
 
     @property
     def end(self) -> int:
@@ -98,7 +106,7 @@ def read(
         )
     except FileNotFoundError:
         if job.status is not Status.COMPLETED:
-            return replace(nothing, note="No output has come back from the job.")
+            return replace(nothing, note=_LEFT_IN_SLOT)
         raise NotFound(
             f"The {stream} of job {job.id} is not at {path}.",
             "It was moved or deleted, or lies on a disk that this machine does not see.",
@@ -136,7 +144,7 @@ def _slice_of_file(path: str, offset: int, limit: int | None) -> Chunk:
 
 def _peek(schedd: Schedd, job: JobInfo, stream: Stream, offset: int, limit: int | None) -> Chunk:
     """Ask the slot. condor_tail gives only a stream's end, and does not say where that lies."""
-    later = "It arrives when the job ends; with stream_output = true it can be followed."
+    later = "All of it arrives when the job ends."
     nothing = Chunk(offset=max(offset, 0))
     if not (program := schedd.site.tool("condor_tail")):
         return replace(
@@ -156,4 +164,4 @@ def _peek(schedd: Schedd, job: JobInfo, stream: Stream, offset: int, limit: int 
         if offset > 0:
             return replace(nothing, note=note)
     start, count = _span(len(data), offset, limit)
-    return Chunk(data[start : start + count], start, len(data), note)
+    return Chunk(data[start : start + count], start, len(data), note, tail_only=bool(note))

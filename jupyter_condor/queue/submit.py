@@ -107,15 +107,15 @@ class Submission:
         return found + (self._output_defaults(given) if self.description.from_mapping else [])
 
     def _output_defaults(self, given: Description) -> list[Statement]:
-        """Keep the output of a job whose mapping does not say where it goes."""
+        """Keep the output of a job whose mapping does not say where it goes.
+
+        It is never streamed: the starter forwards 4 KB at a time, and drops what is still in the
+        pipe when the job exits.
+        """
         keys: dict[str, object] = {}
-        site = self.schedd.site
         for key, alias, suffix in (("output", "stdout", "out"), ("error", "stderr", "err")):
             if given.get(key, alias) is None and (folder := self._output_folder()):
                 keys[key] = f"{quoting.literal(str(folder))}/$(ClusterId).$(ProcId).{suffix}"
-                # Sites dislike streaming, and condor_tail does as well.
-                if not self.spool and (site.personal or not site.tool("condor_tail")):
-                    keys[f"stream_{key}"] = True
         return assignments(keys)
 
     def _output_folder(self) -> Path | None:

@@ -66,7 +66,7 @@ def test_wait_times_out(pool):
 @pytest.mark.parametrize(
     "how",
     [{}, {"should_transfer_files": "YES"}, {"should_transfer_files": "YES", "output": "out"}],
-    ids=["shared", "streamed", "condor_tail"],
+    ids=["shared", "scratch", "own-file"],
 )
 def test_output_while_a_job_runs(pool, how):
     Path("out").write_text("from an earlier job")
@@ -77,6 +77,27 @@ def test_output_while_a_job_runs(pool, how):
     Path("gate").touch()
     assert job.wait(60).stdout() == "begun\ndone\n"
     assert (job.read(offset=2, limit=3).data, job.read(offset=-5).data) == (b"gun", b"done\n")
+
+
+def test_output_that_is_written_just_before_the_exit_is_whole(either_pool):
+    keys = {"executable": script("count.sh", "seq 10000; seq 10000 >&2"), "queue": 2}
+    ways = [{}, {"should_transfer_files": "YES"}, {"should_transfer_files": "NO"}]
+    batches = [either_pool.submit(keys | way) for way in ways]
+    batches.append(either_pool.submit(keys, spool=True))
+    expected = "".join(f"{n}\n" for n in range(1, 10_001))
+    for job in (job for batch in batches for job in batch.wait(60)):
+        assert (len(job.stdout()), len(job.stderr())) == (48_894, 48_894)
+        assert job.stdout() == job.stderr() == expected
+
+
+def test_following_output_that_is_more_than_the_slot_gives_loses_and_repeats_nothing(pool):
+    job = pool.submit(gated("seq 700000") | {"should_transfer_files": "YES"})[0]
+    eventually(lambda: job.read().tail_only)
+    pieces = job.follow()
+    assert "last 4 MB" in (first := next(pieces)).note
+    Path("gate").touch()
+    lines = b"".join(chunk.data for chunk in (first, *pieces)).split()
+    assert lines == [b"%d" % n for n in range(1, 700_001)] + [b"done"]
 
 
 def test_output_that_was_not_kept_says_so(pool):
