@@ -14,7 +14,7 @@ from typing import Any
 
 from ..slot.shared_folder import is_shared
 from ..slot.workplace import private_folder, short_path
-from . import UNFIT_SLOT
+from . import UNFIT_SLOT, new_files
 from .chirp import Chirp
 
 _PROGRESS = "JupyterCondorProgress"
@@ -75,7 +75,9 @@ def main(order: dict[str, Any]) -> int:
     shared = order["folder"] and is_shared(order["folder"])
     if not os.access(os.environ.get("HOME", ""), os.W_OK):
         os.environ["HOME"] = os.getcwd()
-    with private_folder() as private:
+    in_place = shared or order["files_to"] is None
+    files = contextlib.nullcontext() if in_place else new_files.returned_to(order["files_to"])
+    with private_folder() as private, files:
         client = nbclient.NotebookClient(
             notebook,
             kernel_name=_kernel_name(order["kernel"], str(private)),
@@ -87,14 +89,21 @@ def main(order: dict[str, Any]) -> int:
         try:
             client.execute(cwd=order["folder"]["path"] if shared else os.getcwd(), env=_env())
         except Exception as error:
-            said = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).strip()
-            print(f"{said}\nThe notebook failed at {progress.place}.", file=sys.stderr)
-            progress.tell(f"failed at {progress.place}")
-            return 1
+            if not _is_clean_exit(error):
+                said = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).strip()
+                print(f"{said}\nThe notebook failed at {progress.place}.", file=sys.stderr)
+                progress.tell(f"failed at {progress.place}")
+                return 1
         finally:
             progress.save()
     progress.tell("")
     return 0
+
+
+def _is_clean_exit(error: Exception) -> bool:
+    """As with papermill, sys.exit() and sys.exit(0) end a notebook early and well."""
+    name, code = getattr(error, "ename", None), getattr(error, "evalue", None)
+    return name == "SystemExit" and code in ("", "0", "None", "False")
 
 
 def _kernel_name(kernel: dict[str, Any] | str, folder: str) -> str:

@@ -2,63 +2,202 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
+import gc
 import io
 import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
-__tracebackhide__ = True
+import cloudpickle
+
 _MOST_TEXT = 1 << 20
 
 
-def run_cell(cell: dict[str, Any]) -> dict[str, Any]:
+def call_pickled(function: bytes, cell: dict[str, Any]) -> Any:
+    """As bytes, a function has the same fingerprint after it was stored and read again."""
+    globals()["__tracebackhide__"] = True  # A pickled function has only the globals that it reads.
+    return pickle.loads(function)(cell)
+
+
+def run_cell(cell: dict[str, Any], plot_style: bytes = b"") -> dict[str, Any]:
     """Its `outputs` as MIME bundles, and the wanted `values`. An exception has `cell_outputs`."""
-    outputs: list[dict[str, Any]] = []
-    shell = _shell(outputs)
+    globals()["__tracebackhide__"] = True
+    outputs, main = _Outputs(), sys.modules["__main__"]
+    shell = _shell(outputs, _notebook_globals())
     shell.user_ns.update(cell["variables"])
-    with (
-        contextlib.redirect_stdout(_stream(outputs)),
-        contextlib.redirect_stderr(_stream(outputs)),
-    ):
-        done = shell.run_cell(cell["source"], store_history=False)
-    error = done.error_before_exec or done.error_in_exec
-    if not error and (unset := [name for name in cell["wanted"] if name not in shell.user_ns]):
-        error = NameError(f"the cell did not set {', '.join(unset)}")
-    if error:
-        error.cell_outputs = outputs
+    _set_up_plots(shell, plot_style)
+    with outputs.capturing():
+        done = shell.run_cell(cell["source"], store_history=True)  # A final `;` needs the history.
+    sys.modules["__main__"] = main  # Or the cell's own classes would be pickled by name.
+    error: Any = done.error_before_exec or done.error_in_exec
+    if isinstance(error, SystemExit) and not error.code:
+        error = None
+    if error := error or _missing_result(cell["wanted"], shell.user_ns):
+        with contextlib.suppress(AttributeError):
+            error.cell_outputs = outputs.bundles
         frames = error.__traceback__
         raise error.with_traceback(frames and frames.tb_next)
-    return {"outputs": outputs, "values": {name: shell.user_ns[name] for name in cell["wanted"]}}
+    values = {name: shell.user_ns[name] for name in cell["wanted"]}
+    return {"outputs": outputs.bundles, "values": values}
 
 
-def _stream(outputs: list[dict[str, Any]]) -> Any:
-    class Stream(io.TextIOBase):
-        encoding = "utf-8"
-
-        def write(self, text: str) -> int:
-            if not outputs or "stream" not in outputs[-1]:
-                outputs.append({"stream": ""})
-            if len(outputs[-1]["stream"]) < _MOST_TEXT:
-                outputs[-1]["stream"] += text[:_MOST_TEXT]
-                if len(outputs[-1]["stream"]) >= _MOST_TEXT:
-                    outputs[-1]["stream"] += "\n[The rest is in the job's stdout.]\n"
-            os.write(1, text.encode(errors="replace"))
-            return len(text)
-
-    return Stream()
+def _notebook_globals() -> dict[str, Any] | None:
+    """The globals of the notebook's functions. The cell runs in them, as it would at home."""
+    functions = (each for each in gc.get_objects() if type(each) is FunctionType)
+    spaces = [f.__globals__ for f in functions if f.__globals__.get("__name__") == "__main__"]
+    spaces = [each for each in spaces if each is not vars(sys.modules["__main__"])]
+    uses = Counter(map(id, spaces))
+    return max(spaces, key=lambda each: uses[id(each)], default=None)
 
 
-def _shell(outputs: list[dict[str, Any]]) -> Any:
-    os.environ["IPYTHONDIR"] = os.path.join(os.environ.get("_CONDOR_SCRATCH_DIR", "."), ".ipython")
-    os.environ["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
+def _missing_result(wanted: list[str], variables: dict[str, Any]) -> Exception | None:
+    if unset := [name for name in wanted if name not in variables]:
+        return NameError(f"the cell did not set {', '.join(unset)}")
+    for name in wanted:
+        try:
+            cloudpickle.dump(variables[name], SimpleNamespace(write=lambda data: None), 5)
+        except Exception as error:  # Pickling runs the object's own code.
+            return pickle.PicklingError(f"the variable {name} cannot be sent back: {error}")
+    return None
+
+
+def _shell(outputs: _Outputs, variables: dict[str, Any] | None) -> Any:
     from IPython.core.interactiveshell import InteractiveShell
     from traitlets.config import Config
 
-    shell: Any = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
+    if InteractiveShell.initialized():  # As for run.rerun(0), which would take over that shell.
+        raise RuntimeError("To run the cell in this notebook, remove its %%condor line.")
+    os.environ["IPYTHONDIR"] = os.path.join(os.environ.get("_CONDOR_SCRATCH_DIR", "."), ".ipython")
+    config = Config(HistoryManager={"enabled": False})
+    shell: Any = InteractiveShell.instance(config=config, user_ns=variables)
     shell.enable_gui = shell.showtraceback = shell.showsyntaxerror = lambda *given, **named: None
     shell.display_formatter.active_types = shell.display_formatter.format_types
-    shell.display_pub.publish = lambda data, *given, **named: outputs.append(data)
-    shell.display_pub.clear_output = lambda wait=False: outputs.clear()
+    shell.display_pub.publish = outputs.display
+    shell.display_pub.clear_output = outputs.clear
     shell.displayhook.write_output_prompt = lambda: None
-    shell.displayhook.write_format_data = lambda data, metadata=None: outputs.append(data)
+    shell.displayhook.write_format_data = outputs.display
+    shell.separate_out = shell.separate_out2 = ""
     return shell
+
+
+def _set_up_plots(shell: Any, style: bytes) -> None:
+    os.environ["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
+    # A variable such as `plt` has imported matplotlib already, which read MPLBACKEND then.
+    if style or "matplotlib" in sys.modules:
+        with contextlib.suppress(ImportError):
+            shell.enable_matplotlib("inline")
+            settings = sys.modules["matplotlib"].rcParams
+            changes = pickle.loads(style) if style else {}
+            settings.update({key: value for key, value in changes.items() if key in settings})
+
+
+class _Outputs:
+    """What the cell prints and displays, in order. The job's own stdout gets the text too."""
+
+    def __init__(self) -> None:
+        self.bundles: list[dict[str, Any]] = []
+        self._displays: list[tuple[str, dict[str, Any]]] = []
+        self._clear_next = False
+        self._copy = tempfile.NamedTemporaryFile(buffering=0)  # noqa: SIM115
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def display(self, data: dict[str, Any], *given: object, **named: Any) -> None:
+        display_id = (named.get("transient") or {}).get("display_id")
+        for bundle in (each for name, each in self._displays if name == display_id):
+            bundle.clear()
+            bundle.update(data)
+        if not named.get("update"):
+            self._read_copy()
+            self._add(bundle := dict(data))
+            self._displays += [(display_id, bundle)] if display_id else []
+
+    def clear(self, wait: bool = False) -> None:
+        self._read_copy()
+        self._clear_next = wait
+        if not wait:
+            self.bundles.clear()
+
+    def write(self, text: str) -> None:
+        self._read_copy()
+        self._add_text(text)
+
+    def _add(self, bundle: dict[str, Any]) -> None:
+        if self._clear_next:
+            self.bundles.clear()
+        self._clear_next = False
+        self.bundles.append(bundle)
+
+    def _add_text(self, text: str) -> None:
+        if not text:
+            return
+        if self._clear_next or not self.bundles or "stream" not in self.bundles[-1]:
+            self._add({"stream": ""})
+        if len((last := self.bundles[-1])["stream"]) < _MOST_TEXT:
+            last["stream"] += text[:_MOST_TEXT]
+            if len(last["stream"]) >= _MOST_TEXT:
+                last["stream"] += "\n[The rest is in the job's stdout.]\n"
+
+    def _read_copy(self) -> None:
+        while data := self._copy.read(1 << 16):
+            self._add_text(self._decoder.decode(data))
+
+    @contextlib.contextmanager
+    def capturing(self) -> Iterator[None]:
+        with (
+            self._copy,
+            open(os.dup(1), "wb", buffering=0) as job_stdout,
+            contextlib.redirect_stdout(_Stream(self, job_stdout, 1)),
+            contextlib.redirect_stderr(_Stream(self, job_stdout, 2)),
+        ):
+            with _copied(1, self._copy.name), _copied(2, self._copy.name):
+                yield
+            self._read_copy()
+
+
+class _Stream(io.TextIOBase):
+    encoding = "utf-8"
+
+    def __init__(self, outputs: _Outputs, job_stdout: io.FileIO, number: int) -> None:
+        self._outputs, self._job_stdout, self._number = outputs, job_stdout, number
+        self._process = os.getpid()
+
+    def fileno(self) -> int:
+        return self._number
+
+    def write(self, text: str) -> int:
+        data = text.encode(errors="replace")
+        # A forked child's outputs would die with it, and a logger may outlive the cell.
+        if os.getpid() != self._process or self._job_stdout.closed:
+            os.write(self._number, data)
+        else:
+            self._outputs.write(text)
+            self._job_stdout.write(data)
+        return len(text)
+
+
+@contextlib.contextmanager
+def _copied(descriptor: int, path: str) -> Iterator[None]:
+    """Copy what subprocesses and compiled code write. Unlike a thread, tee survives a crash."""
+    try:
+        tee: Any = subprocess.Popen(["tee", "-a", path], stdin=subprocess.PIPE, stdout=descriptor)
+    except OSError:  # The text is still in the job's own output.
+        yield
+        return
+    original = os.dup(descriptor)
+    with tee.stdin:
+        os.dup2(tee.stdin.fileno(), descriptor)
+    try:
+        yield
+    finally:
+        os.dup2(original, descriptor)
+        os.close(original)
+        with contextlib.suppress(subprocess.TimeoutExpired):  # A child may still hold the pipe.
+            tee.wait(0.5)

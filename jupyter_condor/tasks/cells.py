@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-import ast
+import contextlib
+import functools
 import keyword
+import pickle
+import re
+import sys
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import cloudpickle
-from IPython.core.inputtransformer2 import TransformerManager
 
 from ..errors import InvalidInput
 from ..queue.pool import BasePool
 from . import cell_shell, mapping
-from .local_modules import imports_in
+from .cell_names import NameUses, names_in_text
 from .options import Options
-from .pickling import can_pickle, globals_read, refusal
+from .parcel import FUNCTION
+from .pickling import can_pickle, refusal, unpack
 from .run import Run
+from .store import Store
 
 cloudpickle.register_pickle_by_value(cell_shell)
+_LONGEST_TITLE = 24
+_LONGEST_QUERY = 10_000
 
 
 def start(
@@ -34,49 +41,63 @@ def start(
     for each in wanted:
         if not each.isidentifier() or keyword.iskeyword(each):
             raise InvalidInput(f"{each!r} cannot be a variable's name.", "Write: %%condor a b")
-    python = TransformerManager().transform_cell(source)
+    uses = NameUses()
     try:
-        sent = {each: variables[each] for each in _names_read(python) if each in variables}
+        uses.add(source)
     except SyntaxError as error:
         raise InvalidInput(
             f"Line {error.lineno} of the cell is not Python: {error.msg}.", "Nothing was queued."
         ) from None
+    cell = {"source": source, "variables": _to_send(uses, variables), "wanted": list(wanted)}
+    name = _new_name(source, wanted) if name is None else name
+    runner = (None if replace else _stored_runner(name)) or _new_runner()
+    return mapping.start(pool, runner, [cell], options, name, None, replace, uses.modules)
+
+
+def _to_send(uses: NameUses, variables: Mapping[str, Any]) -> dict[str, Any]:
+    sent = {name: variables[name] for name in uses.read if name in variables}
     if not can_pickle(sent):
         raise refusal("The cell", sent, TypeError("a variable cannot be pickled"))
-    cell = {"source": source, "variables": sent, "wanted": list(wanted)}
-    name = f"cell-{uuid.uuid4().hex[:6]}" if name is None else name
-    imports = imports_in(python)
-    return mapping.start(pool, cell_shell.run_cell, [cell], options, name, None, replace, imports)
+    queries = [each for each in sent.values() if type(each) is str and len(each) < _LONGEST_QUERY]
+    in_queries = [name for each in queries for name in names_in_text(each)]
+    for name in [*uses.mentioned, *(name for name in in_queries if name not in uses.bound)]:
+        if name in variables and name not in sent and can_pickle(variables[name]):
+            sent[name] = variables[name]
+    return sent
 
 
-def _names_read(python: str) -> list[str]:
-    """Without those that the cell surely sets first, such as its own results from last time."""
-    read: list[str] = []
-    bound: set[str] = set()
-
-    def note(*nodes: ast.stmt) -> None:
-        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-        code = compile(ast.Module(list(nodes), []), "cell", "exec", flags, dont_inherit=True)
-        read.extend(name for name in globals_read(code) if name not in bound)
-
-    for node in ast.parse(python).body:
-        if isinstance(node, ast.For):
-            note(ast.copy_location(ast.Expr(node.iter), node))
-            bound |= _set_by(node.target)
-        if isinstance(node, ast.With):
-            for item in node.items:
-                note(ast.copy_location(ast.Expr(item.context_expr), node))
-                bound |= _set_by(item.optional_vars) if item.optional_vars else set()
-        note(node)
-        if isinstance(node, ast.Assign):
-            bound.update(*map(_set_by, node.targets))
-        elif isinstance(node, ast.Import | ast.ImportFrom):
-            bound.update((each.asname or each.name).partition(".")[0] for each in node.names)
-        elif isinstance(node, ast.FunctionDef | ast.ClassDef):
-            bound.add(node.name)
-    return read
+def _new_name(source: str, wanted: Sequence[str]) -> str:
+    """From the cell's results, or else from the words of its first comment or statement."""
+    lines = (
+        line for line in source.splitlines() if not line.startswith(("import ", "from ", "%%"))
+    )
+    texts = [" ".join(wanted), *lines]
+    words = next(filter(None, (re.findall(r"\w+", text, re.ASCII) for text in texts)), [])
+    title = "-".join(words)[:_LONGEST_TITLE].rstrip("-")
+    return "-".join(filter(None, ["cell", title, uuid.uuid4().hex[:6]]))
 
 
-def _set_by(target: ast.expr) -> set[str]:
-    names = (node for node in ast.walk(target) if isinstance(node, ast.Name))
-    return {node.id for node in names if isinstance(node.ctx, ast.Store)}
+def _new_runner() -> Callable[[Any], Any]:
+    styled = functools.partial(cell_shell.run_cell, plot_style=_plot_style())
+    return functools.partial(cell_shell.call_pickled, cloudpickle.dumps(styled))
+
+
+def _stored_runner(name: str) -> Callable[[Any], Any] | None:
+    """A named run keeps the code of ours that it began with, so an upgrade is no change to it."""
+    path = Store(name).attempt_folder(0) / FUNCTION
+    # Any other run of that name holds the user's own function, which is not ours to load here.
+    with contextlib.suppress(Exception):
+        if cell_shell.__name__.encode() in (data := path.read_bytes()):
+            runner: Callable[[Any], Any] = unpack(data)
+            return runner
+    return None
+
+
+def _plot_style() -> bytes:
+    """The settings of matplotlib that the notebook has changed. A slot without it skips them."""
+    if not (matplotlib := sys.modules.get("matplotlib")):
+        return b""
+    now, first = matplotlib.rcParams, matplotlib.rcParamsOrig
+    keys = (key for key in now if not key.startswith(("backend", "interactive")))
+    changed = {key: now[key] for key in keys if repr(now[key]) != repr(first.get(key))}
+    return pickle.dumps(changed) if changed else b""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import cmath
 import contextlib
 import copy
 import functools
@@ -10,18 +11,18 @@ import json
 import keyword
 import math
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import nbformat
-from IPython.core.inputtransformer2 import TransformerManager
 from jupyter_client.kernelspec import KernelSpecManager, NoSuchKernel
 
 from ..errors import InvalidSubmit, TooLarge
 from ..queue import text_files
 from ..shapes import DEEPEST, leaves
-from .local_modules import imports_in
+from .cell_names import NameUses
 
 MOST_BYTES = 256 << 20
 _MOST_BITS = 14_000  # Python reads no number of over 4,300 digits.
@@ -87,15 +88,12 @@ def kernel_for(notebook: Any, named: str | None, here: bool) -> tuple[dict[str, 
 
 
 def modules_of(notebook: Any) -> list[str]:
-    transform = TransformerManager().transform_cell
-    # The body of %%time and its like is Python too.
-    code = [c.source for c in notebook.cells if c.cell_type == "code"]
-    code = [each.partition("\n")[2] if each.startswith("%%") else each for each in code]
-    names = []
-    for each in code:
-        with contextlib.suppress(Exception):  # The job will say what is wrong with that cell.
-            names += imports_in(transform(each))
-    return names
+    uses = NameUses()
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            with contextlib.suppress(SyntaxError):  # The job will say what is wrong with that cell.
+                uses.add(cell.source)
+    return uses.modules
 
 
 def with_parameters(notebook: Any, parameters: Mapping[str, Any]) -> Any:
@@ -107,7 +105,7 @@ def with_parameters(notebook: Any, parameters: Mapping[str, Any]) -> Any:
             raise InvalidSubmit(f"{name!r} cannot be a parameter.", "Use a variable's name.")
     if not is_python(notebook):
         raise InvalidSubmit("Only a Python notebook can be given parameters.", "Leave them out.")
-    lines = [f"{name} = {_literal(name, value)}" for name, value in parameters.items()]
+    lines = [f"{name} = {text}" for name, text in literals(parameters).items()]
     made = copy.deepcopy(notebook)
     made.cells = [cell for cell in made.cells if _INJECTED not in _tags(cell)]
     added = nbformat.v4.new_code_cell("\n".join(["# Parameters", *lines]))
@@ -119,10 +117,35 @@ def with_parameters(notebook: Any, parameters: Mapping[str, Any]) -> Any:
     return made
 
 
+def literals(parameters: Mapping[str, Any]) -> dict[str, str]:
+    """Each value as Python code."""
+    return {name: _literal(name, value) for name, value in parameters.items()}
+
+
+def check_parameters_take_effect(notebook: Any, names: set[str], file: str) -> None:
+    """With no tagged cell the parameters are set first, so the notebook's defaults replace them."""
+    if not names or any("parameters" in _tags(cell) for cell in notebook.cells):
+        return
+    code = (c for c in notebook.cells if c.cell_type == "code" and _INJECTED not in _tags(c))
+    uses = NameUses()
+    for number, cell in enumerate(code, 1):
+        try:
+            uses.add(cell.source)
+        except SyntaxError:
+            return  # The job will say what is wrong with that cell.
+        if undone := sorted(names & uses.bound - {*uses.read, *uses.mentioned}):
+            raise InvalidSubmit(
+                f"{file} would ignore the parameter {undone[0]}: code cell {number} sets it "
+                "again, and no cell has the tag `parameters`.",
+                "Add that tag to the cell with the default values (in JupyterLab: the Property "
+                "Inspector, Add Tag), and save the notebook. Nothing was queued.",
+            )
+
+
 def parameter_warning(notebook: Any, names: set[str]) -> str:
     tagged = [cell.source for cell in notebook.cells if "parameters" in _tags(cell)]
     if names and not tagged:
-        return "No cell is tagged `parameters`, so they are set first, and a cell may undo them."
+        return "No cell has the tag `parameters`, so the parameters are set before the first cell."
     try:
         nodes = ast.walk(ast.parse("".join(tagged[:1])))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -139,8 +162,26 @@ def parse_value(text: str) -> Any:
             _literal("", value)
         except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, OverflowError):
             continue
-        return text if isinstance(value, int) and "_" in text else value
+        return text if _only_looks_like_numbers(text) else value
     return text
+
+
+def _only_looks_like_numbers(text: str) -> bool:
+    """Such as the ids 2024_01 and 000, or the hash 12e345, which no float can hold."""
+    try:
+        tree = ast.parse(text := text.strip(), mode="eval")
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    if isinstance(tree.body, ast.Constant) and re.fullmatch(r"0\d+|\d+(_\d+)+", text):
+        return True
+    if not re.search(r"[eE][+-]?\d{3}|\d{300}", text):
+        return False
+    return any(
+        cmath.isinf(node.value)
+        or (not node.value and re.match(r"[0.]*[1-9]", ast.get_source_segment(text, node) or ""))
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Constant) and isinstance(node.value, float | complex)
+    )
 
 
 def _tags(cell: Any) -> list[str]:
@@ -154,12 +195,16 @@ def _literal(name: str, value: Any, depth: int = 0) -> str:
             "Put it in a file.",
         )
     inner = functools.partial(_literal, name, depth=depth + 1)
-    if type(value).__module__ == "numpy":
+    if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
+        if _holds_times(value.dtype):  # `tolist` would give some of them as counts of nanoseconds.
+            raise _not_plain(name, value.dtype.name)
         value = value.tolist()
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if isinstance(value, float) and not math.isfinite(value):
         return f"float('{value}')"
+    if isinstance(value, complex) and not cmath.isfinite(value):
+        return f"complex({inner(value.real)}, {inner(value.imag)})"
     if type(value) in (str, bytes, int, float, bool, complex, type(None)):
         return repr(value)
     if isinstance(value, Mapping):
@@ -168,7 +213,16 @@ def _literal(name: str, value: Any, depth: int = 0) -> str:
     if isinstance(value, list | tuple):
         inside = ", ".join(map(inner, value))
         return f"[{inside}]" if isinstance(value, list) else f"({inside}{',' * (len(value) == 1)})"
-    raise InvalidSubmit(
-        f"The parameter {name} holds a {type(value).__name__}.",
-        "Give numbers, text, lists and dicts. Put anything else in a file.",
+    raise _not_plain(name, type(value).__name__)
+
+
+def _holds_times(dtype: Any) -> bool:
+    return dtype.base.kind in "Mm" or any(_holds_times(dtype[name]) for name in dtype.names or ())
+
+
+def _not_plain(name: str, kind: str) -> InvalidSubmit:
+    return InvalidSubmit(
+        f"The parameter {name} holds a {kind}.",
+        'Give numbers, text, lists and dicts. Give a date as text, such as "2024-01-02", and put '
+        "anything else in a file.",
     )

@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+import string
 import sys
 import uuid
 from collections.abc import Iterable, Mapping
@@ -20,7 +21,7 @@ from ..errors import CondorError, InvalidSubmit, NoAnswer
 from ..launch import archive
 from ..launch.runtime import HOST_IMAGE
 from ..paths import write_private
-from ..queue import bounds, quoting, text_files
+from ..queue import bounds, quoting, tables, text_files
 from ..queue.jobs import JobSet
 from ..queue.pool import BasePool
 from ..queue.submit import OUTPUT_FOLDER
@@ -32,6 +33,8 @@ from .parcel import ORDER, runner_archive
 Parameters = Mapping[str, Any] | Iterable[Mapping[str, Any]] | os.PathLike[str] | str | None
 MOST_COPIED_BYTES = 2 << 30
 _IN_SLOT = "jupyter-condor-notebook-{}.ipynb"
+_LONGEST_DESCRIPTION = 200
+_SECRET = re.compile(r"token|secret|passw|credential|(api|access|private)_?key|^key$|^auth$", re.I)
 
 
 def submit(
@@ -53,17 +56,26 @@ def submit(
     size = len(sets) * (len(nbformat.writes(notebook_files.with_parameters(notebook, common))))
     bounds.check(size, MOST_COPIED_BYTES, "bytes in the notebook's copies")
     texts = [nbformat.writes(notebook_files.with_parameters(notebook, each)) for each in sets]
+    names = set().union(*sets)
+    notebook_files.check_parameters_take_effect(notebook, names, path.name)
     outputs = _outputs(path, cwd, output, sets)
     here = options.image in (None, HOST_IMAGE) and options.python == sys.executable
     spec, about_kernel = notebook_files.kernel_for(notebook, kernel, here)
-    about_parameters = notebook_files.parameter_warning(notebook, set().union(*sets))
+    about_parameters = notebook_files.parameter_warning(notebook, names)
     schedd = pool.submit_watcher(options.schedd).schedd
     staged = f"{OUTPUT_FOLDER}/notebook-{uuid.uuid4().hex[:8]}"
     homes = {_IN_SLOT.format(n): str(each) for n, each in enumerate(outputs)}
     order: dict[str, Any] = {"runner": "notebook", "python": None, "kernel": spec}
     order["homes"] = homes if schedd.is_local else {}
-    in_scratch = any(options.value(pool, f"transfer_{way}_files") for way in ("input", "output"))
+    listed = options.value(pool, "transfer_output_files")
+    in_scratch = listed or options.value(pool, "transfer_input_files")
     order["folder"] = None if in_scratch else archive.folder_marks(path.parent)
+    beside = str(path.parent.relative_to(cwd)) if path.is_relative_to(cwd) else "."
+    order["files_to"] = None if listed else beside
+    items = [
+        {"n": n, "home": str(home).replace(";", r"\;"), "parameters": shown}
+        for n, (home, shown) in enumerate(zip(outputs, _descriptions(path, sets), strict=True))
+    ]
     fresh = {each for each in outputs if not os.path.exists(each)}
     try:
         (cwd / staged).mkdir(mode=0o700, parents=True)
@@ -77,7 +89,7 @@ def submit(
             write_private(cwd / staged / in_slot, text, home.stat().st_mode & 0o666 | 0o600)
         jobs = pool.submit(
             _keys(pool, options, staged),
-            [{"n": n, "home": str(o).replace(";", r"\;")} for n, o in enumerate(outputs)],
+            items,
             schedd=schedd.name,
             name=name or path.name,
             cwd=cwd,
@@ -105,14 +117,34 @@ def submit(
 def _keys(pool: BasePool, options: Options, staged: str) -> dict[str, Any]:
     in_slot = _IN_SLOT.format("$(n)")
     files = [f"{staged}/{ORDER}", f"{staged}/{in_slot}"]
-    theirs = options.value(pool, "transfer_output_files")
+    others = options.value(pool, "transfer_output_files") or f"{archive.RESULTS}/"
     keys = options.runtime.submit_keys(pool, options.submit, Path(options.folder), files, staged)
     keys |= {"max_materialize": options.max_running} if options.max_running else {}
+    keys |= {} if options.value(pool, "description") else {"description": "$(parameters)"}
     return keys | {
         "want_io_proxy": True,
-        "transfer_output_files": ", ".join(filter(None, (in_slot, theirs))),
+        "transfer_output_files": f"{in_slot}, {others}",
         "transfer_output_remaps": f'"{in_slot} = $(home)"',
     }
+
+
+def _descriptions(path: Path, sets: list[Mapping[str, Any]]) -> list[str]:
+    """What a table of jobs shows for each: the parameters that differ, and then other numbers.
+
+    Everyone can read a job's ad, so the text that all sets share stays out. It may be a secret.
+    """
+    texts = [notebook_files.literals(each) for each in sets]
+    varying = {name for each in texts for name, _ in each.items() ^ texts[0].items()}
+
+    def describe(values: Mapping[str, Any], text: dict[str, str]) -> str:
+        names = [name for name in text if name in varying]
+        names += [n for n in text if n not in varying and isinstance(values[n], int | float)]
+        hidden = {n for n in names if _SECRET.search(n) and not isinstance(values[n], int | float)}
+        said = ", ".join(f"{n}={'…' if n in hidden else text[n]}" for n in names)
+        said = re.sub(r"://[^/@\s]+@", "://…@", said) or tables.printable(path.name)
+        return said if len(said) <= _LONGEST_DESCRIPTION else f"{said[:_LONGEST_DESCRIPTION]}…"
+
+    return list(map(describe, sets, texts))
 
 
 def _parameter_sets(parameters: Any, cwd: Path) -> list[Mapping[str, Any]]:
@@ -158,8 +190,18 @@ def _outputs(
     return found
 
 
-def _filled(pattern: str, values: Mapping[str, Any]) -> str:
-    def value(found: re.Match[str]) -> str:
-        return str(values[found[1]]).replace("/", "_") if found[1] in values else found[0]
+class _FileNameFormatter(string.Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        return format(value, format_spec).replace("/", "_")
 
-    return re.sub(r"\{(\w+)\}", value, pattern)
+
+def _filled(pattern: str, values: Mapping[str, Any]) -> str:
+    try:
+        return _FileNameFormatter().vformat(pattern, (), values)
+    except (LookupError, AttributeError, TypeError, ValueError, MemoryError) as error:
+        why = f"there is no parameter {error}" if isinstance(error, KeyError) else error
+        fields = ", ".join(f"{{{name}}}" for name in values)
+        raise InvalidSubmit(
+            f"The output's name {pattern} cannot be filled in: {why}.",
+            f"It may use {fields}, with a format as in {{n:03d}}. Write {{{{ or }}}} for a brace.",
+        ) from None

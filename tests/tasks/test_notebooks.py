@@ -2,9 +2,11 @@ import json
 from pathlib import Path
 
 import nbformat
+import numpy
 import pytest
 
 import jupyter_condor as jc
+from jupyter_condor.tasks import notebook_files
 from support import cli, eventually
 
 
@@ -75,6 +77,10 @@ def test_refusals(pool):
         ({"output": "b.ipynb", "parameters": [{}, {}]}, "Several jobs would write"),
         ({"output": "absent/b.ipynb"}, "Cannot write"),
         ({"parameters": {"x": object()}}, "holds a object"),
+        ({"parameters": {"x": numpy.datetime64("2024-01-02", "ns")}}, "date as text"),
+        ({"parameters": {"x": numpy.zeros(1, [("t", "m8[ns]")])}}, "date as text"),
+        ({"parameters": {"x": 1}, "output": "{y}.ipynb"}, "no parameter 'y'"),
+        ({"parameters": {"x": "a"}, "output": "{x:03d}.ipynb"}, "cannot be filled in"),
         ({"parameters": {"import os": 1}}, "cannot be a parameter"),
         ({"notebook": "half.ipynb"}, "not whole JSON"),
         ({"transfer_input_files": "absent"}, "absent"),
@@ -87,3 +93,68 @@ def test_refusals(pool):
         "link.ipynb",
     ]
     assert "no check or dry run" in cli("submit", "a.ipynb", "--dry-run", code=1).stderr
+
+
+@pytest.mark.parametrize("spool", [False, True])
+def test_files_come_back_from_the_scratch_folder(pool, spool):
+    Path("work/figures").mkdir(parents=True)
+    Path("work/figures/old.txt").write_text("old")
+    Path("data.csv").write_text("1,2")
+    code = """
+import os, sys, tempfile
+os.makedirs("figures")
+for name in ("figure, 1.png", "figures/new.txt"):
+    with open(name, "w") as file:
+        file.write(open("data.csv").read())
+tempfile.mkstemp()
+sys.exit(0)"""
+    write("work/a.ipynb", code, "print('after the exit')")
+    (job,) = pool.run_notebook("work/a.ipynb", transfer_input_files="data.csv", spool=spool).wait()
+    assert job.exit_code == 0
+    assert nbformat.read("work/a.out.ipynb", 4).cells[1].outputs == []
+    files = {str(p): p for p in Path().rglob("*") if p.is_file() and ".condor" not in str(p)}
+    assert {name: p.read_text() for name, p in files.items() if p.suffix != ".ipynb"} == {
+        "data.csv": "1,2",
+        "work/figure, 1.png": "1,2",
+        "work/figures/new.txt": "1,2",
+        "work/figures/old.txt": "old",
+    }
+
+
+def test_a_sweep_is_named_and_described_by_its_parameters(pool):
+    write("a.ipynb", "a = word = url = api_key = rate = site = None")
+    common = {"site": "all share this", "rate": 0.5}
+    sets = [
+        {"a": 7, "word": 'x/"$(n)"\\', "url": "s3://me:pw@host/1", "api_key": "k1"},
+        {"a": 12, "word": "y", "url": "s3://me:pw@host/2", "api_key": "k2"},
+    ]
+    jobs = pool.run_notebook("a.ipynb", sets, common=common, output="r-{a:03d}.ipynb", hold=True)
+    assert [path.name for path in jobs.outputs] == ["r-007.ipynb", "r-012.ipynb"]
+    assert [job.ad["JobDescription"] for job in jobs] == [
+        r"""a=7, word='x/"$(n)"\\', url='s3://…@host/1', api_key=…, rate=0.5""",
+        "a=12, word='y', url='s3://…@host/2', api_key=…, rate=0.5",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("typed", "value"),
+    [
+        *((text, text) for text in ("12e345", "1e-400", "[1, 2e999]", "000", "007", "2024_01")),
+        *(("1e-300", 1e-300), ("0e400", 0.0), ("['12e345']", ["12e345"]), ("0", 0), ("-3", -3)),
+    ],
+)
+def test_a_typed_parameter_keeps_its_meaning(typed, value):
+    assert repr(notebook_files.parse_value(typed)) == repr(value)
+
+
+def test_parameters_that_the_notebook_would_undo_are_refused(pool):
+    def submit(*cells):
+        notebook = nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, cells)])
+        nbformat.write(notebook, "a.ipynb")
+        return pool.run_notebook("a.ipynb", [{"rate": 1}, {"rate": 2}], hold=True)
+
+    with pytest.raises(jc.InvalidSubmit, match="ignore the parameter rate: code cell 2"):
+        submit("import os", "rate = 0.5\nprint(rate)")
+    assert len(pool.jobs()) == 0
+    for reads_it in ("rate = float(rate)", "rate = globals().get('rate', 0.5)"):
+        assert "No cell has the tag" in submit(reads_it).warnings[-1]
