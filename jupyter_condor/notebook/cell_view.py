@@ -2,63 +2,147 @@
 
 from __future__ import annotations
 
-import base64
-import html
-import re
+import contextlib
+import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import CondorError, TaskFailed
+from ..tasks.cell_names import NameUses
 from ..tasks.run import Run
-from .display import placeholder
+from . import cell_output
+from .display import show_run
+from .outputs import Bundle, ViewOutputs, in_kernel
 
 _PAUSE = 0.2
+_TAIL_BYTES = 1 << 16
+_UNSET = object()
+_awaited: list[CellRun] = []  # Those whose results may still come, oldest first.
+_variables_lock = threading.Lock()
 
 
-def follow(run: Run, variables: dict[str, Any]) -> None:
-    show, following = placeholder(), threading.Lock()
+class CellRun(Run):
+    """A run that shows its output and sets its results when it ends, also after a retry."""
 
-    def deliver() -> None:
-        with following:
+    def __init__(self, run: Run, wanted: Sequence[str], variables: dict[str, Any]) -> None:
+        super().__init__(run.tracker)
+        self._variables = variables
+        # A result replaces only the value that it was meant to replace.
+        self._replaces = dict.fromkeys(wanted, _UNSET)
+        self._outputs = ViewOutputs({"run": self.name, "results": list(wanted)})
+        self._following = threading.Lock()
+        self._delivered_attempt = 0
+        self._error: TaskFailed | None = None
+        self.on_retry.append(self._follow)
+
+    def start(self, overwrite: bool = True) -> CellRun:
+        """Without `overwrite`, it sets only the variables that do not exist."""
+        with _variables_lock:
+            for name in self._replaces if overwrite else ():
+                self._replaces[name] = self._variables.get(name, _UNSET)
+            _awaited.append(self)
+        if in_kernel():
+            self._outputs.add("output", {"text/plain": "", "text/html": ""})
+        # If it is done, the next cell of a "Run All" finds its results.
+        self._deliver() if self.done else self._follow()
+        return self
+
+    def wait_for_results(self) -> None:
+        """Raises if the cell failed, which stops a "Run All" as a local failure does."""
+        while not self.done:
             try:
-                while not run.done:
+                self.check_progress()
+            except CondorError as error:
+                hint = "Press Retry in the view above, or run the cell again with other options."
+                raise type(error)(error.message, hint) from None
+            time.sleep(_PAUSE)
+        self._deliver()
+        if self._error:
+            raise TaskFailed(f"The cell failed in its job. {self._error.summary}")
+
+    @property
+    def _is_pending(self) -> bool:
+        return self._delivered_attempt < len(self.tracker.record.attempts)
+
+    def _follow(self) -> None:
+        if self._is_pending:
+            threading.Thread(target=self._deliver, daemon=True, name="jupyter-condor-cell").start()
+
+    def _deliver(self) -> None:
+        with self._following:
+            try:
+                while not self.done:
                     time.sleep(_PAUSE)
-                (outcome,) = run.results("return")
+                if self._delivered_attempt == (attempt := len(self.tracker.record.attempts)):
+                    return
+                (outcome,) = self.results("return")
             except CondorError:  # It was deleted, as its view says.
+                self._set({})
                 return
-            if isinstance(outcome, TaskFailed):
-                show(_as_one(getattr(outcome.exception, "cell_outputs", [])))
+            self._delivered_attempt = attempt
+            self._error = outcome if isinstance(outcome, TaskFailed) else None
+            if self._error:
+                shown = self._outputs_up_to(self._error)
             else:
-                variables.update(outcome["values"])
-                show(_as_one(outcome["outputs"]))
+                shown = [*outcome["outputs"], *self._set(outcome["values"])]
+            self._outputs.update("output", cell_output.combined(shown))
 
-    def start() -> None:
-        threading.Thread(target=deliver, daemon=True, name="jupyter-condor-cell").start()
+    def _outputs_up_to(self, failure: TaskFailed) -> list[Bundle]:
+        before: list[Bundle] = getattr(failure.exception, "cell_outputs", [])
+        if not hasattr(failure.exception, "cell_outputs"):  # As after a crash.
+            with contextlib.suppress(CondorError):
+                texts = (job.read("stdout", -_TAIL_BYTES).text for job in self.jobs)
+                before = [{"stream": text} for text in texts if text]
+        return [*before, {"stream": failure.traceback or failure.summary}]
 
-    run.on_retry.append(start)
-    deliver() if run.done else start()  # Then the next cell of a "Run All" finds its results.
+    def _set(self, values: Mapping[str, Any]) -> list[Bundle]:
+        """Gives a note on each variable that keeps a newer value."""
+        kept = []
+        with _variables_lock:
+            if self not in _awaited:
+                return []
+            place = _awaited.index(self)
+            del _awaited[place]
+            for name, value in values.items():
+                current = self._variables.get(name, _UNSET)
+                if name not in self._replaces or self._replaces[name] is not current:
+                    kept.append(name)
+                    continue
+                self._variables[name] = value
+                for older in _awaited[:place]:
+                    older._replaces.pop(name, None)
+                for newer in _awaited[place:]:
+                    if name in newer._replaces and newer._replaces[name] is current:
+                        newer._replaces[name] = value
+            self._replaces.clear()
+        result = f"jc.Pool().load({self.name!r}).results()[0]['values']"
+        return [
+            {"stream": f"{name} keeps its newer value. This job's is {result}[{name!r}]."}
+            for name in kept
+        ]
+
+    def _ipython_display_(self) -> None:
+        show_run(self, self._outputs, self._follow)  # The sidebar may retry it too.
 
 
-def _as_one(outputs: list[dict[str, Any]]) -> dict[str, object]:
-    """Only a single output can be changed once its cell has ended."""
-    return {"text/plain": "\n".join(map(_text, outputs)), "text/html": "".join(map(_html, outputs))}
-
-
-def _text(output: Mapping[str, Any]) -> str:
-    text = str(output.get("stream") or output.get("text/plain", ""))
-    lines = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", text).removesuffix("\n").split("\n")
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
-
-
-def _html(output: Mapping[str, Any]) -> str:
-    if "text/html" in output:
-        return str(output["text/html"])
-    for kind in ("image/png", "image/jpeg", "image/svg+xml"):
-        if data := output.get(kind):
-            raw = data.encode() if "svg" in kind else data
-            encoded = raw if isinstance(raw, str) else base64.b64encode(raw).decode()
-            source, words = html.escape(f"data:{kind};base64,{encoded}"), html.escape(_text(output))
-            return f'<div><img src="{source}" alt="{words}"></div>'
-    return f'<pre style="margin: 0">{html.escape(_text(output))}</pre>'
+def warn_of_pending_results(cell: Any) -> None:
+    """Before a cell runs that reads a variable which a job has yet to set."""
+    with _variables_lock:
+        pending = {
+            name: run
+            for run in _awaited
+            for name, old in run._replaces.items()
+            if old is run._variables.get(name, _UNSET) and run._is_pending
+        }
+    uses = NameUses()
+    with contextlib.suppress(SyntaxError):
+        uses.add(cell.raw_cell if pending else "")
+    for name in sorted(pending.keys() & {*uses.read, *uses.mentioned}):
+        state = "still has its old value" if name in pending[name]._variables else "is not set yet"
+        print(
+            f"{name} {state}, because the run {pending[name].name} has not ended. "
+            f"To make later cells wait for it, write: %%condor {name} --wait",
+            file=sys.stderr,
+        )

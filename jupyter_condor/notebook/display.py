@@ -13,82 +13,77 @@ from ..queue import dag, tables
 from ..queue.jobs import JobSet
 from ..queue.lookup import Lookup
 from ..tasks.run import Run
+from ..tasks.status import RunStatus
 from ..units import count_of
 from . import static_view
+from .outputs import Bundle, ViewOutputs, in_kernel, publish
 
 _QUIET_SECONDS = 0.5
+_MOST_BATCHES = 50
 
 
-def _in_kernel() -> bool:
-    ipython = sys.modules.get("IPython")
-    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
-
-
-def _publish(
-    bundle: dict[str, object], display_id: str | None = None, update: bool = False
-) -> None:
-    from IPython.display import display
-
-    display(bundle, raw=True, display_id=display_id, update=update)
-
-
-def _widget_bundle(model_id: str, text: str) -> dict[str, object]:
+def _widget(model_id: str, text: str) -> Bundle:
     view = {"version_major": 2, "version_minor": 1, "model_id": model_id}
     return {"text/plain": text, "application/vnd.jupyter.widget-view+json": view}
 
 
 def show_jobs(jobs: JobSet) -> None:
-    """Two outputs. The widget dies with its kernel, and a saved notebook keeps the other."""
-    if not _in_kernel():
-        _publish({"text/plain": repr(jobs)})
+    """Two outputs. The widget dies with its kernel, and a saved notebook keeps the snapshot."""
+    if not in_kernel():
+        publish({"text/plain": repr(jobs)})
         return
     from .job_view import JobView
 
-    name = uuid.uuid4().hex
+    batches = list(dict.fromkeys(f"{job.schedd}#{job.cluster}" for job in jobs.ids))
+    batches = batches if len(batches) <= _MOST_BATCHES else []
+    outputs = ViewOutputs({"batches": batches} if batches else None)
 
-    def publish_static(update: bool = True) -> None:
-        _publish({**static_view.jobs(jobs.snapshot(), jobs.current_problems())}, name, update)
+    def snapshot() -> Bundle:
+        return static_view.jobs(jobs.snapshot(), jobs.current_problems(), batches)
 
-    publish_static(update=False)
+    outputs.add("snapshot", snapshot())
+    view = JobView(jobs, lambda: outputs.update("snapshot", snapshot()))
+    view.on_open.append(outputs.resend)
     if len(jobs) == 1 and dag.is_dag(jobs[0].info):
+        from ipywidgets import VBox
+
         from .dag_view import DagView
 
-        _publish(_widget_bundle(DagView(jobs[0]).model_id, "Live view of a DAG"))
-    _publish(
-        _widget_bundle(
-            JobView(jobs, publish_static).model_id, f"Live view of {count_of(len(jobs), 'job')}"
-        )
-    )
+        outputs.add("live", _widget(VBox([DagView(jobs[0]), view]).model_id, "Live view of a DAG"))
+    else:
+        outputs.add("live", _widget(view.model_id, f"Live view of {count_of(len(jobs), 'job')}"))
 
 
-def show_run(run: Run) -> None:
-    if not _in_kernel():
-        _publish({"text/plain": repr(run)})
+def show_run(
+    run: Run, outputs: ViewOutputs | None = None, on_change: Callable[[], None] = lambda: None
+) -> None:
+    if not in_kernel():
+        publish({"text/plain": repr(run)})
         return
     from .run_view import RunView
 
-    name = uuid.uuid4().hex
-    _publish({**static_view.run(run.status())}, name)
-    view = RunView(run, lambda status: _publish({**static_view.run(status)}, name, update=True))
-    _publish(_widget_bundle(view.model_id, f"Live view of the run {run.name}"))
+    shown = outputs or ViewOutputs({"run": run.name})
 
+    def update(status: RunStatus) -> None:
+        shown.update("snapshot", static_view.run(status))
+        on_change()
 
-def placeholder() -> Callable[[dict[str, object]], None]:
-    """An empty output, and a way to fill it later from any thread."""
-    name = uuid.uuid4().hex
-    if _in_kernel():
-        _publish({"text/plain": "", "text/html": ""}, name)
-    return lambda bundle: _publish(bundle, name, update=_in_kernel())
+    shown.add("snapshot", static_view.run(first := run.status()))
+    view = RunView(run, update, first)
+    view.on_open.append(shown.resend)
+    shown.add("live", _widget(view.model_id, f"Live view of the run {run.name}"))
 
 
 def show_pool(pool: Lookup) -> None:
     text = f"{tables.schedds_as_text(pool.schedds())}\n\n{tables.slots_as_text(pool.slots()[:20])}"
-    if _in_kernel():
-        from .pool_view import PoolView
+    if not in_kernel():
+        publish({"text/plain": text})
+        return
+    from .pool_view import PoolView
 
-        _publish(_widget_bundle(PoolView(pool).model_id, text))
-    else:
-        _publish({"text/plain": text})
+    outputs = ViewOutputs({"pool": True})
+    outputs.add("snapshot", static_view.pool(text))
+    outputs.add("live", _widget(PoolView(pool).model_id, "Live view of the pool"))
 
 
 @contextlib.contextmanager
@@ -98,11 +93,11 @@ def wait_bar() -> Iterator[Callable[[Callable[[], tuple[int, int, str]]], None]]
     It is given a way to ask how many are done, out of how many, and the words for that.
     """
     name, started, shown, drawn_at = uuid.uuid4().hex, time.monotonic(), "", 0.0
-    on_terminal = not _in_kernel() and sys.stderr is not None and sys.stderr.isatty()
+    on_terminal = not in_kernel() and sys.stderr is not None and sys.stderr.isatty()
 
     def update(ask: Callable[[], tuple[int, int, str]]) -> None:
         nonlocal shown, drawn_at
-        if not (on_terminal or _in_kernel()) or time.monotonic() - started < _QUIET_SECONDS:
+        if not (on_terminal or in_kernel()) or time.monotonic() - started < _QUIET_SECONDS:
             return
         done, total, text = ask()
         if text == shown or (not shown if done == total else time.monotonic() - drawn_at < 0.2):
@@ -112,7 +107,7 @@ def wait_bar() -> Iterator[Callable[[Callable[[], tuple[int, int, str]]], None]]
             print(f"\r{bar}\x1b[K", end="", file=sys.stderr, flush=True)
         else:
             markup = f'<progress value="{done}" max="{total}"></progress> {html.escape(text)}'
-            _publish({"text/plain": bar, "text/html": markup}, name, update=bool(shown))
+            publish({"text/plain": bar, "text/html": markup}, display_id=name, update=bool(shown))
         shown, drawn_at = text, time.monotonic()
 
     try:

@@ -30,6 +30,7 @@ class LiveWidget(anywidget.AnyWidget):
         self._thread: threading.Thread | None = None
         self._thread_lock = threading.Lock()
         self._woken = False
+        self.on_open: list[Callable[[], None]] = []  # A page has drawn it, as after a reload.
         super().__init__(**traits)
         self.on_msg(self._on_request)
 
@@ -38,6 +39,11 @@ class LiveWidget(anywidget.AnyWidget):
         raise InvalidInput(f"This view has no request {name!r}.")
 
     def _on_request(self, widget: object, request: dict[str, Any], buffers: object) -> None:
+        if request["name"] == "opened":
+            for listener in self.on_open:
+                listener()
+            return
+
         def reply() -> None:
             try:
                 said = {"result": self.answer(request["name"], request["given"])}

@@ -21,6 +21,7 @@ from IPython.core.magic import (
     no_var_expand,
 )
 from IPython.core.magic_arguments import argument, magic_arguments
+from IPython.display import display
 
 from ..credentials import tickets
 from ..credentials.ticket import Ticket
@@ -33,7 +34,7 @@ from ..queue.job import Job
 from ..queue.jobs import JobSet
 from ..queue.output import Stream
 from ..tasks.run import Run
-from . import cell_view
+from .cell_view import CellRun, warn_of_pending_results
 
 _JOBS = "Ids such as 12.0 or 12, or a variable that holds jobs."
 _TAIL_BYTES = 1 << 20
@@ -89,6 +90,7 @@ class CondorMagics(Magics):
     @no_var_expand
     @magic_arguments()
     @argument("results", nargs="*", help="Variables that the cell sets, to be brought back.")
+    @argument("--wait", action="store_true", help="Hold up later cells until the job has ended.")
     @argument("--name", help="With a name, the same cell again gives the same run.")
     @argument("--replace", action="store_true", help="Drop an earlier run of that name.")
     @argument("--cpus", type=int, dest="request_cpus", help="How many CPUs.")
@@ -102,15 +104,21 @@ class CondorMagics(Magics):
         "--forward-ticket", action=BooleanOptionalAction, help="Give it your Kerberos ticket."
     )
     @cell_magic
-    def condor(self, line: str, cell: str) -> Run:
+    def condor(self, line: str, cell: str) -> Run | None:
         """Run the cell as a job. Its output and the named results arrive while you work on."""
         given = {k: v for k, v in vars(_parse(self.condor, line)).items() if v is not None}
         hidden = self.shell.user_ns_hidden if self.shell else {}
         own = {k: v for k, v in self._variables.items() if hidden.get(k, hidden) is not v}
+        wait = given.pop("wait")
         given |= pairs(given.pop("set"))
-        run = Pool().run_cell(cell, own, **given)
-        cell_view.follow(run, self._variables)
-        return run
+        run = CellRun(Pool().run_cell(cell, own, **given), given["results"], self._variables)
+        if self.shell:
+            self.shell.events.register("pre_run_cell", warn_of_pending_results)
+        if not wait:
+            return run.start()
+        display(run.start())
+        run.wait_for_results()
+        return None
 
     @magic_arguments()
     @argument("--status", action="append", help="Only jobs in this status. Repeatable.")

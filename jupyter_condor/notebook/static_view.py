@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import time
 from collections.abc import Iterable, Sequence
 
 from ..model import JobInfo, Problem
@@ -29,18 +30,49 @@ def paragraphs(texts: Iterable[object]) -> str:
     return "".join(f"<p>{html.escape(str(text))}</p>" for text in texts)
 
 
-def jobs(rows: Sequence[JobInfo], problems: Sequence[Problem]) -> dict[str, str]:
+def jobs(
+    rows: Sequence[JobInfo], problems: Sequence[Problem], batches: Sequence[str]
+) -> dict[str, str]:
     """A MIME bundle. The widget's style hides it while the live view is beside it."""
     parts = [paragraphs([*problems, *([tables.summary(rows)] if rows or not problems else [])])]
     parts += [table(tables.JOB_COLUMNS, map(tables.job_cells, rows[:_MOST_ROWS]))] if rows else []
     parts += [paragraphs([f"… and {len(rows) - _MOST_ROWS:,} more"])] if rows[_MOST_ROWS:] else []
-    return {"text/plain": tables.jobs_as_text(rows, problems), "text/html": _twin("".join(parts))}
+    code = f"jc.Pool().select({', '.join(map(repr, batches))})" if batches else None
+    return _snapshot(tables.jobs_as_text(rows, problems), "".join(parts), code)
 
 
 def run(status: RunStatus) -> dict[str, str]:
-    return {"text/plain": str(status), "text/html": _twin(paragraphs(str(status).split("\n")))}
+    if status.state == "gone":
+        said = f"{status.name}: {' '.join(status.notes)}"
+        return _snapshot(said, paragraphs([said]), None)
+    tracebacks = (
+        f"<details><summary>The traceback of {html.escape(group.summary)}</summary>"
+        f"{_pre(group.traceback)}</details>"
+        for group in status.failures
+        if group.traceback
+    )
+    inside = paragraphs(str(status).split("\n")) + "".join(tracebacks)
+    return _snapshot(str(status), inside, f"jc.Pool().load({status.name!r})")
 
 
-def _twin(inside: str) -> str:
-    # The second class keeps MathJax away from dollar signs in users' text.
-    return f'<div class="jc-static tex2jax_ignore mathjax_ignore">{inside}</div>'
+def pool(text: str) -> dict[str, str]:
+    return _snapshot(text, _pre(text), "jc.Pool()")
+
+
+def _pre(text: str) -> str:
+    return f"<pre>{html.escape(text)}</pre>"
+
+
+def _snapshot(text: str, inside: str, code: str | None) -> dict[str, str]:
+    """`code` gives a live view. Only our JupyterLab extension shows the button that runs it."""
+    date = f"This is a snapshot from {time.strftime('%Y-%m-%d %H:%M:%S %Z')}."
+    way = "For a live view, run the cell again."
+    if code:
+        way = (
+            f'<span class="jc-by-hand">For a live view, run <code>{html.escape(code)}</code></span>'
+            '<button class="jc-button jc-reconnect" hidden>Reconnect</button>'
+        )
+    # The other classes keep MathJax away from dollar signs in users' text.
+    classes = "jc-static tex2jax_ignore mathjax_ignore"
+    markup = f'<div class="{classes}"><p class="jc-date"><em>{date}</em> {way}</p>{inside}</div>'
+    return {"text/plain": f"{text}\n{date}", "text/html": markup}

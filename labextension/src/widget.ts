@@ -4,6 +4,7 @@ import { ActionBar } from './shared/actions';
 import { button, element, redraw, section, showProblems } from './shared/dom';
 import { explanationBox } from './shared/explanation';
 import { countOf, shortId } from './shared/format';
+import { KERNEL_GONE } from './shared/kernel-gone';
 import type {
   Backend,
   Explanation,
@@ -219,10 +220,25 @@ export default () => {
         model,
         el,
       );
+      let connected = true;
+      // Without its class, the snapshot before it shows in its place.
+      const disconnect = (): void => {
+        if (connected) {
+          connected = false;
+          stop();
+          el.classList.remove('jc-widget');
+          const words = 'This view has lost its kernel. Run its cell again for a new one.';
+          el.replaceChildren(element('p', 'jc-hint', words));
+        }
+      };
+      el.addEventListener(KERNEL_GONE, disconnect);
       count(1);
+      model.send({ name: 'opened' });
       return () => {
-        stop();
-        count(-1);
+        if (connected) {
+          stop();
+          count(-1);
+        }
       };
     },
   };

@@ -15,7 +15,6 @@ def f(x):
 jc.Pool().map(f, range(100), name="<b>scan</b>")
 """
 CELL = """%%condor total
-import matplotlib.pyplot as plt
 while not os.path.exists("gate"):
     time.sleep(0.1)
 print("<i>summing</i>")
@@ -57,7 +56,8 @@ def test_a_map_in_the_notebook_and_the_panel(lab, page, pool):
 @pytest.mark.slow
 def test_a_cell_as_a_job(lab, page, pool):
     first = (
-        "%load_ext jupyter_condor\nimport os, time\nnumbers = [1, 2, 39]\ntotal = open('x', 'w')"
+        "%load_ext jupyter_condor\nimport os, time\nimport matplotlib.pyplot as plt\n"
+        "numbers = [1, 2, 39]\ntotal = open('x', 'w')"
     )
     waits = "print('not blocked')\nwhile not isinstance(total, int): time.sleep(0.1)\ntotal + 1"
     failing = "%%condor\nprint('before')\n{}['key']"
@@ -67,7 +67,7 @@ def test_a_cell_as_a_job(lab, page, pool):
     expect(outputs.nth(1)).to_contain_text("<i>summing</i>42")
     expect(outputs.nth(1).locator("img")).to_be_visible()
     expect(outputs.nth(2)).to_contain_text("before")
-    expect(outputs.nth(2).locator("summary")).to_contain_text("KeyError: 'key'")
+    expect(outputs.nth(2).locator("pre").nth(1)).to_contain_text("KeyError: 'key'")
     expect(outputs.nth(3)).to_contain_text("43")
     outputs.nth(1).scroll_into_view_if_needed()
     for status in pool.runs():
@@ -76,16 +76,20 @@ def test_a_cell_as_a_job(lab, page, pool):
 
 @pytest.mark.slow
 def test_the_toolbar_button(lab, page):
-    lab.write_notebook("print(rate * 2)")
+    lab.write_notebook("import os", "rate = 1", "print(rate * 2)")
+    Path("sets.csv").write_text("rate\n1.5\n2.5\n")
     lab.open(page, "/tree/test.ipynb")
     page.get_by_title("Run this notebook as an HTCondor job").first.click()
     dialog = page.locator(".jp-Dialog")
-    dialog.get_by_label("Parameters, one to a line").fill("rate = 1.5")
-    dialog.get_by_label("Table of parameter sets").fill("absent.csv")
+    dialog.get_by_label("File of parameter sets").fill("absent.csv")
+    dialog.get_by_role("button", name="Submit").click()
+    expect(dialog.get_by_label("Cell to tag")).to_have_value("Cell 2: rate = 1")
+    shoot(page, "notebook-question")
     dialog.get_by_role("button", name="Submit").click()
     expect(dialog.get_by_role("alert")).to_contain_text("Cannot read the table")
     shoot(page, "notebook-dialog")
-    dialog.get_by_label("Table of parameter sets").fill("")
+    dialog.get_by_label("File of parameter sets").fill("sets.csv")
     dialog.get_by_role("button", name="Submit").click()
-    expect(page.locator(".jc-page:visible")).to_contain_text("completed with exit code 0")
-    assert nbformat.read("test.out.ipynb", 4).cells[1].outputs[0].text == "3.0\n"
+    expect(page.locator(".jc-page:visible")).to_contain_text("2 completed")
+    for number, printed in ((1, "3.0\n"), (2, "5.0\n")):
+        assert nbformat.read(f"test.out-{number}.ipynb", 4).cells[3].outputs[0].text == printed

@@ -1,6 +1,8 @@
+import json
 import re
 from pathlib import Path
 
+import nbformat
 import pytest
 from playwright.sync_api import expect
 
@@ -69,3 +71,55 @@ def test_notebook_7(pool, start_lab, page):
         page.keyboard.press("Control+Alt+j")
         page.locator("#jupyter-condor-sidebar .jc-batch", has_text="3 running").click()
         expect(page.locator(".jc-page")).to_contain_text("0 of 3 done")
+
+
+def saved_outputs(page, cell):
+    page.keyboard.press("Control+s")
+    expect(page.locator(".jp-mod-dirty")).to_have_count(0)
+    return json.dumps(nbformat.read("test.ipynb", 4).cells[cell].outputs)
+
+
+def test_views_stay_true_through_a_reload_and_a_restart(lab, page, pool):
+    late = (
+        "%%condor late\nwhile not os.path.exists('gate'): time.sleep(0.1)\nlate = 42\n"
+        "print('it costs $1 or $2\\n\\n    *so*')\ndisplay(Markdown('**strong** $x^2$'))"
+    )
+    first = "%load_ext jupyter_condor\nimport os, time\nfrom IPython.display import Markdown"
+    failing = "%%condor_submit\nexecutable = /bin/false\nqueue"
+    outputs = lab.run_notebook(page, first, late, failing)
+    cell, jobs = outputs.nth(1), outputs.nth(2)
+    expect(jobs.locator(".jc-legend")).to_contain_text("1 failed")
+    expect(cell.locator(".jc-legend").first).to_contain_text("1 running")
+    assert "1 running" in saved_outputs(page, 1)
+
+    page.goto("about:blank")  # The cell ends while no page is open.
+    Path("gate").touch()
+    pool.load(pool.runs()[0].name).wait()
+    lab.open(page, "/tree/test.ipynb")
+    expect(cell.locator("strong", has_text="strong")).to_be_visible()
+    assert cell.locator("pre").first.inner_text() == "it costs $1 or $2\n\n    *so*"
+    expect(cell.locator(".jc-static")).to_contain_text("1 completed")
+    saved = saved_outputs(page, 1)
+    assert "**strong**" in saved
+    assert "1 running" not in saved
+    shoot(page, "views-reloaded")
+
+    page.get_by_title("Restart the kernel", exact=False).first.click()
+    page.locator(".jp-Dialog").get_by_role("button", name="Confirm Kernel Restart").click()
+    expect(jobs.get_by_text(re.compile(r"snapshot from \d{4}-\d\d-\d\d"))).to_be_visible()
+    expect(page.locator(".jc-widget")).to_have_count(0)
+    shoot(page, "views-restarted")
+    page.reload()
+    expect(jobs.get_by_text("1 job: 1 failed")).to_be_visible()
+    expect(jobs.get_by_text("model not found")).to_be_hidden()
+    for view in (cell, jobs):
+        view.get_by_role("button", name="Reconnect").click()
+        expect(view.locator(".jc-widget .jc-progress")).to_contain_text("1 of 1")
+        expect(view.locator(".jc-static")).to_be_hidden()
+    expect(cell.locator("strong", has_text="strong")).to_be_visible()
+    shoot(page, "views-reconnected")
+    assert len(pool.runs()) == 1
+
+    pool.delete_run(pool.runs()[0].name)
+    expect(cell.locator(".jc-widget")).to_contain_text("This run has been deleted.")
+    assert "has been deleted" in saved_outputs(page, 1)

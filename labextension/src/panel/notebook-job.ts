@@ -2,13 +2,16 @@
 
 import type { JupyterFrontEnd } from '@jupyterlab/application';
 import { Notification } from '@jupyterlab/apputils';
+import type { ICellModel } from '@jupyterlab/cells';
 import { PathExt } from '@jupyterlab/coreutils';
 import type { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 
 import { element, input, labelled, showProblems } from '../shared/dom';
 import type { Problem } from '../shared/model';
 import { Failure } from '../shared/model';
+import type { Api } from './api';
 import { condorIcon } from './icon';
+import { keepViewsTrue } from './saved-views';
 import type { Store } from './store';
 import { submit } from './submit';
 
@@ -27,16 +30,57 @@ function parametersIn(text: string): Record<string, string> {
   );
 }
 
+function tagsOf(cell: ICellModel): string[] {
+  return (cell.getMetadata('tags') as string[] | undefined) ?? [];
+}
+
+/** Asks which cell has the default values, if none is tagged. Gives false for Cancel. */
+async function placeParameters(api: Api, panel: NotebookPanel, names: string[]): Promise<boolean> {
+  const cells = [...(panel.model?.cells ?? [])].filter(({ type }) => type === 'code');
+  if (cells.some((cell) => tagsOf(cell).includes('parameters'))) {
+    return true;
+  }
+  const sources = cells.map((cell) => cell.sharedModel.getSource());
+  const setsOne = (source: string): boolean =>
+    [...source.matchAll(/^(\w+)\s*(:[^=\n]+)?=(?!=)/gm)].some(
+      ([, name]) => !names.length || names.includes(name!),
+    );
+  const choice = element('select', 'jc-input', new Option('None: set them before the first cell'));
+  sources.forEach((source, at) => {
+    const start = source
+      .trim()
+      .replace(/\s*\n\s*/g, '; ')
+      .slice(0, 50);
+    choice.add(new Option(`Cell ${at + 1}: ${start}`));
+  });
+  choice.selectedIndex = sources.findIndex(setsOne) + 1;
+  const words =
+    'Your values are set right after the cell that has the tag "parameters", so that they replace its defaults. No cell has that tag yet.';
+  const body = element(
+    'div',
+    'jc-dialog jc-view',
+    element('p', '', words),
+    labelled('Cell to tag', choice),
+  );
+  const accepted = await api.ask('Which cell has the default values?', body, 'Submit', false);
+  const chosen = cells[choice.selectedIndex - 1];
+  if (accepted && chosen) {
+    chosen.setMetadata('tags', [...tagsOf(chosen), 'parameters']);
+  }
+  return accepted;
+}
+
 export function addNotebookJobs(
   { commands }: JupyterFrontEnd,
   store: Store,
   notebooks: INotebookTracker | null,
   submitted: (jobs: string[]) => void,
 ): void {
-  const run = async ({ context }: NotebookPanel): Promise<void> => {
+  const run = async (panel: NotebookPanel): Promise<void> => {
+    const { context } = panel;
     const parameters = element('textarea', 'jc-input');
     Object.assign(parameters, { rows: 3, placeholder: 'rate = 0.5', spellcheck: false });
-    const table = input('Table of parameter sets', 'sets.csv');
+    const table = input('File of parameter sets', 'sets.csv');
     const [cpus, memory] = [input('CPUs', '1'), input('Memory', '1GB')];
     const banners = element('div', '');
     const body = element(
@@ -45,20 +89,33 @@ export function addNotebookJobs(
       banners,
       element('p', '', 'It is saved and run from the top. An executed copy comes back beside it.'),
       labelled('Parameters, one to a line', parameters),
-      labelled('Table of parameter sets, for a job each', table),
+      labelled('File of parameter sets (optional)', table),
+      element(
+        'div',
+        'jc-hint',
+        "The name of a CSV file in the notebook's folder. Its first row names the parameters, and each other row makes one job.",
+      ),
       element('div', 'jc-toolbar', labelled('CPUs', cpus), labelled('Memory', memory)),
     );
     const [folder, file] = [PathExt.dirname(context.path), PathExt.basename(context.path)];
     // After a refusal the dialog comes back with all that was typed.
     while (await store.api.ask(`Run ${file} as a job`, body, 'Submit', false)) {
       try {
+        const variables = parametersIn(parameters.value);
+        const [names, items] = [Object.keys(variables), table.value.trim() || undefined];
+        if (
+          (items || names.length) &&
+          !(await placeParameters(store.api, panel, items ? [] : names))
+        ) {
+          continue;
+        }
         await context.save();
         const keys = Object.entries({ request_cpus: cpus.value, request_memory: memory.value });
         const { jobs, outputs = [] } = await submit(store.api, {
           file,
           cwd: folder,
-          variables: parametersIn(parameters.value),
-          items: table.value.trim() || undefined,
+          variables,
+          items,
           append: Object.fromEntries(keys.filter(([, value]) => value.trim())),
         });
         const first = PathExt.basename(outputs[0]!);
@@ -70,6 +127,7 @@ export function addNotebookJobs(
       }
     }
   };
+  notebooks?.widgetAdded.connect((_, panel) => keepViewsTrue(panel));
   commands.addCommand(RUN_NOTEBOOK, {
     label: 'Run Notebook as a Job…',
     caption: 'Run this notebook as an HTCondor job',
