@@ -9,8 +9,11 @@ from .errors import InvalidInput
 
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]*)?|\.[0-9]+)\s*(?:([KMGT])(?:I?B)?)?", re.IGNORECASE)
 _POWERS = "KMGT"
-_DURATION = re.compile(r"([0-9]{1,7}(?:\.[0-9]+)?)\s*(s|m|min|h|d)?", re.IGNORECASE)
-_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_DURATION = re.compile(
+    r"([0-9]{1,7}(?:\.[0-9]+)?)\s*([smhd]|(?:sec|second|min|minute|hr|hour|day)s?)?",
+    re.IGNORECASE | re.ASCII,
+)
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def parse_size(text: object, unit: str) -> int:
@@ -25,7 +28,7 @@ def parse_size(text: object, unit: str) -> int:
 def parse_duration(text: object) -> int:
     """A time in seconds. As in HTCondor, a bare number is in that unit."""
     found = _DURATION.fullmatch(str(text).strip())
-    seconds = math.ceil(float(found[1]) * _SECONDS[(found[2] or "s").lower()]) if found else 0
+    seconds = math.ceil(float(found[1]) * _SECONDS[(found[2] or "s")[0].lower()]) if found else 0
     if not 0 < seconds < 2**30:
         raise InvalidInput(f"{text!r} is not a length of time.", "Write it like 30min, 8h or 2d.")
     return seconds

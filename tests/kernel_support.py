@@ -93,12 +93,15 @@ class Page(contextlib.AbstractContextManager):
     def execute(self, code):
         return self.send("execute_request", code=code, silent=False)
 
+    def run(self, code):
+        return self.output_of(self.execute(code))
+
     def output_of(self, cell, until=None):
         text = ""
         while not (until and until in text):
             message = json.loads(self.socket.recv())
             if message["parent_header"].get("msg_id") == cell:
-                text += message["content"].get("text", "")
+                text += message["content"].get("text") or message["content"].get("evalue", "")
                 if message["content"].get("execution_state") == "idle":
                     break
         return text

@@ -185,8 +185,11 @@ class Agent:
             self._lease.used_at = time.monotonic()
         if channel == "control" or self._outbox is None:  # It must not wait behind output.
             self._tunnel.send(channel, frames)
-        else:
-            self._outbox.put(channel, frames, kind)
+            return
+        cell = _finished_cell(frames) if kind == "status" else None
+        if cell and (said := self._place.files_at_risk()):
+            self._outbox.warn(cell, f"[HTCondor: {said}]\n")
+        self._outbox.put(channel, frames, kind)
 
     def _mind_lease(self) -> None:
         lease, now = self._lease, time.monotonic()
@@ -207,6 +210,13 @@ class Agent:
             self._sampled_at = now
             sample = self._meter.sample()
             self._tunnel.tell("usage", **sample, time_left=lease.time_left, warning=warning)
+
+
+def _finished_cell(status: list[bytes]) -> dict[str, Any] | None:
+    """The header of the cell whose last message this is."""
+    parent = messages.part(status, messages.PARENT)
+    idle = messages.part(status, messages.CONTENT).get("execution_state") == "idle"
+    return parent if idle and parent.get("msg_type") == "execute_request" else None
 
 
 def main() -> None:

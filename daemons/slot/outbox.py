@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jupyter_condor.kernels import framing, messages
 
@@ -38,6 +38,12 @@ class Outbox:
     def put(self, channel: str, frames: list[bytes], kind: str) -> None:
         size = sum(map(len, frames)) + _OVERHEAD
         self._put(_Entry(channel, frames, size, channel != "iopub" or kind in _VITAL))
+
+    def warn(self, parent: dict[str, Any], text: str) -> None:
+        """Add a line of our own to a cell's output."""
+        note = self._signer.make("stream", parent, {"name": "stderr", "text": text})
+        self._entries.append(_Entry("iopub", [b"stream", *note], _OVERHEAD, True))
+        self._size += _OVERHEAD
 
     def take(self) -> tuple[str, list[bytes]]:
         if not self._entries:
@@ -74,8 +80,5 @@ class Outbox:
                 f"\n[{self._dropped:,} output messages were dropped here: they came faster than "
                 f"Jupyter took them. The slot keeps {self._limit >> 20} MB (kernel_buffer).]\n"
             )
-            parent = messages.part(self._last_dropped, messages.PARENT)
-            note = self._signer.make("stream", parent, {"name": "stderr", "text": text})
-            self._entries.append(_Entry("iopub", [b"stream", *note], _OVERHEAD, True))
-            self._size += _OVERHEAD
+            self.warn(messages.part(self._last_dropped, messages.PARENT), text)
             self._dropped, self._last_dropped = 0, []

@@ -29,7 +29,7 @@ class Terminal(threading.Thread):
     def __init__(self, order: dict[str, Any], dialer: Dialer, place: Workplace) -> None:
         super().__init__(daemon=True)
         self.used_at = time.monotonic()
-        self.notice = ""
+        self.notice = "" if order["command"] else place.greeting
         self._order, self._dialer, self._place = order, dialer, place
         self._tunnel = tunnel.Tunnel(tunnel.TERMINAL_WINDOW)
         self._typed = b""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import queue
 import subprocess
 import threading
 import time
@@ -19,38 +20,38 @@ class TicketKeeper:
         self._hook = hook
         self._period = 0.0
         self._renew_at = float("inf")
-        self._lock = threading.Lock()
+        self._orders: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         os.environ["KRB5CCNAME"] = f"FILE:{self._cache}"
-        threading.Thread(target=self._renew, daemon=True).start()
+        threading.Thread(target=self._keep, daemon=True).start()
 
     def take(self, order: dict[str, Any]) -> None:
         """The first is in place, and its hook has run, before any kernel starts."""
         if self._period:
-            threading.Thread(target=self._install, args=(order,), daemon=True).start()
+            self._orders.put(order)
         else:
             self._install(order)
 
+    def _keep(self) -> None:
+        """One thread does all in order, so that nothing brings back a forgotten ticket."""
+        while True:
+            with contextlib.suppress(queue.Empty, OSError):
+                self._install(self._orders.get(timeout=1))
+            if time.monotonic() > self._renew_at and self._cache.exists():
+                self._renew_at = time.monotonic() + self._period
+                if _run(["kinit", "-R"]):
+                    _run(self._hook)
+
     def _install(self, order: dict[str, Any]) -> None:
-        with self._lock:
-            self._period = order["renew_every"]
-            self._renew_at = time.monotonic() + order["renew_in"]
-            if not order["content"]:
-                self._cache.unlink(missing_ok=True)
-                return
+        if order["content"]:
             draft = self._cache.with_suffix(".new")
             draft.touch(0o600)
             draft.write_bytes(bytes.fromhex(order["content"]))
             draft.replace(self._cache)
             _run(self._hook)
-
-    def _renew(self) -> None:
-        while True:
-            time.sleep(1)
-            with self._lock:
-                if time.monotonic() > self._renew_at and self._cache.exists():
-                    self._renew_at = time.monotonic() + self._period
-                    if _run(["kinit", "-R"]):
-                        _run(self._hook)
+        else:
+            self._cache.unlink(missing_ok=True)
+        self._period = order["renew_every"]
+        self._renew_at = time.monotonic() + order["renew_in"]
 
 
 def _run(command: list[str]) -> bool:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from .scratch import Scratch
 from .shared_folder import is_shared
 
 RESULTS = "jupyter-condor-results"
@@ -18,19 +19,35 @@ _LONGEST_SOCKET_FOLDER = 90
 
 
 class Workplace:
-    """The notebook's folder if this node shares it, and otherwise the job's scratch folder."""
+    """The notebook's folder and the user's home where this node shares them, and else scratch."""
 
     def __init__(self, secret: dict[str, Any]) -> None:
         self.shared = is_shared(secret["folder"])
         self.folder: str = secret["folder"]["path"] if self.shared else os.getcwd()
         self._results: list[str] = secret["bring_back"]
+        self._defaults: dict[str, str] = secret["env"]
+        self._scratch = Scratch(Path.cwd(), [] if self.shared else self._results)
+        self._changes = _folder_variables(secret) | self._scratch.hide_temporary_files()
 
     def env(self, more: dict[str, str]) -> dict[str, str]:
-        env = dict(os.environ)
-        env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), env["PATH"]])
-        if not os.access(env.get("HOME", ""), os.W_OK):
-            env["HOME"] = os.getcwd()  # A slot's account often has none, and IPython wants one.
-        return {**env, **more}
+        return {**self._defaults, **os.environ, **self._changes, **more}
+
+    @property
+    def greeting(self) -> str:
+        """For a new terminal."""
+        lost = "This is the job's scratch folder, which is deleted when the job ends."
+        return "" if self.shared else lost
+
+    def files_at_risk(self) -> str:
+        """Names the files that were written to scratch since the last call, and the cure."""
+        if not (said := self._scratch.news()):
+            return ""
+        if self.shared:
+            return f"{said} To keep a file, write it in the notebook's folder, {self.folder}."
+        return (
+            f"{said} This node does not share the notebook's folder. To keep a file, copy it to "
+            "shared storage, or list it in the profile's transfer_output_files."
+        )
 
     def gather_results(self) -> None:
         """HTCondor would hold the job for a missing file, so it is given one folder."""
@@ -41,6 +58,20 @@ class Workplace:
                 target = Path(RESULTS, name)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 os.rename(name, target)
+
+
+def _folder_variables(secret: dict[str, Any]) -> dict[str, str]:
+    scratch, home = os.getcwd(), secret["home"]
+    env = {"PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])}
+    if home and is_shared(home) and os.access(home["path"], os.W_OK):
+        env["HOME"] = home["path"]
+    elif not os.access(os.environ.get("HOME", ""), os.W_OK):
+        env["HOME"] = scratch  # A slot's account often has none.
+    # IPython's history is an SQLite file, which kernels on several nodes cannot share.
+    env["IPYTHONDIR"] = os.environ.get("IPYTHONDIR") or f"{scratch}/.ipython"
+    if secret["own_packages"]:  # Those in the home were built for another Python.
+        env["PYTHONUSERBASE"] = os.environ.get("PYTHONUSERBASE") or f"{scratch}/.local"
+    return env
 
 
 @contextlib.contextmanager

@@ -11,7 +11,8 @@ from typing import Any
 import click
 
 from ..errors import CondorError
-from ..kernels.profiles import Profile, make_profile
+from ..kernels.profiles import Profile
+from ..kernels.questions import unit_questions
 from ..pool import Pool
 from ..queue import tables
 from ..queue.description import pairs
@@ -30,7 +31,7 @@ from .common import (
 
 _RESOURCES = (
     click.option("--cpus", type=click.IntRange(1), help="Default: 1."),
-    click.option("--memory", help="Default: 2GB."),
+    click.option("--memory", help="With a unit, such as 8GB. Default: 2GB."),
     click.option("--gpus", type=click.IntRange(0)),
     click.option("--time", help="A time limit, such as 8h. Default: none."),
     click.option(
@@ -60,6 +61,13 @@ def _given(choices: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in choices.items() if value is not None}
 
 
+def _profile(choices: dict[str, Any]) -> Profile:
+    profile = Profile.of(**_given(choices))
+    for question in unit_questions(choices):
+        say(f"Warning: {question.warning}", err=True)
+    return profile
+
+
 @click.group()
 def kernel() -> None:
     """Manage Jupyter kernels that run in HTCondor slots."""
@@ -85,7 +93,7 @@ def add(
     """Add a kernel called NAME, or replace it."""
     from ..kernels import kernelspecs
 
-    profile = make_profile(pool, **_given(choices))
+    profile = _profile(choices).bound_to(pool)
     prefix = sys.prefix if sys_prefix else None
     folder = kernelspecs.add(name, profile, display_name, prefix, kernel)
     say(f"Added the kernel {name} in {folder}. Pick it in Jupyter's launcher.")
@@ -159,19 +167,20 @@ def remove(name: str) -> None:
 @click.command()
 @click.argument("id", required=False)
 @click.option("-c", "--command", help="Run this line of sh, and not an interactive shell.")
+@click.option("--tab", is_flag=True, hidden=True)  # For the terminals that the sidebar opens.
 @_with_choices
 @with_unstarted_pool
-def shell(pool: Pool, id: str | None, command: str | None, **choices: Any) -> None:
+def shell(pool: Pool, id: str | None, command: str | None, tab: bool, **choices: Any) -> None:
     """Open a terminal in the slot of a kernel, named by its id or its job's.
 
     With no ID, start an interactive job for it. The exit code is the shell's.
     """
     from ..kernels import shell as terminal
 
-    words, given = ["/bin/sh", "-c", command] if command else [], _given(choices)
-    if id and given:
+    words = ["/bin/sh", "-c", command] if command else []
+    if id and _given(choices):
         raise click.UsageError("A kernel's slot has its size already. Leave out ID or the flags.")
     exit_on_hang_up()
     if id:
-        sys.exit(terminal.attach(id, words))
-    sys.exit(terminal.run(pool, Profile.of(**given), words, functools.partial(say, err=True)))
+        sys.exit(terminal.attach_in_tab(id) if tab else terminal.attach(id, words))
+    sys.exit(terminal.run(pool, _profile(choices), words, functools.partial(say, err=True)))

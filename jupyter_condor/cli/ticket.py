@@ -27,7 +27,7 @@ def ticket(context: click.Context, as_json: bool) -> None:
 @ticket.command()
 @json_option
 def status(as_json: bool) -> None:
-    """Show its principal, time left, renew limit and flags. Exits with 1 if it is not valid."""
+    """Show its principal, time left and renew limit. Exits with 1 if it is not valid."""
     _show(found := tickets.ticket(), as_json)
     sys.exit(0 if found.valid else FAILED)
 
@@ -66,8 +66,13 @@ def forward(pool: Pool, as_json: bool) -> None:
 @json_option
 def forget(as_json: bool) -> None:
     """Destroy it, and take it back from jobs and kernels."""
+    from ..kernels.courier import out_of_reach  # It loads jupyter_client, which is slow.
+
     found = tickets.forget()
     print_json(found.to_dict()) if as_json else say(f"{found.cache} holds no ticket any more.")
+    with contextlib.suppress(CondorError):
+        for note in out_of_reach(Pool(start=False)):
+            say(note, err=True)
 
 
 def _show(found: Ticket, as_json: bool) -> None:

@@ -16,8 +16,22 @@ from ..paths import state_folder, write_private
 from .ticket import SIGN_IN, Ticket
 
 _REFUSALS = (-1765328360, -1765328353)  # Failed pre-authentication, and a failed decryption.
+_CAUSES = {
+    -1765328383: ("that account has expired", "Ask your site's admin to extend it."),
+    -1765328378: ("that principal was not found", "Check its spelling, as in name@REALM."),
+    -1765328366: ("that account is locked or disabled", "Ask your site's admin to unlock it."),
+    -1765328361: (
+        "the password has expired",
+        "Change it with kpasswd in a terminal, or on your site's account page. Then sign in.",
+    ),
+    -1765328347: (
+        "this machine's clock differs too much from the Kerberos server's",
+        "Set the clock, or ask this machine's admin to.",
+    ),
+}
 _NO_KDC = (-1765328228, -1765328230, -1765328164)
 _CANNOT_WRITE = (-1765328191, -1765328188)  # KRB5_CC_IO and KRB5_FCC_INTERNAL.
+_CHECK_CONFIG = "Check that kinit works in a terminal. If not, ask the admin of krb5.conf."
 _LONGEST_RENEWAL = 365 * 86400  # The KDC cuts it down to its own limit.
 
 
@@ -124,14 +138,18 @@ def _explained(aim: str) -> Iterator[None]:
         said = f"Cannot {aim}: {str(error).removesuffix(f' {error.err_code}')}."
         if error.err_code in _REFUSALS:
             raise NotAuthenticated(
-                f"Cannot {aim}: the password or key is wrong.", "Try again."
+                f"Cannot {aim}: the password or key is wrong.",
+                "Check the principal's name, and give the right password or keytab.",
             ) from None
+        if error.err_code in _CAUSES:
+            cause, cure = _CAUSES[error.err_code]
+            raise NotAuthenticated(f"Cannot {aim}: {cause}.", cure) from None
         if error.err_code in _NO_KDC:
             raise Unreachable(said, "Check the realm's name, and the network.") from None
         if error.err_code in _CANNOT_WRITE:
             raise CondorError(said, "Check that its disk has room.") from None
         kind = NotAuthenticated if aim.startswith(("sign", "renew")) else CondorError
-        hint = SIGN_IN if aim.startswith("renew") else "Check the name, and krb5.conf."
+        hint = SIGN_IN if aim.startswith("renew") else _CHECK_CONFIG
         raise kind(said, hint) from None
     except OSError as error:
         raise CondorError(f"Cannot {aim}: {error}.", "Check the cache's folder.") from None

@@ -15,7 +15,7 @@ from .ticket import Ticket
 
 _VERSION = 1
 _RECORD = "record.json"
-_WITHDRAWN = "withdrawn"
+_WITHDRAWN, _CHANGED = "withdrawn", "changed"
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,13 @@ class Copy:
     folder: Path
 
     @classmethod
-    def create(cls, schedd: str, tag: str, ticket: Ticket, content: bytes) -> Copy:
+    def create(
+        cls, schedd: str, tag: str, ticket: Ticket, content: bytes, remote: bool = False
+    ) -> Copy:
+        """The jobs of a `remote` schedd get it once, and cannot fetch it again."""
         made = cls(state_folder(TICKETS, schedd, tag))
         write_private(made.file, content)
-        made.note(principal=ticket.principal, created=time.time(), queued=False)
+        made.note(principal=ticket.principal, created=time.time(), queued=False, remote=remote)
         return made
 
     @property
@@ -65,11 +68,25 @@ def withdraw() -> None:
     (state_folder(TICKETS) / _WITHDRAWN).touch()
     for each in stored():
         _write(each, b"")
+    announce_change()
+
+
+def announce_change() -> None:
+    """The processes that serve kernels watch for this."""
+    (state_folder(TICKETS) / _CHANGED).touch()
+
+
+def changed_at() -> float:
+    return _touched_at(_CHANGED)
 
 
 def withdrawn_at() -> float:
+    return _touched_at(_WITHDRAWN)
+
+
+def _touched_at(name: str) -> float:
     with contextlib.suppress(FileNotFoundError):
-        return (state_root() / TICKETS / _WITHDRAWN).stat().st_mtime
+        return (state_root() / TICKETS / name).stat().st_mtime
     return 0
 
 

@@ -82,6 +82,15 @@ class Ticket:
         }[self.state]
 
     @property
+    def forwarding(self) -> str:
+        """What its flags mean for jobs and kernels."""
+        if not self.valid:
+            return ""
+        if "forwardable" in self.flags:
+            return "It can be forwarded to jobs and kernels."
+        return "It cannot be forwarded to jobs or kernels. Sign in again to get one that can."
+
+    @property
     def hint(self) -> str:
         return {
             "expired": SIGN_IN,
@@ -96,9 +105,10 @@ class Ticket:
         return kinds.get(self.state, WrongState)(self.summary, self.hint)
 
     def to_dict(self) -> dict[str, Any]:
-        derived = ("time_left", "warning", "summary", "hint")
+        derived = ("time_left", "warning", "summary", "forwarding", "hint")
         return asdict(self) | {name: getattr(self, name) for name in derived}
 
     def __repr__(self) -> str:
-        flags = f"Flags: {', '.join(self.flags)}. Cache: {self.cache}" if self.valid else ""
-        return "\n".join(filter(None, (self.summary, flags, self.warning, self.hint)))
+        kept = f"It is kept in {self.cache}." if self.valid else ""
+        lines = (self.summary, self.forwarding, kept, self.warning, self.hint)
+        return "\n".join(filter(None, lines))

@@ -15,7 +15,7 @@ from ..errors import CondorError, InvalidInput, NotAllowed, NotAuthenticated, Wr
 from ..paths import locked, state_folder
 from ..settings import CondorSettings, load_settings
 from ..units import parse_duration
-from . import copies
+from . import copies, mounts
 from .ticket import SIGN_IN, Ticket
 
 if TYPE_CHECKING:
@@ -45,10 +45,16 @@ def login(
         raise InvalidInput(f"Cannot read the keytab {keys}.", "Check its name and permissions.")
     if not keys and password is None:
         password = getpass.getpass(f"Password for {name}: ")
-    if "\0" in f"{name}{password}" or not (keys or password):
-        raise InvalidInput("The password is empty, or a NUL was given.", "Type it again.")
+    if not (keys or password):
+        raise InvalidInput("The password is empty.", f"Type the Kerberos password of {name}.")
+    if "\0" in f"{name}{password}":
+        raise InvalidInput(
+            "The principal or the password has a character that Kerberos cannot take.",
+            "Type them in place of pasting them.",
+        )
     with _changing(cache):
         cache.sign_in(name, password, keys, seconds)
+    copies.announce_change()
     return cache.read()
 
 
@@ -64,7 +70,7 @@ def renew(settings: CondorSettings | None = None) -> Ticket:
 
 
 def forget(settings: CondorSettings | None = None) -> Ticket:
-    """Destroy the ticket. Jobs and kernels that got it from us lose theirs at their next look."""
+    """Destroy the ticket. Kernels lose theirs at once, and jobs within a `ticket_interval`."""
     cache = _cache(settings or load_settings())
     with _changing(cache):
         if cache.read().principal:
@@ -85,6 +91,7 @@ def store(content: bytes, settings: CondorSettings) -> Ticket:
         better = old.valid and "forwardable" in old.flags and old.last_moment > new.last_moment
         if not (better and old.principal == new.principal):
             cache.take_from(given)
+    copies.announce_change()
     return cache.read()
 
 
@@ -99,6 +106,11 @@ def for_jobs(settings: CondorSettings) -> tuple[Ticket, bytes]:
             "Get one that is: kinit -f, or `jupyter-condor ticket login`.",
         )
     return found, content
+
+
+def needed(settings: CondorSettings, folder: Path) -> bool:
+    """Whether something is known to depend on a ticket: jobs, or the folder that one works in."""
+    return bool(settings.forward_ticket or copies.stored() or mounts.needs_ticket(folder))
 
 
 def keep_fresh(settings: CondorSettings) -> Ticket:

@@ -30,13 +30,15 @@ def room_for(
     free = sum(
         s.free_cpus >= cpus and s.free_memory >= memory and s.free_gpus >= gpus for s in able
     )
-    if able:
-        could = f"{len(able):,} of {count_of(len(slots), 'slot')} could run it"
-        text = f"{could}, {free:,} with room now."
-        if not free:
-            best = max(able, key=lambda slot: (slot.free_cpus > 0, slot.free_memory))
-            most = f"{count_of(best.free_cpus, 'CPU')} and {format_size(best.free_memory)}"
-            text += f" The most that is free is {most}."
+    if free:
+        text = f"{count_of(free, 'slot')} could run it now."
+    elif able:
+        best = max(able, key=lambda slot: (slot.free_cpus > 0, slot.free_memory))
+        text = (
+            f"{count_of(len(able), 'slot')} could run it, but {'all are' if able[1:] else 'it is'} "
+            f"busy, so you would have to wait. The most that is free is "
+            f"{count_of(best.free_cpus, 'CPU')} and {format_size(best.free_memory)}."
+        )
     elif big := max(slots, key=lambda slot: slot.memory, default=None):
         text = (
             f"No slot could run it. The largest has {count_of(big.cpus, 'CPU')}, "

@@ -75,7 +75,7 @@ def _faults(ad: Ad, knobs: dict[str, str] | None) -> dict[str, str]:
     elif _lets_shells_escape(release) and value.get("ENABLE_SSH_TO_JOB") != "false":
         found["attach"] = f"HTCondor {'.'.join(map(str, release))}"
     if ad.get("JupyterCondorWatchdog"):
-        found["cgroups"] = "it has a watchdog, not a cgroup"
+        found["cgroups"] = "it only checks each job's memory once a second"
     elif knobs is not None and not value.get("BASE_CGROUP"):
         found["cgroups"] = "BASE_CGROUP is empty"
     elif value.get("CGROUP_MEMORY_LIMIT_POLICY") == "none":

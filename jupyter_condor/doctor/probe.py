@@ -37,7 +37,7 @@ def _look(slot: KernelSlot, forward: bool, patience: float) -> Iterator[Finding]
         said = relay.end_reason or f"It got no slot in {patience:g} s. {relay.notice}"
         yield Finding("probe", "problem", "No kernel could run here.", said)
         return
-    yield Finding("probe", "ok", f"A slot on {report.host} dialled back.")
+    yield Finding("probe", "ok", f"A test job on {report.host} connected to this machine.")
     yield Finding(
         "probe limits", "ok" if report.confined else "warning", f"It has {report.limits}."
     )

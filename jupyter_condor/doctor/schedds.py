@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -29,8 +30,8 @@ def examine(watcher: Watcher) -> tuple[list[Finding], Knobs]:
     schedd, found = watcher.schedd, []
     try:
         watcher.probe()
-        said = f"The schedd {schedd.name} ({schedd.version}) answers, and takes you for"
-        found.append(Finding("schedd", "ok", f"{said} {schedd.user()}."))
+        said = f"The schedd {schedd.name} ({schedd.version}) answers. {_account(schedd)}"
+        found.append(Finding("schedd", "ok", said))
         found += [*_version(schedd), *_counts(schedd), *_stuck(schedd), *_reboot(schedd)]
         return found, schedd.call("remote_params", pattern=KNOBS)
     except CondorError as error:
@@ -39,6 +40,12 @@ def examine(watcher: Watcher) -> tuple[list[Finding], Knobs]:
         if watcher.error:
             return [Finding("schedd", "problem", error.message, seen, error.hint)], {}
         return [*found, Finding("schedd", "warning", f"Not all was checked. {error.message}")], {}
+
+
+def _account(schedd: Schedd) -> str:
+    said = f'Your jobs there belong to the account "{schedd.user()}"'
+    as_root = schedd.site.personal and os.getuid() == 0
+    return f"{said}, because HTCondor runs no jobs as root." if as_root else f"{said}."
 
 
 def _version(schedd: Schedd) -> Iterator[Finding]:

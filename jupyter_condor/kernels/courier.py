@@ -3,43 +3,99 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 import time
 from typing import Any
 
 from ..credentials import copies, tickets
-from ..errors import CondorError
-from ..queue.forwarding import renewal_period
+from ..errors import CondorError, NoTicket
+from ..queue.forwarding import has_producer, renewal_period
+from ..queue.pool import BasePool
 from ..settings import CondorSettings
+from ..units import count_of
+from . import records, status
+from .records import Record
+from .relay import Relay
 
 
 class Courier:
-    def __init__(self, principal: str, settings: CondorSettings) -> None:
+    """A slot only ever gets tickets of its first principal. `words` say what it has now."""
+
+    def __init__(self, record: Record, relay: Relay, settings: CondorSettings) -> None:
         self.words = ""
-        self._principal = principal
+        self._record = record
+        self._relay = relay
         self._settings = settings
         self._sent: bytes | None = None
-        self._began = time.time()
 
-    def news(self) -> dict[str, Any] | None:
-        """An order for the agent, if the ticket has changed. Only its first principal's may go."""
-        with contextlib.suppress(CondorError):  # The KDC may be back before the ticket ends.
-            tickets.keep_fresh(self._settings)
+    def run(self, stop: threading.Event) -> None:
+        """Look once in each `ticket_interval`, and at once after a sign-in or a `forget`."""
+        interval, renew_at, seen = self._settings.ticket_interval, 0.0, None
+        while not self._relay.end_reason:
+            with contextlib.suppress(CondorError, OSError):
+                if seen != (seen := copies.changed_at()):
+                    self.deliver()
+                if time.monotonic() >= renew_at:
+                    renew_at = time.monotonic() + interval
+                    with contextlib.suppress(CondorError):  # The KDC may be back in good time.
+                        tickets.keep_fresh(self._settings)
+                    self.deliver()
+            if stop.wait(min(interval, 0.5)):
+                return
+
+    def deliver(self) -> None:
+        """Send the ticket if it has changed, or take it back if it was forgotten."""
+        principal, withdrawn_at = self._record["principal"], copies.withdrawn_at()
         try:
             ticket, content = tickets.for_jobs(self._settings)
         except CondorError as error:
-            self.words = f"{error.message} {error.hint}"
-            forgotten = self._sent != b"" and copies.withdrawn_at() > self._began
-            return self._order(b"", 1, 1) if forgotten else None
-        if ticket.principal != self._principal:
-            self.words = f"Not refreshed: this slot's ticket is that of {self._principal}."
-            return None
-        self.words, self._began = ticket.warning or ticket.summary, time.time()
-        if content == self._sent:
-            return None
+            cause = "You are not signed in." if error.code == NoTicket.code else error.message
+            self._go_without(withdrawn_at, cause)
+            return
+        if ticket.principal != principal:
+            self._go_without(withdrawn_at, f"You are signed in as {ticket.principal}.")
+            return
+        self.words = ticket.warning or ticket.summary
+        if withdrawn_at > self._last_withdrawal:
+            self._record.update(last_withdrawal=withdrawn_at)
         # The slot renews only when ours is overdue.
         period = renewal_period(ticket)
-        return self._order(content, period, ticket.time_left - period)
+        self._send(content, period, ticket.time_left - period)
 
-    def _order(self, content: bytes, renew_every: int, renew_in: int) -> dict[str, Any]:
-        self._sent = content
-        return {"content": content.hex(), "renew_every": renew_every, "renew_in": renew_in}
+    @property
+    def _last_withdrawal(self) -> float:
+        """A `forget` up to this time was followed by a new ticket. The next server needs it too."""
+        return float(self._record.fields.get("last_withdrawal", self._record["created"]))
+
+    def _go_without(self, withdrawn_at: float, cause: str) -> None:
+        cure = f"Sign in as {self._record['principal']} to give it a new one."
+        if withdrawn_at > self._last_withdrawal:
+            self._send(b"", 1, 1)
+            self.words = f"This kernel has no ticket, because it was forgotten. {cure}"
+        else:
+            self.words = f"This kernel's ticket is no longer refreshed. {cause} {cure}"
+
+    def _send(self, content: bytes, renew_every: int, renew_in: int) -> None:
+        if content != self._sent:
+            self._sent = content
+            order: dict[str, Any] = {"renew_every": renew_every, "renew_in": renew_in}
+            self._relay.give_ticket(order | {"content": content.hex()})
+
+
+def out_of_reach(pool: BasePool) -> list[str]:
+    """After a `forget`: a sentence for each kind of job that still has the ticket."""
+    notes = [
+        f"The kernel of job {record['job']} keeps its ticket until its Jupyter server runs again. "
+        f"To end it now, run: jupyter-condor kernel stop {record['id'][:8]}"
+        for record in records.stored()
+        if record["principal"] and not record.lapsed and status.of(record)["state"] == "away"
+    ]
+    if remote := [each for each in copies.stored() if each.record.get("remote")]:
+        notes.append(
+            f"The jobs of {count_of(len(remote), 'submit')} to a schedd on another machine keep "
+            "their ticket. To end that, remove those jobs."
+        )
+    with contextlib.suppress(CondorError):
+        if has_producer(pool.site):
+            notes.append("Your site's credd keeps the ticket that it has for your jobs.")
+    return notes

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import errors, units
+from ..credentials import mounts
 from ..launch import archive
 from ..paths import shipped, write_private
 from ..queue import quoting
@@ -31,17 +32,29 @@ def _agent() -> bytes:
     return archive.bundle(sources, {f"{package}/__init__.py": b"" for package in packages})
 
 
+def _users_folders(notebook_folder: Path, root: Path | None) -> list[Path]:
+    """What a local kernel's code expects to find. One that is closed would stop the container."""
+    if root == Path("/"):  # The image has a root folder of its own.
+        root = Path(*notebook_folder.parts[:2])
+    return [folder for folder in (root, Path.home()) if folder and mounts.is_open(folder)]
+
+
 def write_files(folder: Path, secret: dict[str, Any]) -> None:
     archive.install(folder, _agent())
     write_private(folder / _SECRET, json.dumps(secret))
 
 
 def submit_keys(
-    pool: BasePool, profile: Profile, kernel_id: str, notebook_folder: Path, only_on: str | None
+    pool: BasePool,
+    profile: Profile,
+    kernel_id: str,
+    notebook_folder: Path,
+    root: Path | None,
+    only_on: str | None,
 ) -> dict[str, Any]:
     """The keys of a job that is submitted from the folder of `write_files`.
 
-    `only_on` is one more requirement.
+    `root` is the Jupyter server's folder, and `only_on` is one more requirement.
     """
     keys: dict[str, Any] = {"request_cpus": profile.cpus, "request_memory": profile.memory}
     keys |= {"output": "stdout", "error": "stderr"}
@@ -53,7 +66,8 @@ def submit_keys(
         given = {s.key: s.value for s in assignments(pool.settings.submit_defaults | keys)}
         keys = {key: value for key, value in keys.items() if key.lower() != "requirements"}
         keys["requirements"] = f"({given.get('requirements') or 'true'}) && {only_on}"
-    return profile.runtime.submit_keys(pool, keys, notebook_folder, [_SECRET]) | {
+    bound = _users_folders(notebook_folder, root)
+    return profile.runtime.submit_keys(pool, keys, notebook_folder, [_SECRET], also_bound=bound) | {
         "encrypt_input_files": _SECRET,
         "transfer_output_files": archive.RESULTS
         if profile.files("transfer_output_files")

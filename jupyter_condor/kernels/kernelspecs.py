@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,8 @@ from ..errors import CondorError, InvalidInput, NotAllowed, NotFound
 from ..paths import state_folder, state_root, write_private
 from ..settings import CondorSettings
 from .profiles import Profile
+from .questions import unit_questions
+from .records import Record
 
 PROVISIONER = "jupyter-condor"
 _OFFERED = "profiles"
@@ -69,6 +71,8 @@ def write_offered(settings: CondorSettings, complain: Callable[[str], None]) -> 
             specs[name.lower()] = _spec(name, Profile.of(**choices), *labels)
         except (CondorError, TypeError, AttributeError) as error:
             complain(f"The profile {name} of the setting kernel_profiles is left out: {error}")
+        for question in unit_questions(choices):
+            complain(f"In the profile {name} of the setting kernel_profiles: {question.warning}")
     # Servers with other settings may be running, so each set has a folder of its own.
     digest = hashlib.sha256(json.dumps(specs).encode()).hexdigest()[:12]
     for name, text in specs.items():
@@ -87,9 +91,37 @@ def _spec(name: str, profile: Profile, display_name: str | None, kernel: str | N
     spec: dict[str, Any] = {"argv": [python, *_IPYKERNEL], "language": "python"}
     spec |= _borrowed(kernel) if kernel else {"metadata": {"debugger": True}}
     spec["display_name"] = display_name or f"{name} (HTCondor: {profile.size})"
-    provisioner = {"provisioner_name": PROVISIONER, "config": {"profile": profile.to_dict()}}
-    spec["metadata"]["kernel_provisioner"] = provisioner
+    spec["metadata"]["kernel_provisioner"] = _provisioner(profile.to_dict())
     return json.dumps(spec, indent=1)
+
+
+def _provisioner(profile: dict[str, Any]) -> dict[str, Any]:
+    return {"provisioner_name": PROVISIONER, "config": {"profile": profile}}
+
+
+@contextlib.contextmanager
+def as_started(record: Record, manager: KernelSpecManager) -> Iterator[None]:
+    """Meanwhile the manager finds a running kernel's kernelspec, even if it has been removed."""
+    name = record["name"]
+    if name in installed(manager):
+        yield
+        return
+    # An older record has no kernelspec.
+    spec = record.fields.get("kernelspec") or {
+        "argv": record["order"]["argv"],
+        "env": record["order"]["env"],
+        "display_name": name,
+        "language": "python",
+        "metadata": {"kernel_provisioner": _provisioner(record["profile"])},
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, name).mkdir()
+        Path(folder, name, "kernel.json").write_text(json.dumps(spec))
+        manager.kernel_dirs.insert(0, folder)
+        try:
+            yield
+        finally:
+            manager.kernel_dirs.remove(folder)
 
 
 def _borrowed(kernel: str) -> dict[str, Any]:
@@ -110,14 +142,23 @@ def installed(manager: KernelSpecManager | None = None) -> dict[str, dict[str, A
         if provisioner.get("provisioner_name") == PROVISIONER:
             profile = Profile().to_dict() | provisioner.get("config", {}).get("profile", {})
             row = {"name": name, "display_name": entry["spec"]["display_name"]}
+            row["removable"] = _removable(Path(entry["resource_dir"]))
             found[name] = row | profile | {"folder": entry["resource_dir"]}
     return found
+
+
+def _from_settings(folder: Path) -> bool:
+    return folder.is_relative_to(state_root() / _OFFERED)
+
+
+def _removable(folder: Path) -> bool:
+    return not _from_settings(folder) and os.access(folder.parent, os.W_OK)
 
 
 def remove(name: str, manager: KernelSpecManager | None = None) -> None:
     if not (row := installed(manager).get(name.lower())):
         raise NotFound(f"No HTCondor kernel is called {name}.", "See: jupyter-condor kernel list")
-    if Path(row["folder"]).is_relative_to(state_root() / _OFFERED):
+    if _from_settings(Path(row["folder"])):
         raise NotAllowed(f"{name} comes from the setting kernel_profiles.", "Change it there.")
     try:
         KernelSpecManager().remove_kernel_spec(name.lower())

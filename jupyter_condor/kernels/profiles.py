@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import PurePosixPath
@@ -18,10 +19,12 @@ from ..launch.runtime import (
     names_an_image,
     no_image,
 )
+from ..personal.image import check as check_image
 from ..queue.description import assignments
 from ..settings import CondorSettings
 from ..shapes import built, fits
 from ..units import count_of, format_duration, format_size, parse_duration, parse_size
+from .questions import unit_questions
 
 if TYPE_CHECKING:
     from ..model import Slot
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
     from .report import SlotReport
 
 _VERSION = 1
+_MEMORY = "2GB"
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class Profile:
         cls,
         *,
         cpus: int = 1,
-        memory: str | int = "2GB",
+        memory: str | int = _MEMORY,
         gpus: int = 0,
         time: str | int | None = None,
         image: str | None = None,
@@ -67,7 +71,8 @@ class Profile:
         for count, noun, least in ((cpus, "CPUs", 1), (gpus, "GPUs", 0)):
             if type(count) is not int or not least <= count < 2**20:
                 raise InvalidInput(
-                    f"A kernel cannot have {count!r} {noun}.", f"Ask for {least} or more."
+                    f"A kernel cannot have {count!r} {noun}.",
+                    f"Ask for a whole number, {least} or more.",
                 )
         submit = submit or {}
         assignments(submit)
@@ -75,9 +80,11 @@ class Profile:
             raise InvalidInput(
                 f"A kernel's job cannot set {taken[0]}.", "Use --image or --python instead."
             )
-        runtime = Runtime.of(image or AUTO_IMAGE, python, submit)
-        seconds = None if time in (None, "") else parse_duration(time)
-        size = parse_size(memory, "M")
+        runtime = Runtime.of(_image_named(image), python, submit)
+        if runtime.image and os.path.isabs(runtime.image):
+            check_image(runtime.image)
+        seconds = None if _word(time) in ("", "none", "default") else parse_duration(time)
+        size = parse_size(_MEMORY if _word(memory) == "default" else memory, "M")
         where = runtime.image, runtime.python
         made = cls(cpus, size, gpus, seconds, *where, confined, forward_ticket, submit)
         for name in made.files("transfer_output_files"):
@@ -110,6 +117,11 @@ class Profile:
     @property
     def runtime(self) -> Runtime:
         return Runtime(self.image, self.python)
+
+    @property
+    def python_is_the_images(self) -> bool:
+        contained = self.image not in (None, AUTO_IMAGE, HOST_IMAGE) or names_an_image(self.submit)
+        return contained and not os.path.isabs(self.python)
 
     @property
     def size(self) -> str:
@@ -166,4 +178,18 @@ class Profile:
 
 def make_profile(pool: BasePool, **choices: Any) -> Profile:
     """A profile for this pool, from the choices of `Profile.of`."""
-    return Profile.of(**choices).bound_to(pool)
+    profile = Profile.of(**choices).bound_to(pool)
+    for question in unit_questions(choices):
+        warnings.warn(question.warning, stacklevel=2)
+    return profile
+
+
+def _word(choice: object) -> str:
+    return str(choice).strip().lower()
+
+
+def _image_named(choice: str | None) -> str:
+    """A file that is called `default` or `None` is still an image."""
+    if not choice or os.path.exists(choice):
+        return choice or AUTO_IMAGE
+    return {"default": AUTO_IMAGE, "none": "none", "host": HOST_IMAGE}.get(_word(choice), choice)

@@ -14,6 +14,7 @@ from jupyter_client.connect import KernelConnectionInfo
 from jupyter_client.provisioning.provisioner_base import KernelProvisionerBase
 from traitlets import Dict
 
+from ..errors import CondorError
 from ..settings import CondorSettings, load_settings
 from . import records
 from .lobby import Lobby
@@ -35,7 +36,6 @@ class CondorProvisioner(KernelProvisionerBase):
 
     slot: KernelSlot | None = None
     _more_memory: int | None = None
-    _sockets: str | None = None  # Clients keep their addresses from one slot to the next.
     _launched = False
 
     @property
@@ -59,15 +59,12 @@ class CondorProvisioner(KernelProvisionerBase):
         settings = load_settings(self.config)
         cwd = Path(kwargs.get("cwd") or ".").absolute()
         if self.slot and self.slot.relay.end_reason:
-            ending = self.slot.ending
-            self._more_memory = (ending and ending.more_memory) or self.slot.profile.memory
-            await self._close_slot()
+            await self._replace(self.slot, settings, cwd)
         session, spec = self.parent.session, self.kernel_spec  # type: ignore[union-attr]
         order = None if self.slot else self._adopt(settings)
         adopted = order is not None
         if not self.slot:
             self.slot = await asyncio.to_thread(self._submit, settings, cwd)
-            self.log.info("Kernel %s is job %s", self.kernel_id, self.slot.record["job"])
         order = order or {
             "id": uuid.uuid4().hex,
             "argv": cmd,
@@ -75,10 +72,9 @@ class CondorProvisioner(KernelProvisionerBase):
             "key": session.key.decode(),
             "signature_scheme": session.signature_scheme,
         }
-        self.slot.record.update(order=order)
+        self.slot.record.update(order=order, kernelspec=spec.to_dict())
         session.key, session.signature_scheme = order["key"].encode(), order["signature_scheme"]
-        self._sockets = self.slot.record["sockets"]
-        prefix, debugger = f"{self._sockets}/k", bool(spec.metadata.get("debugger"))
+        prefix, debugger = f"{self.slot.record['sockets']}/k", bool(spec.metadata.get("debugger"))
         opened = self.slot.relay.launch(
             lambda: Lobby(Ports(prefix, adopted), session, spec.language, debugger), order
         )
@@ -101,6 +97,17 @@ class CondorProvisioner(KernelProvisionerBase):
                 return dict(record["order"])
         return None
 
+    async def _replace(self, ended: KernelSlot, settings: CondorSettings, cwd: Path) -> None:
+        """Jupyter shows "Restarting" for ever if a restart raises, so cells get the error."""
+        self._more_memory = (ended.ending and ended.ending.more_memory) or ended.profile.memory
+        try:
+            self.slot = await asyncio.to_thread(self._submit, settings, cwd)
+        except CondorError as error:
+            ended.explain_failed_restart(error)
+        except OSError as error:
+            hint = "Check that the folder exists, and that its disk has room."
+            ended.explain_failed_restart(CondorError(f"{error}.", hint))
+
     def _submit(self, settings: CondorSettings, cwd: Path) -> KernelSlot:
         # Jupyter loads every provisioner just to list kernels, so the rest waits until now.
         from .profiles import Profile
@@ -109,7 +116,11 @@ class CondorProvisioner(KernelProvisionerBase):
         profile = Profile.from_dict(self.profile)
         profile = replace(profile, memory=self._more_memory or profile.memory)
         name = Path(self.kernel_spec.resource_dir).name
-        return KernelSlot.submit(profile, settings, str(self.kernel_id), name, cwd, self._sockets)
+        root = getattr(getattr(self.parent, "parent", None), "root_dir", None)  # A server has one.
+        id = str(self.kernel_id)
+        slot = KernelSlot.submit(profile, settings, id, name, cwd, self.slot, root and Path(root))
+        self.log.info("Kernel %s is job %s", id, slot.record["job"])
+        return slot
 
     def detach(self) -> None:
         """Let go of the kernel and leave it running. A start with its id takes it up again."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import time
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from ..units import format_size, parse_size
 
 _LOOKS_FOR_A_HOLD = 3
 NEW_SLOT = "Restart the kernel to get a new slot."
+_ANOTHER_IMAGE = "Check that the image runs with `apptainer exec`, or choose another image."
 _WAYS_TO_A_PYTHON = (
     "Use an image that has Python with ipykernel, or give --python a path that the slots share, "
     "or give it a packed environment (.tar.gz) to take along."
@@ -52,6 +54,14 @@ def vacated(job: Job) -> Ending:
 def _out_of_memory(reason: str, more: int) -> Ending:
     hint = f"Restart the kernel to get a new slot with {format_size(more)}."
     return Ending(f"The kernel ran out of memory. {reason}", hint, more)
+
+
+def cannot_start(job: Job, error: str) -> Ending:
+    """Apptainer's warnings come before its error, and would be taken for the cause."""
+    said = re.sub(r"(?:WARNING|INFO):.*?(?=WARNING:|INFO:|FATAL:|ERROR\s*:)", "", error, flags=re.S)
+    contained = re.search("singularity|apptainer|docker|container", error, re.IGNORECASE)
+    hint = _ANOTHER_IMAGE if contained else NEW_SLOT
+    return Ending(f"The kernel's job {job.id} cannot start. {said}", hint)
 
 
 def why_over(job: Job, info: JobInfo) -> Ending | None:

@@ -10,11 +10,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ..credentials import mounts
 from ..errors import CondorError
 from ..launch.archive import folder_marks
+from ..personal import package_config
 from ..queue.pool import BasePool
 from ..queue.site import host_of
-from ..settings import CondorSettings
 from . import pipe, records
 from .listener import Identity, Listener, port_choices
 from .profiles import Profile
@@ -27,7 +28,8 @@ def listen(record: records.Record, pool: BasePool, schedd_address: str) -> Liste
     way = settings.kernel_transport
     local = way == "ssh" or pool.site.personal
     host = "127.0.0.1" if local else settings.kernel_address or _address_facing(schedd_address)
-    ports = port_choices(settings.kernel_ports, {other["port"] for other in records.stored()})
+    reserved = {other["port"] for other in records.stored() if other["id"] != record["id"]}
+    ports = port_choices(settings.kernel_ports, reserved)
     listener = Listener(host, ports, identity, record.folder)
     piped = way == "ssh" or (way == "auto" and not pool.site.personal)
     record.fields |= {"host": host, "port": listener.port, "identity": asdict(identity)}
@@ -35,7 +37,8 @@ def listen(record: records.Record, pool: BasePool, schedd_address: str) -> Liste
     return listener
 
 
-def secret(record: records.Record, profile: Profile, settings: CondorSettings) -> dict[str, Any]:
+def secret(record: records.Record, profile: Profile, pool: BasePool) -> dict[str, Any]:
+    settings, home = pool.settings, Path.home()
     direct = [] if settings.kernel_transport == "ssh" else [(record["host"], record["port"])]
     return {
         "addresses": direct + [("127.0.0.1", port) for port in record["pipe"]],
@@ -47,6 +50,10 @@ def secret(record: records.Record, profile: Profile, settings: CondorSettings) -
         "buffer": settings.kernel_buffer << 20,
         "ticket": record["principal"] and {"hook": settings.after_ticket_command},
         "folder": folder_marks(Path(record["cwd"])),
+        "home": folder_marks(home) if mounts.is_open(home) else None,
+        "own_packages": profile.runtime.packed or profile.python_is_the_images,
+        # A site's nodes have mirrors and certificates of their own.
+        "env": package_config.variables() if pool.site.personal else {},
         "bring_back": profile.files("transfer_output_files"),
     }
 

@@ -63,8 +63,8 @@ class SlotReport:
     def limits(self) -> str:
         given = f"{count_of(self.cpus, 'CPU')}, {format_size(self.memory)} of memory"
         if not self.confined:
-            watched = "a watchdog holds the job if it uses more; this is not a cgroup"
-            return f"{given} ({watched if self.watchdog else 'not enforced: no cgroup limits it'})"
+            watched = "the job is stopped if a check, once a second, finds that it uses more memory"
+            return f"{given} ({watched if self.watchdog else 'not enforced'})"
         swap = {None: "unlimited", 0: "no"}.get(self.swap_limit)
         cpu = f"CPU capped at {self.cpu_limit:g}" if self.cpu_limit else "CPU shared by weight"
         return (

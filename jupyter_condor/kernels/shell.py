@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import select
 import socket
 import termios
@@ -17,6 +18,7 @@ from typing import Any
 
 from ..errors import CondorError, Unreachable, WrongState
 from ..queue.pool import BasePool
+from ..queue.tables import printable
 from . import desk, status, tunnel
 from .profiles import Profile
 from .records import Record
@@ -25,11 +27,47 @@ from .slot import KernelSlot
 _IN, _OUT = 0, 1
 _END_OF_FILE = b"\x04"
 _PASSED_ON = ("TERM", "LANG", "COLORTERM")
+_TITLE = re.compile(rb"\x1b\][02];[^\x07\x1b]*(?:\x07|\x1b\\)")
+_WAIT_FOR_A_REASON = 20
 
 
 def attach(id: str, command: Sequence[str] = ()) -> int:
     """Run a shell, or `command`, in the slot of a kernel or of another shell. Returns its code."""
-    return _attach(status.find(id), command)
+    return _attach_or_explain(status.find(id), command)
+
+
+def attach_in_tab(id: str) -> int:
+    """The same in a tab that closes when we exit. It gets a title, and stays to show an error."""
+    try:
+        record = status.find(id)
+        row = status.of(record)
+        name = Path(row["notebook"] or row["profile"]).name
+        title = printable(f"{name} (job {row['job_id'].partition('#')[2]})")
+        return _attach_or_explain(record, (), title)
+    except CondorError as error:
+        said = "\n".join(map(printable, str(error).split("\n")))
+        if os.isatty(_IN):
+            termios.tcflush(_IN, termios.TCIFLUSH)  # What was typed for the shell is no answer.
+        print(f"\n\n{said}\n\nPress Enter to close this tab.", flush=True)
+        os.read(_IN, 1)
+        return 1
+
+
+def _attach_or_explain(record: Record, command: Sequence[str], title: str = "") -> int:
+    try:
+        return _attach(record, command, title=title)
+    except Unreachable:
+        # The connection breaks a few seconds before HTCondor says why.
+        deadline = time.monotonic() + _WAIT_FOR_A_REASON
+        while (row := status.of(record))["state"] not in ("ended", "away"):
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+        if row["state"] == "ended":
+            raise CondorError(*row["summary"].rsplit("\n", 1)) from None
+        if not record.folder.exists():
+            raise CondorError(f"The kernel's job {record['job']} was stopped.") from None
+        raise
 
 
 def run(
@@ -68,7 +106,7 @@ def exit_code_of(record: Record, command: Sequence[str]) -> int:
     return _attach(record, command, joined=False)
 
 
-def _attach(record: Record, command: Sequence[str], joined: bool = True) -> int:
+def _attach(record: Record, command: Sequence[str], joined: bool = True, title: str = "") -> int:
     env = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
     order = {"command": list(command), "env": env, "size": _size()}
     try:
@@ -81,7 +119,7 @@ def _attach(record: Record, command: Sequence[str], joined: bool = True) -> int:
         if row["state"] != "running":
             raise WrongState(f"No terminal can be opened. {row['summary']}")
         with _raw_terminal() if joined else contextlib.nullcontext():
-            news = _pump(connection, joined)
+            news = _pump(connection, joined, title)
     if not news:
         raise Unreachable(
             f"The connection to job {record['job']} is lost.", "See: jupyter-condor kernel status"
@@ -92,10 +130,11 @@ def _attach(record: Record, command: Sequence[str], joined: bool = True) -> int:
     return code if code >= 0 else 128 - code
 
 
-def _pump(connection: socket.socket, joined: bool) -> dict[str, Any] | None:
+def _pump(connection: socket.socket, joined: bool, title: str) -> dict[str, Any] | None:
     """Returns the agent's last word, unless the connection broke."""
     link, size, reading = tunnel.Tunnel(tunnel.TERMINAL_WINDOW), _size(), joined
     link.attach(connection, 0)
+    _show(b"\x1b]0;\x07" if title else b"", title)
     while link.connected:
         sources = [connection.fileno(), *([_IN] if reading and not link.full else [])]
         if _IN in select.select(sources, [], [], 0.05)[0]:
@@ -106,11 +145,18 @@ def _pump(connection: socket.socket, joined: bool) -> dict[str, Any] | None:
         for channel, frames in link.receive():
             if channel == "agent":
                 return dict(json.loads(frames[0]))
-            with open(_OUT, "wb", closefd=False) as screen:
-                screen.write(frames[0] if joined else b"")
+            _show(frames[0] if joined else b"", title)
         link.confirm()
         link.flush()
     return None
+
+
+def _show(data: bytes, title: str) -> None:
+    """Many prompts set the window's title, and would replace ours."""
+    if title:
+        data = _TITLE.sub(lambda _: f"\x1b]0;{title}\x07".encode(), data)
+    with open(_OUT, "wb", closefd=False) as screen:
+        screen.write(data)
 
 
 def _size() -> list[int]:

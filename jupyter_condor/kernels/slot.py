@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..credentials import tickets
+from ..credentials import copies, tickets
 from ..errors import CondorError, JobNotFound, NoPool
 from ..model import JobInfo, Status
 from ..queue import forwarding
@@ -45,6 +45,7 @@ class KernelSlot:
         self._settings = settings
         self._listener = listener
         self._info: JobInfo | None = None
+        self._problem: str | None = None
         self._pipe = pipe.Pipe(record["pipe"], (record["host"], listener.port), record.folder)
         self._desk = Desk(record["sockets"], self.relay, self.status)
         self._closing = threading.Event()
@@ -52,7 +53,7 @@ class KernelSlot:
         self._serving = self._released = self._was_running = self._ran_again = False
         self._explain_at = time.monotonic() + _EXPLAIN_AFTER
         self._unreached_since: float | None = None
-        self._courier = Courier(record["principal"], settings) if record["principal"] else None
+        self._courier = Courier(record, self.relay, settings) if record["principal"] else None
         self.relay.notice = f"Job {record['job']} is waiting for a slot."
         atexit.register(self._at_exit)
 
@@ -64,28 +65,34 @@ class KernelSlot:
         id: str,
         name: str,
         cwd: Path,
-        sockets: str | None = None,
+        replaces: KernelSlot | None = None,
+        root: Path | None = None,
     ) -> KernelSlot:
+        """`root` is the Jupyter server's folder.
+
+        `replaces` is a slot that has ended. It is closed only once the new job is queued, so after
+        a failure it can still tell the notebook why.
+        """
+        if replaces:
+            replaces._vacate()
         pool = profile.open_pool(settings)
         profile, schedd = profile.bound_to(pool), pool.submit_watcher().schedd
         forwarded = (
             settings.forward_ticket if profile.forward_ticket is None else profile.forward_ticket
         )
         by_site = forwarded and forwarding.has_producer(pool.site)
+        withdrawn_at = copies.withdrawn_at()
         principal = tickets.for_jobs(settings)[0].principal if forwarded and not by_site else None
         with contextlib.ExitStack() as undo:
             record = records.Record.create(id=id, name=name, cwd=str(cwd), created=time.time())
             undo.callback(record.delete)
-            record.fields |= {
-                "profile": profile.to_dict(),
-                "sockets": rendezvous.socket_folder(sockets),
-            }
-            record.fields["principal"] = principal
+            record.fields |= {"profile": profile.to_dict(), "principal": principal}
+            record.fields["last_withdrawal"] = withdrawn_at
             listener = rendezvous.listen(record, pool, schedd.address())
             undo.callback(listener.close)
-            description.write_files(record.folder, rendezvous.secret(record, profile, settings))
+            description.write_files(record.folder, rendezvous.secret(record, profile, pool))
             trusted = forwarding.trust_clause(schedd) if principal else None
-            keys = description.submit_keys(pool, profile, id, cwd, trusted)
+            keys = description.submit_keys(pool, profile, id, cwd, root, trusted)
             label = "shell" if name == "shell" else f"kernel {name}"
             job = pool.submit(
                 keys,
@@ -97,11 +104,16 @@ class KernelSlot:
                 check=False,
             )[0]
             undo.callback(job.remove)
-            record.update(job=str(job.id))
+            if replaces:
+                replaces.close()
+            # Clients keep their addresses from one slot to the next.
+            sockets = rendezvous.socket_folder(replaces.record["sockets"] if replaces else None)
+            record.update(job=str(job.id), sockets=sockets)
             slot = cls(record, settings, listener)
             undo.pop_all()
         slot.job = job
-        slot._pass_ticket_on()
+        if slot._courier:
+            slot._courier.deliver()
         threading.Thread(target=leftovers.sweep, args=(settings,), daemon=True).start()
         return slot
 
@@ -121,11 +133,20 @@ class KernelSlot:
             self._listener.start(self._admit)
             threading.Thread(target=self._follow, daemon=True, name="jupyter-condor-slot").start()
             if self._courier:  # Apart, as neither a hung schedd nor a hung KDC may stop the other.
-                threading.Thread(target=self._keep_ticket_fresh, daemon=True).start()
+                threading.Thread(
+                    target=self._courier.run, args=[self._closing], daemon=True
+                ).start()
 
     def status(self) -> status.Row:
         row = status.describe(self.record, self.relay, self._info)
-        return row | {"ticket": self._courier and self._courier.words}
+        ticket = self._courier.words if self._courier and not self.relay.end_reason else None
+        return row | {"ticket": ticket, "problem": self._problem}
+
+    def explain_failed_restart(self, error: CondorError) -> None:
+        """From now on each cell fails with this, and no longer with the job's own end."""
+        self._problem = error.code
+        self.relay.end_hint = f"{error.hint} Then restart the kernel.".strip()
+        self.relay.end_reason = f"The kernel could not be restarted. {error.message}"
 
     def close(self) -> None:
         """End the job, and bring its files back."""
@@ -140,6 +161,11 @@ class KernelSlot:
         self._pipe.close()
         self.record.touch()
         self.record.release()
+
+    def _vacate(self) -> None:
+        """Give up what the next job may need: the port, and the files that come back."""
+        self._listener.close()
+        self._release()
 
     def _at_exit(self) -> None:
         """A server may exit with no warning to us, as when its port is taken."""
@@ -186,17 +212,6 @@ class KernelSlot:
                 log.warning("Cannot remove the kernel's job %s: %s", self.record["job"], error)
             leftovers.bring_back(self.record)
 
-    def _pass_ticket_on(self) -> None:
-        if self._courier and (order := self._courier.news()):
-            self.relay.give_ticket(order)
-
-    def _keep_ticket_fresh(self) -> None:
-        while not self.relay.end_reason:
-            with contextlib.suppress(CondorError, OSError):
-                self._pass_ticket_on()
-            if self._closing.wait(self._settings.ticket_interval):
-                return
-
     def _follow(self) -> None:
         while not self.relay.end_reason:
             self.record.touch()
@@ -226,7 +241,7 @@ class KernelSlot:
             self._end(reasons.vacated(job))
         # HTCondor would try a broken image again and again, and never hold the job.
         elif (error := watcher.errors_in_slot.get(job.id)) and not reported:
-            self._end(reasons.Ending(f"The kernel's job {job.id} cannot start. {error}"))
+            self._end(reasons.cannot_start(job, error))
         elif info.status is Status.RUNNING:
             self._was_running |= reported
             self.relay.notice = f"Job {job.id} is starting."

@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 _SHORTEST_PREFIX = 8  # Longer than a job's number is likely to be.
+_CONFINEMENTS = {
+    "cgroup": "limit enforced",
+    "watchdog": "limit monitored",
+    "not enforced": "limit not enforced",
+}
 
 
 def running() -> list[Row]:
@@ -27,9 +32,16 @@ def of(record: records.Record) -> Row:
     try:
         connection, row = desk.ask(record.sockets, {})
     except OSError:
-        return _row(record, "away", "Its Jupyter server is not running.")
+        return _row(record, "away", _without_a_server(record))
     connection.close()
     return row
+
+
+def _without_a_server(record: records.Record) -> str:
+    said = "No Jupyter server is connected to it."
+    if root := record.fields.get("server"):
+        said += f" Start Jupyter in {root} to use it again, or stop it to free its slot."
+    return said
 
 
 def find(id: str) -> records.Record:
@@ -64,7 +76,7 @@ def describe(record: records.Record, relay: Relay, job: JobInfo | None) -> Row:
         row = _row(record, "unreachable", f"The connection to {report.host} is down.")
     else:
         memory = f"{format_size(usage.memory) if usage else '…'} of {format_size(report.memory)}"
-        parts = [report.host, memory, report.confinement]
+        parts = [report.host, memory, _CONFINEMENTS[report.confinement]]
         parts += [f"{format_duration(usage.time_left)} left"] if usage and usage.time_left else []
         parts += ["schedd stale"] if job and job.stale else []
         row = _row(record, "running", " · ".join(parts)) | {"usage": usage and asdict(usage)}
@@ -84,4 +96,5 @@ def _row(record: records.Record, state: str, summary: str) -> Row:
         "slot": None,
         "usage": None,
         "ticket": None,
+        "problem": None,
     }

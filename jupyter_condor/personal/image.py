@@ -12,8 +12,9 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..errors import CondorError
+from ..errors import CondorError, InvalidInput
 from ..paths import cache_folder, locked
+from . import package_config
 
 # The pool's wrapper around Apptainer reads this from the job's environment.
 BIND_VARIABLE = "JUPYTER_CONDOR_BIND"
@@ -26,7 +27,12 @@ _SYSTEM = (
     "/etc/alternatives",
     "/etc/ld.so.cache",
     "/etc/ssl/certs",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/openssl.cnf",
     "/etc/pki",
+    "/etc/ca-certificates",
+    "/var/lib/ca-certificates",
+    "/etc/crypto-policies",
     "/etc/fonts",
     "/etc/krb5.conf",
     "/etc/krb5.conf.d",
@@ -62,17 +68,38 @@ def _lay_out(root: Path) -> None:
     (root / "etc/thin-image").write_text("jupyter-condor's host image, version 1\n")
 
 
+def check(path: str) -> None:
+    """Refuse a folder that is no image. Apptainer's own error would name its missing /etc."""
+    signs = (os.path.join(path, name) for name in (".singularity.d", "bin/sh"))
+    if os.path.isdir(path) and not any(map(os.path.lexists, signs)):
+        raise InvalidInput(
+            f"The folder {path} is not a container image.",
+            "Name a .sif file, a docker:// address, or a folder that was made by "
+            "`apptainer build --sandbox`.",
+        )
+
+
 def binds(folders: Iterable[str | Path] = (), system: bool = True) -> str:
-    """A value for BIND_VARIABLE: the system's programs read-only, then `folders`."""
-    programs = [f"{_mount(path)},ro" for path in _SYSTEM if system and os.path.exists(path)]
-    kept = [Path("/usr")]
-    for folder in sorted(
-        {Path(form(f)) for f in folders for form in (os.path.abspath, os.path.realpath)}
-    ):
-        covered = any(folder.is_relative_to(other) for other in kept)
-        if folder.is_dir() and folder.parts[1:] and folder.parts[1] not in _LINKS and not covered:
-            kept.append(folder)
-    return _BETWEEN_MOUNTS.join(programs + [_mount(str(folder)) for folder in kept[1:]])
+    """A value for BIND_VARIABLE: the system's programs read-only, then `folders`.
+
+    pip's config and certificates are bound too, and so are never copied.
+    """
+    programs = [path for path in _SYSTEM if system and os.path.exists(path)]
+    wanted = [*folders, *package_config.paths()]
+    kept: list[str] = []
+    for path in sorted({Path(f(p)) for p in wanted for f in (os.path.abspath, os.path.realpath)}):
+        if _may_be_bound(path) and not any(path.is_relative_to(p) for p in programs + kept):
+            kept.append(str(path))
+    mounts = [f"{_mount(path)},ro" for path in programs] + [_mount(path) for path in kept]
+    return _BETWEEN_MOUNTS.join(mounts)
+
+
+def _may_be_bound(path: Path) -> bool:
+    """A folder must not hide the image's own programs."""
+    top = "".join(path.parts[1:2])
+    if top in ("", "dev", "proc", "sys", *_LINKS):
+        return path.is_relative_to("/dev/shm") and path.is_dir()
+    return os.path.isfile(path) or (os.path.isdir(path) and top != "usr")
 
 
 def _mount(path: str) -> str:

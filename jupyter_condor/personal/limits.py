@@ -48,7 +48,7 @@ def choose(setting: str, folder: Path, release: Release) -> Limits:
             f"a cgroup for each job, in your systemd session{outlive}", _IN_CGROUPS, scope
         )
     return Limits(
-        "a memory watchdog, not a cgroup",
+        "memory is checked once a second, and a job that uses more than it asked for is held",
         _watchdog_config(folder, release),
     )
 

@@ -17,6 +17,7 @@ from ..errors import BadConfig, CondorError
 from ..model import Status
 from ..paths import shipped, write_private
 from ..settings import CondorSettings
+from ..units import format_duration
 from . import quoting
 from .rewriting import Keys, is_plain_universe, materializes_late
 from .rows import COMMAND, TAG
@@ -67,8 +68,11 @@ def obstacle(in_force: list[Keys]) -> str | None:
 
 def make_copy(schedd: Schedd, tag: str) -> Copy:
     settings = schedd.site.settings
+    withdrawn_at = copies.withdrawn_at()
     ticket, content = tickets.for_jobs(settings)
-    copy = Copy.create(schedd.file_name, tag, ticket, content)
+    copy = Copy.create(schedd.file_name, tag, ticket, content, remote=not schedd.is_local)
+    if copies.withdrawn_at() != withdrawn_at:  # A `forget` came too early to find this copy.
+        write_private(copy.file, b"")
     values = {
         "jc_source": copy.file if schedd.is_local else "",
         "jc_period": max(round(settings.ticket_interval), 1),
@@ -129,7 +133,9 @@ def forward(site: Site) -> str:
     if not has_producer(site):
         tickets.for_jobs(site.settings)
         tickets.keep_fresh(site.settings)
-        return "Jobs and kernels that were given a ticket get this one at their next look."
+        copies.announce_change()
+        wait = format_duration(site.settings.ticket_interval)
+        return f"Kernels that were given a ticket get this one now, and jobs within {wait}."
     require_ticket(site.settings)
     try:
         site.bindings.call("issue_credentials", site.settings.submit_timeout, env=site.env)

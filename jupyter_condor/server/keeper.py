@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from jupyter_core.utils import ensure_async
 
-from ..kernels import records
+from ..kernels import kernelspecs, records
 from ..kernels.provisioner import CondorProvisioner
 from ..settings import CondorSettings
 
@@ -48,7 +48,10 @@ class Keeper:
         # Jupyter refuses to start a kernel whose connection file a crash left behind.
         Path(self._kernels.connection_dir, f"kernel-{kernel}.json").unlink(missing_ok=True)
         start = {"kernel_id": kernel, "kernel_name": record["name"], "cwd": record["cwd"]}
-        await ensure_async(self._kernels.start_kernel(**start))
+        with kernelspecs.as_started(record, self._kernels.kernel_spec_manager):
+            await ensure_async(self._kernels.start_kernel(**start))
+            # A manager reads its kernelspec once, and a pending start may not have done so yet.
+            _ = self._kernels.get_kernel(kernel).kernel_spec
         if (session := record["session"]) and not await self._sessions.session_exists(
             session["path"]
         ):

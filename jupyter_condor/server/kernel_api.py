@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import sys
+from dataclasses import asdict
 from typing import Any
 
 from ..errors import NotAllowed, WrongState
 from ..kernels import kernelspecs, leftovers, status
 from ..kernels.profiles import Profile
+from ..kernels.questions import unit_questions
 from .request import Request
 from .service import Reply, Service
 
 Json = dict[str, Any]
-_CHOICES = {"cpus": int, "gpus": int, "image": str, "python": str, "submit": dict}
-_CHOICES |= {"confined": bool, "forward_ticket": bool}
-_AMOUNTS = ("memory", "time")  # Each is a text or a number.
+_CHOICES = {"image": str, "python": str, "submit": dict, "confined": bool, "forward_ticket": bool}
+_AMOUNTS = ("cpus", "gpus", "memory", "time")  # The profile checks these, in the user's words.
 
 
 class KernelApi:
@@ -45,7 +46,7 @@ class KernelApi:
             raise WrongState(f"No terminal can be opened. {row['summary']}")
 
         async def create() -> Any:
-            command = [sys.executable, "-m", "jupyter_condor", "shell", record["id"]]
+            command = [sys.executable, "-m", "jupyter_condor", "shell", "--tab", record["id"]]
             return terminals.create(shell_command=command)
 
         return Reply.json({"name": self._on_loop(create())["name"]}, 201)
@@ -59,7 +60,8 @@ class KernelApi:
         name, profile = request.required("name", str), self._profile()
         display_name, kernel = (request.optional(each, str) for each in ("display_name", "kernel"))
         kernelspecs.add(name, profile, display_name, kernel=kernel)
-        return Reply.json(self._installed()[name.lower()], 201)
+        warnings = [question.warning for question in unit_questions(request.body)]
+        return Reply.json(self._installed()[name.lower()] | {"warnings": warnings}, 201)
 
     def remove_profile(self) -> Reply:
         kernelspecs.remove(self._request.path["profile"], self._jupyter["kernel_spec_manager"])
@@ -69,7 +71,14 @@ class KernelApi:
         self._request.only(*_CHOICES, *_AMOUNTS)
         profile = self._profile()
         room = profile.room_in(self._service.pool.recent_slots())
-        return {"fits": room.fits, "summary": room.text, "size": profile.size}
+        questions = list(map(asdict, unit_questions(self._request.body)))
+        return {
+            "fits": room.fits,
+            "summary": room.text,
+            "size": profile.size,
+            "image": profile.image,
+            "questions": questions,
+        }
 
     def _profile(self) -> Profile:
         choices = {name: self._request.optional(name, kind) for name, kind in _CHOICES.items()}

@@ -23,6 +23,7 @@ _KINDS = {
     str: "a string",
     bool: "true or false",
     int: "a whole number",
+    float: "a number with a fraction",
     list: "a list",
     dict: "an object",
 }
@@ -31,9 +32,9 @@ _KINDS = {
 def _check_leaves(value: object) -> None:
     for each in leaves(value):
         if isinstance(each, str) and _NOT_TEXT.search(each):
-            raise ValueError("it holds a NUL or half a surrogate pair")
+            raise ValueError("it has a character that is not text")
         if isinstance(each, float) and not math.isfinite(each):
-            raise ValueError(f"it holds the number {each}")
+            raise ValueError(f"it has the number {each}")
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Request:
         except (ValueError, RecursionError) as error:
             raise InvalidInput(f"The body is not JSON: {error}.", "Send a JSON object.") from None
         if not isinstance(body, dict):
-            raise InvalidInput("The body is not a JSON object.", "See openapi.yaml for its fields.")
+            raise InvalidInput("The body is not a JSON object.", 'Send one, as in {"name": "a"}.')
         for name, value in body.items():
             try:
                 _check_leaves([name, value])
@@ -81,13 +82,15 @@ class Request:
         """A misspelt field must not be passed over in silence."""
         if unknown := sorted(set(self.body) - set(names)):
             raise InvalidInput(
-                f"The body has no field {unknown[0][:50]!r}.", f"Use {', '.join(names)}."
+                f"There is no field {unknown[0][:50]!r}.", f"Use {', '.join(names)}."
             )
 
     def optional(self, name: str, kind: type[T]) -> T | None:
         value = self.body.get(name)
         if value is not None and type(value) is not kind:
-            raise InvalidInput(f"The body's `{name}` is not {_KINDS[kind]}.", "See openapi.yaml.")
+            raise InvalidInput(
+                f"The field `{name}` is {_KINDS[type(value)]}.", f"Give it as {_KINDS[kind]}."
+            )
         if isinstance(value, list) and len(value) > MOST_ENTRIES:
             raise TooLarge(
                 f"`{name}` has {len(value):,} entries, and the limit is {MOST_ENTRIES:,}.",
@@ -97,5 +100,5 @@ class Request:
 
     def required(self, name: str, kind: type[T]) -> T:
         if (value := self.optional(name, kind)) is None:
-            raise InvalidInput(f"The body lacks `{name}`.", f"Give it as {_KINDS[kind]}.")
+            raise InvalidInput(f"The field `{name}` is missing.", f"Give it as {_KINDS[kind]}.")
         return value

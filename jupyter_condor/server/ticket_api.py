@@ -10,6 +10,7 @@ from typing import Any
 from ..credentials import tickets
 from ..credentials.ticket import Ticket
 from ..errors import CondorError, InvalidInput, NotAllowed
+from ..kernels.courier import out_of_reach
 from ..queue import errands
 from .privacy import IN_CLEAR
 from .request import Request
@@ -36,7 +37,10 @@ class TicketApi:
             request.optional(n, str) for n in ("password", "keytab", "cache")
         )
         if sum(each is not None for each in (password, keytab, cache)) != 1:
-            raise InvalidInput("The body needs one of `password`, `keytab` and `cache`.")
+            raise InvalidInput(
+                "Signing in takes exactly one of `password`, `keytab` and `cache`.",
+                "Give one of these fields, and leave the other two out.",
+            )
         if cache is not None:
             found = tickets.store(_decoded(cache), self._settings)
         else:
@@ -51,7 +55,10 @@ class TicketApi:
         return self._shown(found)
 
     def forget_ticket(self) -> Json:
-        return self._shown(tickets.forget(self._settings))
+        shown, notes = self._shown(tickets.forget(self._settings)), []
+        with contextlib.suppress(CondorError):  # A ticket is of use with no pool too.
+            notes = out_of_reach(self._service.pool)
+        return shown | {"warnings": notes}
 
     def renew_ticket(self) -> Json:
         return self._shown(tickets.renew(self._settings))
@@ -66,7 +73,8 @@ class TicketApi:
     def _shown(self, ticket: Ticket) -> Json:
         provider = self._service.extension.jupyter["identity_provider"]
         note = None if ticket.valid else getattr(provider, "delegation_note", None)
-        return ticket.to_dict() | {"note": note}
+        needed = tickets.needed(self._settings, self._service.root)
+        return ticket.to_dict() | {"note": note, "needed": needed}
 
 
 def _decoded(text: str) -> bytes:

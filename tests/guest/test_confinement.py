@@ -48,7 +48,7 @@ def test_only_a_delegated_cgroup_is_written_to(guest):
         echo $$ > {DELEGATED}/login/cgroup.procs
         setpriv --reuid ada --regid ada --init-groups --reset-env python3 -c "{choose}" {DELEGATED}
     """).splitlines()
-    assert "not a cgroup" in said[0]
+    assert "checked once a second" in said[0]
     assert re.fullmatch(r"0::/delegated/jupyter-condor-\w+/daemons", said[-1])
 
 

@@ -75,6 +75,9 @@ def test_the_commands(realm, use_ticket):
     assert "No ticket" in cli("ticket", code=1).stdout
     assert "password or key is wrong" in cli("ticket", "login", "ada", input="no\n", code=1).stderr
     assert "not found" in cli("ticket", "login", "eve", input="no\n", code=1).stderr
+    assert "password is empty" in cli("ticket", "login", "ada", input="\n", code=1).stderr
+    realm.run("kadmin.local", "addprinc", "-pw", PASSWORD, "-pwexpire", "yesterday", "old")
+    assert "kpasswd" in cli("ticket", "login", "old", input=f"{PASSWORD}\n", code=1).stderr
     assert "Cannot read the keytab" in cli("ticket", "login", "--keytab=no", code=1).stderr
     with pexpect.spawn(
         sys.executable, ["-m", "jupyter_condor", "ticket", "login", "ada"]

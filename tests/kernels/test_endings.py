@@ -13,12 +13,12 @@ SLEEP = "import time; print(flush=True); time.sleep(600)"
 
 
 def test_the_watchdog_is_named_and_a_restart_gets_more_memory(start_kernel, personal, image):
-    if "watchdog" not in personal.status().limits:
+    if "cgroup" in personal.status().limits:
         pytest.skip("this machine's personal pool has cgroups")
     kernel = start_kernel(memory="256MB", image=image)
     kernel.run("import os")
-    assert "not a cgroup" in cli("kernel", "status").stdout
-    assert "not a cgroup" in cli("pool", "status").stdout
+    assert "once a second" in cli("kernel", "status").stdout
+    assert "once a second" in cli("pool", "status").stdout
     hog = "x = b'x' * (280 << 20)\n"
     detached = f"if not os.fork():\n os.setsid()\n if os.fork(): os._exit(0)\n {hog} {SLEEP}\n"
     said = kernel.run(detached + SLEEP)

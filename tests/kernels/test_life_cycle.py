@@ -137,7 +137,10 @@ def test_a_kernel_that_cannot_start_says_why(start_kernel, pool):
 
 def test_a_broken_image_is_one_clear_error(containers, start_kernel, pool):
     Path("broken.sif").write_text("no image")
-    assert "cannot start" in start_kernel(image="broken.sif").run("1")
+    said = start_kernel(image="broken.sif").run("1")
+    assert "cannot start" in said
+    assert "choose another image" in said
+    assert "WARNING" not in said
     eventually(lambda: len(pool.jobs()) == 0)
 
 

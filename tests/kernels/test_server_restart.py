@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from jupyter_condor.kernels import records
+from kernel_server import jupyter, open_notebook
 from kernel_support import Page
 from support import SLEEPER, Server, cli, eventually
 
@@ -25,19 +26,6 @@ def no_kernel_is_left_to_the_next_test():
         record.delete()
 
 
-def jupyter():
-    return Server("jupyter_server", Path.cwd(), "--ZMQChannelsWebsocketConnection.limit_rate=0")
-
-
-def open_notebook(server):
-    notebook = {"path": "a.ipynb", "name": "a", "type": "notebook", "kernel": {"name": "htcondor"}}
-    eventually(lambda: "htcondor" in server.request("api/kernelspecs")[1]["kernelspecs"])
-    status, session = server.request("api/sessions", "POST", notebook)
-    assert status == 201, session
-    eventually(lambda: server.get("kernels")["kernels"][0]["notebook"] == "a.ipynb")
-    return session["id"], session["kernel"]["id"]
-
-
 def end(server, how):
     server.process.send_signal(how)
     server.process.wait(60)
@@ -45,8 +33,9 @@ def end(server, how):
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=["SIGTERM", "SIGKILL"])
 def test_a_kernel_its_session_and_its_output_survive_the_server(pool, how):
+    cli("kernel", "add", "slot")
     with jupyter() as server:
-        session, kernel = open_notebook(server)
+        session, kernel = open_notebook(server, "slot")
         with Page(server, kernel) as page:
             cell = page.execute(COUNT)
             page.output_of(cell, until="begun")
@@ -56,6 +45,13 @@ def test_a_kernel_its_session_and_its_output_survive_the_server(pool, how):
     eventually(Path("printed").exists)
     (row,) = json.loads(cli("kernel", "status", "--json").stdout)["kernels"]
     assert row["state"] == "away"
+    cli("kernel", "remove", "slot")  # Its running kernel does not need it.
+    if how == signal.SIGKILL:  # Nor does one whose record an older release wrote.
+        (record,) = records.stored()
+        del record.fields["kernelspec"]
+        assert record.claim()
+        record.update()
+        record.release()
     with jupyter() as server:
         (found,) = eventually(lambda: server.request("api/sessions")[1])
         assert (found["id"], found["kernel"]["id"], found["path"]) == (session, kernel, "a.ipynb")
@@ -70,6 +66,7 @@ def test_a_kernel_its_session_and_its_output_survive_the_server(pool, how):
         with Page(server, kernel) as page:
             assert page.output_of(page.execute("print('x' in dir())")) == "False\n"
         assert pool.jobs().ids == [job]
+        assert "slot" not in server.request("api/kernelspecs")[1]["kernelspecs"]
         assert server.request(f"api/sessions/{session}", "DELETE")[0] == 204
     assert (len(pool.jobs()), records.stored()) == (0, [])
 

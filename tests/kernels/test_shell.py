@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pexpect
 
-from support import cli, eventually
+from support import cli, eventually, tool
 
 
 def terminal(*words):
@@ -33,6 +33,21 @@ def test_a_terminal_is_a_real_pty_and_a_child_of_the_agent(start_kernel, image):
         shell.expect(pexpect.EOF)
     assert shell.exitstatus == 5
     assert kernel.run("print(1)") == "1"
+
+
+def test_a_tab_has_the_jobs_name_and_stays_to_say_why_it_ended(start_kernel, pool):
+    kernel = start_kernel()
+    kernel.run("1")
+    title = f"\x1b]0;slot (job {kernel.job.id.local})\x07"
+    with terminal("--tab", kernel.job.id.local) as shell:
+        shell.expect_exact(title)
+        shell.sendline(r"printf 'a\033]2;my prompt\007b'")
+        shell.expect_exact(f"a{title}b")
+        tool(pool, "condor_vacate_job", kernel.job.id.local)
+        shell.expect("was evicted.*Press Enter")
+        assert shell.isalive()
+        shell.sendline()
+        shell.expect(pexpect.EOF)
 
 
 def test_a_closed_terminal_ends_its_shell(start_kernel):

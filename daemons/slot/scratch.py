@@ -1,0 +1,81 @@
+"""Finding the files that the user has written, and that will be deleted with the job."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+_MOST_ENTRIES = 2000  # The search runs after every cell.
+_MOST_NAMED = 3
+_NOT_THE_USERS = (".", "__pycache__", "_condor_", "jupyter-condor-", "docker_stderror")
+_TEMPORARY = (("tmp", "/tmp"), ("var_tmp", "/var/tmp"), ("var/tmp", "/var/tmp"))
+
+
+class Scratch:
+    """`kept` are the names in the job's scratch folder that are sent back."""
+
+    def __init__(self, folder: Path, kept: Sequence[str]) -> None:
+        # HTCondor and Apptainer can give a job a /tmp of its own, which lies in `folder`.
+        private = {folder / name: Path(seen) for name, seen in _TEMPORARY}
+        private = {real: seen for real, seen in private.items() if _same(real, seen)}
+        self._roots = [folder, *private.values()]
+        self._passed_over = {*(folder / name for name in kept), *private, *_mount_points()}
+        self._before = dict(self._files())
+        self._named: set[Path] = set()
+
+    def hide_temporary_files(self) -> dict[str, str]:
+        """Variables that keep programs' temporary files from being taken for the user's results."""
+        variables = {}
+        for name in ("TMPDIR", "TEMP", "TMP"):
+            folder = Path(os.environ.get(name) or "/tmp")
+            if any(_same(folder, root) for root in self._roots):
+                (folder / ".tmp").mkdir(0o700, exist_ok=True)
+                variables[name] = str(folder / ".tmp")
+        return variables
+
+    def news(self) -> str:
+        """A sentence that names the files which were written since the last call, if any were."""
+        written = {path for path, time in self._files() if self._before.get(path) != time}
+        new = sorted(written - self._named)
+        self._named.update(new)
+        if not new:
+            return ""
+        names = ", ".join(map(str, new[:_MOST_NAMED]))
+        more = f" and {len(new) - _MOST_NAMED:,} more files" if new[_MOST_NAMED:] else ""
+        return f"{names}{more} will be deleted when this kernel's job ends."
+
+    def _files(self) -> Iterator[tuple[Path, int]]:
+        for root in self._roots:
+            for entry in itertools.islice(self._entries(root), _MOST_ENTRIES):
+                with contextlib.suppress(OSError):
+                    if entry.is_file(follow_symlinks=False):
+                        yield Path(entry.path), entry.stat().st_mtime_ns
+
+    def _entries(self, root: Path) -> Iterator[os.DirEntry[str]]:
+        """Breadth first, so that one large folder does not hide the files beside it."""
+        folders = [root]
+        for folder in folders:
+            with contextlib.suppress(OSError), os.scandir(folder) as entries:
+                for entry in entries:
+                    path = Path(entry.path)
+                    if not (entry.name.startswith(_NOT_THE_USERS) or path in self._passed_over):
+                        yield entry
+                        folders += [path] if entry.is_dir(follow_symlinks=False) else []
+
+
+def _same(one: Path, other: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return one.samefile(other)
+    return False
+
+
+def _mount_points() -> set[Path]:
+    """What is mounted there is the machine's own, and stays."""
+    with contextlib.suppress(OSError):
+        lines = Path("/proc/self/mountinfo").read_bytes().splitlines()
+        raw = (line.split()[4].decode("unicode_escape").encode("latin-1") for line in lines)
+        return {Path(os.fsdecode(name)) for name in raw}
+    return set()
