@@ -22,11 +22,55 @@ def test_a_notebook_runs_in_a_slot(containers, lab, page, pool):
     page.locator(".xterm-screen").click()
     page.keyboard.type("cp /etc/thin-image copied\n")
     eventually((lab.folder / "copied").exists)
+    expect(page.locator(".lm-DockPanel-tabBar")).to_contain_text("test.ipynb (job ")
     shoot(page, "kernel-terminal")
     sidebar.get_by_role("button", name="Stop", exact=True).click()
     page.locator(".jp-Dialog").get_by_role("button", name="Stop").click()
     eventually(lambda: len(pool.jobs()) == 0)
     expect(sidebar.locator(".jc-kernel")).to_have_count(0)
+
+
+def test_the_dialog_asks_for_units_and_tiles_can_be_removed(lab, page, pool):
+    for name in ("first", "second"):
+        cli("kernel", "add", name)
+    (lab.folder / "study").mkdir()
+    lab.open(page, "/tree/study")
+    tiles, dialog = page.locator(".jp-LauncherCard:visible"), page.locator(".jp-Dialog")
+    tiles.filter(has_text="first").first.click(button="right")
+    shoot(page, "kernel-tile-menu")
+    page.get_by_text("Remove from Launcher").click()
+    expect(tiles.filter(has_text="first")).to_have_count(0)
+    tiles.filter(has_text="any size").click()
+    status = dialog.get_by_role("status")
+    dialog.get_by_label("CPUs").fill("1.5")
+    expect(status).to_contain_text("cannot have 1.5 CPUs")
+    for label, text in (("CPUs", "9999"), ("Memory", "1"), ("Time limit", "8")):
+        dialog.get_by_label(label, exact=True).fill(text)
+    dialog.get_by_role("button", name="Start").click()
+    expect(status).to_contain_text("The time limit 8 has no unit")
+    shoot(page, "kernel-units")
+    dialog.get_by_role("button", name="Remove second").click()
+    expect(tiles.filter(has_text="second")).to_have_count(0)
+    for answer in ("1 GB", "8 hours"):
+        status.get_by_role("button", name=answer).click()
+    expect(status).to_contain_text("1 GB, 8 h: No slot could run it")
+    dialog.get_by_role("button", name="Start").click()
+    expect(dialog).to_contain_text("This kernel cannot start")
+    shoot(page, "kernel-unfit")
+    dialog.get_by_role("button", name="Cancel").click()
+    for label, text in (("CPUs", "1"), ("Time limit", "none"), ("Image", "default")):
+        dialog.get_by_label(label, exact=True).fill(text)
+    expect(status).to_contain_text("1 CPU, 1 GB: 1 slot could run it")
+    dialog.get_by_role("button", name="Start").click()
+    row = lab.open_sidebar(page).locator(".jc-kernel")
+    expect(row).to_contain_text("in study/")
+    added = {each["name"] for each in lab.get("profiles")["profiles"]} - {"slot"}
+    assert added == {"htcondor", "htcondor-1cpu-1gb"}
+    row.get_by_role("button", name="Stop").click()
+    expect(dialog).to_contain_text("Stop study/Untitled.ipynb?")
+    shoot(page, "kernel-stop")
+    dialog.get_by_role("button", name="Stop").click()
+    expect(row).to_have_count(0)
 
 
 @pytest.mark.slow
@@ -39,11 +83,11 @@ def test_the_dialog_says_what_fits_and_the_status_bar_why_it_waits(lab, page, po
     page.locator(".jp-LauncherCard", has_text="any size").click()
     dialog = page.locator(".jp-Dialog")
     for label, text, answer in (
-        ("CPUs", "1", "1 with room now"),
+        ("CPUs", "1", "1 slot could run it now"),
         ("Memory", "lots", "not a size"),
         ("Memory", "900TB", "No slot could run it"),
-        ("Memory", "512MB", "1 with room now"),
-        ("Time limit", "8h", "1 with room now"),
+        ("Memory", "512MB", "1 slot could run it now"),
+        ("Time limit", "8h", "8 h: 1 slot could run it now"),
         ("CPUs", "2", "The most that is free is 1 CPU"),
     ):
         dialog.get_by_label(label).fill(text)

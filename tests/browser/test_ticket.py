@@ -10,7 +10,9 @@ from support import script, shoot
 def test_sign_in_submit_with_the_ticket_be_warned_and_forget(realm, lab, page, pool):
     lab.open(page)
     badge, dialog = lab.open_sidebar(page).locator(".jc-ticket"), page.locator(".jp-Dialog")
-    badge.locator("summary", has_text="no ticket").click()
+    badge.locator("summary", has_text="not signed in").click()
+    expect(badge.locator(".jc-failed")).to_have_count(0)  # Nothing here needs a ticket.
+    shoot(page, "ticket-none")
     badge.get_by_role("button", name="Sign in").click()
     dialog.get_by_label("Principal").fill("ada")
     dialog.get_by_label("Password").fill("wrong")
@@ -36,5 +38,5 @@ def test_sign_in_submit_with_the_ticket_be_warned_and_forget(realm, lab, page, p
     realm.kinit()
     badge.get_by_role("button", name="Forget").click()
     dialog.get_by_role("button", name="Forget").click()
-    expect(badge).to_contain_text("no ticket")
+    expect(badge).to_contain_text("not signed in")
     assert jc.ticket().state == "none"

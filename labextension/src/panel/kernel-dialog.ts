@@ -4,21 +4,35 @@ import type { JupyterFrontEnd } from '@jupyterlab/application';
 import type { FileBrowser } from '@jupyterlab/filebrowser';
 import type { ILauncher } from '@jupyterlab/launcher';
 
-import { coalesced, element, input, labelled } from '../shared/dom';
+import { button, coalesced, element, input, labelled, redraw } from '../shared/dom';
 import type { Problem } from '../shared/model';
 import { stateLabel } from '../shared/states';
 import type { Api } from './api';
 import { condorIcon } from './icon';
+import { SavedProfiles } from './kernel-profiles';
 import type { Store } from './store';
 import { showFailure } from './view';
 
 export const NEW_KERNEL = 'jupyter-condor:new-kernel';
 const MARKS = { now: 'completed', later: 'held', never: 'failed' } as const;
 
+interface Question {
+  field: 'memory' | 'time';
+  text: string;
+  answers: string[];
+}
+
 interface Room {
   fits: keyof typeof MARKS;
   summary: string;
   size: string;
+  image: string | null;
+  questions: Question[];
+}
+
+/** Short, and different for two images that have one name. */
+function digest(text: string): string {
+  return [...text].reduce((sum, each) => (sum * 31 + each.charCodeAt(0)) >>> 0, 0).toString(36);
 }
 
 class Choices {
@@ -27,7 +41,7 @@ class Choices {
   private readonly gpus = input('GPUs', '0', 'number');
   private readonly time = input('Time limit', 'none, or 8h');
   private readonly image = input('Image', 'default, or a .sif file, a folder, docker://…, none');
-  private readonly forward = input('Forward my Kerberos ticket', '', 'checkbox');
+  readonly forward = input('Forward my Kerberos ticket', '', 'checkbox');
   private readonly fit = element('div', 'jc-fit');
   readonly node = element(
     'div',
@@ -41,13 +55,15 @@ class Choices {
   constructor(
     private readonly api: Api,
     kerberos: boolean,
+    saved: HTMLElement,
   ) {
+    const kept = 'Start keeps this size as a tile in the launcher, so the notebook can open again.';
+    this.node.append(element('div', 'jc-hint', kept), saved);
     if (kerberos) {
       this.fit.before(labelled('Forward my Kerberos ticket', this.forward));
     }
     [this.cpus.min, this.gpus.min, this.fit.role] = ['1', '0', 'status'];
     this.node.addEventListener('input', this.check);
-    this.check();
   }
 
   get body(): object {
@@ -61,24 +77,53 @@ class Choices {
     };
   }
 
-  /** Equal choices get one name, so that they replace each other. */
-  async profile(): Promise<{ name: string; display_name: string }> {
-    const { size } = await this.api.post<Room>('room', this.body);
-    const image = this.image.value.trim().split('/').filter(Boolean).pop();
-    const words = [size, image, this.forward.checked && 'ticket'].filter(Boolean).join(', ');
-    const slug = words.replace(/ /g, '').replace(/[^a-z0-9.]+/gi, '-');
-    return { name: `htcondor-${slug}`.slice(0, 100), display_name: `HTCondor: ${words}` };
-  }
-
-  private readonly check = coalesced(async () => {
+  /** Shows the answer too. Null if a choice must be corrected first. */
+  async room(): Promise<Room | null> {
     try {
-      const { fits, summary } = await this.api.post<Room>('room', this.body);
-      this.fit.replaceChildren(stateLabel(MARKS[fits], summary));
+      const room = await this.api.post<Room>('room', this.body);
+      const questions = room.questions.map((each) => this.drawQuestion(each));
+      const answer = stateLabel(MARKS[room.fits], `${room.size}: ${room.summary}`);
+      this.show(room, questions.length ? questions : [answer]);
+      return questions.length ? null : room;
     } catch (error) {
       const { message, hint } = error as Problem;
-      this.fit.replaceChildren(stateLabel('failed', `${message} ${hint}`));
+      this.show(message, [stateLabel('failed', `${message} ${hint}`)]);
+      return null;
     }
-  }, 200);
+  }
+
+  /** Equal choices get one name, so that they replace each other. */
+  names({ size, image }: Room): { name: string; display_name: string } {
+    const chosen = /^(default)?$/i.test(this.image.value.trim()) ? '' : (image ?? 'none');
+    const short = chosen.split('/').filter(Boolean).pop();
+    const words = [size, short, this.forward.checked && 'ticket'].filter(Boolean).join(', ');
+    const slug = words.replace(/ /g, '').replace(/[^a-z0-9.]+/gi, '-');
+    const suffix = chosen.includes('/') ? `-${digest(chosen)}` : '';
+    return { name: `htcondor-${slug}`.slice(0, 90) + suffix, display_name: `HTCondor: ${words}` };
+  }
+
+  readonly check = coalesced(() => this.room(), 200);
+
+  private show(data: unknown, nodes: HTMLElement[]): void {
+    redraw(this.fit, data, () => nodes);
+  }
+
+  private drawQuestion({ field, text, answers }: Question): HTMLElement {
+    const buttons = answers.map((answer) =>
+      button(answer, () => {
+        this[field].value = answer;
+        this[field].focus();
+        this.check();
+      }),
+    );
+    return element('div', 'jc-question', stateLabel('held', text), ...buttons);
+  }
+}
+
+/** A pool may get larger nodes later, so the user has the last word. */
+function confirmUnfit(api: Api, { size, summary }: Room): Promise<boolean> {
+  const words = `A kernel with ${size} would wait until the pool has a slot for it. ${summary}`;
+  return api.ask('This kernel cannot start', element('p', 'jc-dialog', words), 'Queue it', true);
 }
 
 export function addKernelDialog(
@@ -87,20 +132,34 @@ export function addKernelDialog(
   browser: FileBrowser | null,
   launcher: ILauncher | null,
 ): void {
+  const saved = new SavedProfiles(app, api);
   let choices: Choices | null = null;
+
+  /** Null if the dialog has to be shown again. */
+  const accepted = async (chosen: Choices): Promise<Room | null> => {
+    const room = await chosen.room();
+    if (!room || (room.fits === 'never' && !(await confirmUnfit(api, room)))) {
+      return null;
+    }
+    return !chosen.forward.checked || (await ticket.require()) ? room : null;
+  };
+
   app.commands.addCommand(NEW_KERNEL, {
     label: ({ isLauncher }) => (isLauncher ? 'HTCondor, any size…' : 'New Notebook in a Slot…'),
     caption: 'Choose CPUs, memory, GPUs, time and image for a kernel in an HTCondor slot',
     icon: condorIcon,
     execute: async ({ cwd }) => {
-      choices ??= new Choices(api, ticket.offered);
-      choices.node.dispatchEvent(new Event('input'));
+      choices ??= new Choices(api, ticket.offered, saved.node);
+      choices.check();
+      saved.draw().catch(() => undefined); // The check shows why the server does not answer.
       while (await api.ask('New notebook in an HTCondor slot', choices.node, 'Start', false)) {
+        const room = await accepted(choices);
+        if (!room) {
+          continue;
+        }
         try {
-          const { name } = await api.post<{ name: string }>('profiles', {
-            ...choices.body,
-            ...(await choices.profile()),
-          });
+          const profile = { ...choices.body, ...choices.names(room) };
+          const { name } = await api.post<{ name: string }>('profiles', profile);
           await app.serviceManager.kernelspecs.refreshSpecs();
           const where = { kernelName: name, cwd: cwd ?? browser?.model.path ?? '' };
           return (await app.commands.execute('notebook:create-new', where)) as unknown;

@@ -1,9 +1,11 @@
 /** The sidebar's list of kernels in slots. */
 
 import type { JupyterFrontEnd } from '@jupyterlab/application';
+import { PathExt } from '@jupyterlab/coreutils';
 
 import { button, element, redraw, section } from '../shared/dom';
 import { shortId } from '../shared/format';
+import { COMMANDS } from './commands';
 import type { Kernels, SlotKernel } from './kernels';
 import { detailsOf, nameOf } from './kernels';
 import type { Navigation } from './view';
@@ -28,7 +30,7 @@ export class KernelList {
   private draw(): void {
     const { rows } = this.kernels;
     // The figures change all the time, and must not take a button from under the pointer.
-    const steady = rows.map((row) => [row.job_id, row.state, row.notebook, row.slot]);
+    const steady = rows.map((row) => [row.job_id, row.state, row.notebook, row.slot, row.problem]);
     redraw(this.node, steady, () => {
       this.summaries.clear();
       return rows.length ? [section('Kernels', ...rows.map((row) => this.drawRow(row)))] : [];
@@ -49,13 +51,20 @@ export class KernelList {
     const stop = button('Stop', () => this.report('stop it', this.stop(row)), 'jc-danger');
     const details = element('details', '', element('summary', '', 'Limits'), limits);
     details.hidden = !row.slot || row.state === 'ended';
+    const signIn = button('Sign in', () => this.app.commands.execute(COMMANDS.signIn));
+    const lacksTicket = ['no_ticket', 'ticket_expired'].includes(row.problem ?? '');
+    // A long path would lose its end, so the folder has a line of its own.
+    const folder = PathExt.dirname(nameOf(row));
+    const name = element('span', 'jc-name', PathExt.basename(nameOf(row)));
+    name.title = nameOf(row);
     return element(
       'div',
       'jc-kernel',
-      element('div', 'jc-line', element('span', 'jc-name', nameOf(row)), job),
+      element('div', 'jc-line', name, job),
+      ...(folder ? [element('div', 'jc-hint', `in ${folder}/`)] : []),
       summary,
       details,
-      element('div', 'jc-actions', terminal, stop),
+      element('div', 'jc-actions', lacksTicket ? signIn : terminal, stop),
     );
   }
 

@@ -7,6 +7,7 @@ import { Signal } from '@lumino/signaling';
 import { coalesced } from '../shared/dom';
 import { shortId } from '../shared/format';
 import type { Api } from './api';
+import { isInSlot } from './kernel-profiles';
 
 export interface SlotKernel {
   id: string;
@@ -17,16 +18,17 @@ export interface SlotKernel {
   summary: string;
   slot: { limits: string; container: string; folder: string } | null;
   ticket: string | null;
+  problem: string | null;
   usage: { warning: string | null } | null;
 }
 
 export function nameOf({ notebook, profile }: SlotKernel): string {
-  return notebook?.split('/').pop() ?? profile;
+  return notebook ?? profile;
 }
 
 export function detailsOf({ slot, ticket }: SlotKernel): string {
   const where = slot ? [slot.limits, `Container: ${slot.container}`, `Folder: ${slot.folder}`] : [];
-  return [...where, ...(ticket ? [`Ticket: ${ticket}`] : [])].join('\n');
+  return [...where, ...(ticket ? [`Kerberos: ${ticket}`] : [])].join('\n');
 }
 
 export class Kernels {
@@ -58,10 +60,10 @@ export class Kernels {
 
   private refreshIfUsed(): void {
     const specs = this.services.kernelspecs.specs?.kernelspecs ?? {};
-    const used = [...this.services.sessions.running()].some(({ kernel }) => {
-      const provisioner = specs[kernel?.name ?? '']?.metadata?.kernel_provisioner;
-      return (provisioner as { provisioner_name?: string })?.provisioner_name === 'jupyter-condor';
-    });
+    // A kernel with no kernelspec may be ours, as it outlives a profile that is removed.
+    const used = [...this.services.sessions.running()].some(
+      ({ kernel }) => kernel && (!specs[kernel.name] || isInSlot(specs[kernel.name])),
+    );
     if (used || this.rows.length) {
       this.refresh();
     }

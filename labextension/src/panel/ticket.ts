@@ -15,12 +15,19 @@ const IN_CLEAR = {
   hint: 'Use HTTPS or an ssh tunnel, or run kinit in a terminal.',
 };
 
+const LACKS: Record<string, string> = {
+  expired: 'expired',
+  none: 'not signed in',
+  no_extra: 'not set up',
+};
+
 interface Ticket {
   state: 'valid' | 'expired' | 'none' | 'no_extra' | 'no_kerberos';
   cache: string | null;
   principal: string | null;
   renew_until: number | null;
-  flags: string[];
+  forwarding: string;
+  needed: boolean;
   time_left: number;
   summary: string;
   warning: string | null;
@@ -59,6 +66,15 @@ export class TicketBadge {
     }
   }, 2000);
 
+  /** Asks for a sign-in if there is no valid ticket. Returns whether there is one then. */
+  async require(): Promise<boolean> {
+    await this.api.get<Ticket>(ROUTE).then(this.show, () => undefined);
+    if (this.ticket?.state !== 'valid') {
+      await this.signIn();
+    }
+    return this.ticket?.state === 'valid';
+  }
+
   async signIn(): Promise<void> {
     const principal = input('Principal', 'name@REALM');
     const password = input('Password', '', 'password');
@@ -87,17 +103,15 @@ export class TicketBadge {
     const wasValid = this.ticket?.state === 'valid';
     this.ticket = ticket;
     this.node.hidden = !this.offered;
-    const { state, warning, summary, hint, note, flags, cache } = ticket;
+    const { state, warning, summary, hint, note, forwarding, needed, cache } = ticket;
     const valid = state === 'valid';
     const label = valid
       ? stateLabel(warning ? 'held' : 'completed', `${duration(ticket.time_left)} left`)
-      : stateLabel(
-          'failed',
-          { expired: 'expired', none: 'no ticket' }[state as string] ?? 'no extra',
-        );
+      : stateLabel(needed ? 'failed' : 'removed', LACKS[state]);
     this.head.replaceChildren(element('span', 'jc-name', ticket.principal ?? 'Kerberos'), label);
-    const about = valid ? `Flags: ${flags.join(', ')}\nCache: ${cache}` : note;
-    this.words.textContent = [summary, warning, about, state === 'no_extra' && hint]
+    const about = valid ? `${forwarding}\nIt is kept in ${cache}.` : note;
+    const optional = !valid && !needed && 'Sign in only if your pool, jobs or files need Kerberos.';
+    this.words.textContent = [summary, warning, about, optional, state === 'no_extra' && hint]
       .filter(Boolean)
       .join('\n');
     redraw(this.actions, [state, !!ticket.renew_until], () => this.drawActions(ticket));
@@ -127,11 +141,14 @@ export class TicketBadge {
   }
 
   private async forget(): Promise<void> {
-    const words = 'Your jobs and kernels lose it too, and a Kerberos home may close.';
+    const words =
+      'Your jobs and kernels lose it too. If your files are on AFS or on NFS with Kerberos, ' +
+      'you cannot open them until you sign in again.';
     if (
       await this.api.ask('Forget the ticket?', element('p', 'jc-dialog', words), 'Forget', true)
     ) {
-      await this.api.delete(ROUTE);
+      const { warnings } = await this.api.delete<{ warnings: string[] }>(ROUTE);
+      warnings.forEach((text) => Notification.warning(text, { autoClose: false }));
     }
   }
 
