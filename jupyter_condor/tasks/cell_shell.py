@@ -37,12 +37,11 @@ def run_cell(cell: dict[str, Any], plot_style: bytes = b"") -> dict[str, Any]:
     with outputs.capturing():
         done = shell.run_cell(cell["source"], store_history=True)  # A final `;` needs the history.
     sys.modules["__main__"] = main  # Or the cell's own classes would be pickled by name.
-    error: Any = done.error_before_exec or done.error_in_exec
+    error = done.error_before_exec or done.error_in_exec
     if isinstance(error, SystemExit) and not error.code:
         error = None
     if error := error or _missing_result(cell["wanted"], shell.user_ns):
-        with contextlib.suppress(AttributeError):
-            error.cell_outputs = outputs.bundles
+        vars(error)["cell_outputs"] = outputs.bundles
         frames = error.__traceback__
         raise error.with_traceback(frames and frames.tb_next)
     values = {name: shell.user_ns[name] for name in cell["wanted"]}

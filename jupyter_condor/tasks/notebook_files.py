@@ -112,8 +112,7 @@ def with_parameters(notebook: Any, parameters: Mapping[str, Any]) -> Any:
     added.metadata.tags = [_INJECTED]
     if made.nbformat_minor < 5:
         del added["id"]
-    tagged = (at + 1 for at, cell in enumerate(made.cells) if "parameters" in _tags(cell))
-    made.cells.insert(next(tagged, 0), added)
+    made.cells.insert(0 if (at := _tagged(made)) is None else at + 1, added)
     return made
 
 
@@ -124,34 +123,56 @@ def literals(parameters: Mapping[str, Any]) -> dict[str, str]:
 
 def check_parameters_take_effect(notebook: Any, names: set[str], file: str) -> None:
     """With no tagged cell the parameters are set first, so the notebook's defaults replace them."""
-    if not names or any("parameters" in _tags(cell) for cell in notebook.cells):
-        return
-    code = (c for c in notebook.cells if c.cell_type == "code" and _INJECTED not in _tags(c))
-    uses = NameUses()
-    for number, cell in enumerate(code, 1):
-        try:
-            uses.add(cell.source)
-        except SyntaxError:
-            return  # The job will say what is wrong with that cell.
-        if undone := sorted(names & uses.bound - {*uses.read, *uses.mentioned}):
-            raise InvalidSubmit(
-                f"{file} would ignore the parameter {undone[0]}: code cell {number} sets it "
-                "again, and no cell has the tag `parameters`.",
-                "Add that tag to the cell with the default values (in JupyterLab: the Property "
-                "Inspector, Add Tag), and save the notebook. Nothing was queued.",
-            )
+    if _tagged(notebook) is None and (undone := _set_again(notebook, names)):
+        raise InvalidSubmit(
+            f"{file} would ignore a parameter. {undone} No cell has the tag `parameters`.",
+            "Add that tag to the cell with the default values (in JupyterLab: the Property "
+            "Inspector, Add Tag), and save the notebook. Nothing was queued.",
+        )
 
 
 def parameter_warning(notebook: Any, names: set[str]) -> str:
-    tagged = [cell.source for cell in notebook.cells if "parameters" in _tags(cell)]
-    if names and not tagged:
-        return "No cell has the tag `parameters`, so the parameters are set before the first cell."
+    if (at := _tagged(notebook)) is None:
+        first = "No cell has the tag `parameters`, so the parameters are set before the first cell."
+        return first if names else ""
     try:
-        nodes = ast.walk(ast.parse("".join(tagged[:1])))
+        tree = ast.parse(notebook.cells[at].source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return ""
-    unknown = names - {node.id for node in nodes if isinstance(node, ast.Name)}
-    return f"Its parameters cell does not set {', '.join(sorted(unknown))}." if unknown else ""
+    run_now = (each for each in tree.body if not isinstance(each, ast.FunctionDef | ast.ClassDef))
+    found = [node for each in run_now for node in ast.walk(each) if isinstance(node, ast.Name)]
+    said = []
+    if unknown := names - {node.id for node in found}:
+        said.append(f"Its parameters cell does not set {', '.join(sorted(unknown))}.")
+    if early := names & {node.id for node in found if isinstance(node.ctx, ast.Load)}:
+        said.append(
+            f"Its parameters cell also uses {', '.join(sorted(early))}, and sees only the default "
+            "there. Move that code into a later cell."
+        )
+    return " ".join([*said, _set_again(notebook, names)]).strip()
+
+
+def _tagged(notebook: Any) -> int | None:
+    """The place of the cell that has the default values."""
+    return next((at for at, cell in enumerate(notebook.cells) if "parameters" in _tags(cell)), None)
+
+
+def _set_again(notebook: Any, names: set[str]) -> str:
+    """Says which cell surely replaces a parameter before any code can have read it."""
+    uses, tagged = NameUses(), _tagged(notebook)
+    code = [(at, cell) for at, cell in enumerate(notebook.cells) if cell.cell_type == "code"]
+    for number, (at, cell) in enumerate(code if names else (), 1):
+        if _INJECTED in _tags(cell):
+            continue
+        try:
+            uses.add(cell.source)
+        except SyntaxError:
+            return ""  # The job will say what is wrong with that cell.
+        if tagged is not None and at <= tagged:
+            uses.bound.clear()
+        elif undone := sorted(names & uses.bound - {*uses.read, *uses.mentioned}):
+            return f"Code cell {number} sets {undone[0]} again before it is used."
+    return ""
 
 
 def parse_value(text: str) -> Any:

@@ -153,8 +153,12 @@ def test_parameters_that_the_notebook_would_undo_are_refused(pool):
         nbformat.write(notebook, "a.ipynb")
         return pool.run_notebook("a.ipynb", [{"rate": 1}, {"rate": 2}], hold=True)
 
-    with pytest.raises(jc.InvalidSubmit, match="ignore the parameter rate: code cell 2"):
+    with pytest.raises(jc.InvalidSubmit, match="Code cell 2 sets rate again"):
         submit("import os", "rate = 0.5\nprint(rate)")
     assert len(pool.jobs()) == 0
     for reads_it in ("rate = float(rate)", "rate = globals().get('rate', 0.5)"):
         assert "No cell has the tag" in submit(reads_it).warnings[-1]
+    write("b.ipynb", "rate = seed = 1\ntwice = 2 * rate", "seed = 5", "print(rate, seed)")
+    (warning,) = pool.run_notebook("b.ipynb", {"rate": 2, "seed": 3}, hold=True).warnings
+    assert "also uses rate" in warning
+    assert "Code cell 2 sets seed again" in warning
