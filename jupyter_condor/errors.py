@@ -129,7 +129,8 @@ class RemovalStuck(WrongState):
 class TaskFailed(CondorError):
     """One input of a run has no result. `exception` is the function's own, if it could travel.
 
-    `kind` is exception, signal, exit, unpicklable, environment, removed, lost or cancelled.
+    `kind` is exception, signal, exit, unpicklable, environment, removed, lost, damaged or
+    cancelled. With `wait=False` it can also be unfinished.
     """
 
     code = "task_failed"

@@ -122,4 +122,7 @@ def locked(path: Path) -> Iterator[None]:
     """Keep other processes and threads out. The kernel frees the lock if we die."""
     with path.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        yield
+        try:
+            yield
+        finally:  # Closing the file is not enough: a child that was forked meanwhile has it open.
+            fcntl.flock(file, fcntl.LOCK_UN)

@@ -26,9 +26,11 @@ _JOBS_OF_OURS = {"items", "variables", "append", "spool", "forward_ticket", "reb
 _NOT_SUBMIT_KEYS = {"self", "cls", "pool", "notebook", "parameters", "common"}
 _NOT_SUBMIT_KEYS |= {"output", "kernel", "name", "cwd"}
 _OPTIONS = {
-    "A DAG": _EVERY_KIND | {"afresh"},
+    "A DAG": _EVERY_KIND | {"afresh", "check"},
     "A notebook": _EVERY_KIND | _JOBS_OF_OURS | {"output", "kernel", "image", "python"},
-    "A submit description": _EVERY_KIND | _JOBS_OF_OURS | {"check", "idempotency_key"},
+    "A submit description": _EVERY_KIND
+    | _JOBS_OF_OURS
+    | {"check", "idempotency_key", "results_folder"},
 }
 
 
@@ -77,9 +79,9 @@ class Pool(BasePool):
     ) -> Run:
         """Call `function` on each input, in jobs, and return at once.
 
-        With a `name`, the same call again gives the same run; `replace` drops that one instead.
-        `options` are submit keys, and `max_running`, `max_memory`, `image`, `python`, `cwd`,
-        `schedd`, `spool`, `forward_ticket` and `reboot_safe`.
+        With a `name`, the same call again gives the same run. `replace` drops that run instead,
+        once the new one is queued. `options` are submit keys, and `max_running`, `max_memory`,
+        `image`, `python`, `cwd`, `schedd`, `spool`, `forward_ticket` and `reboot_safe`.
         """
         chosen = Options.of(self, **options)
         return mapping.start(self, function, inputs, chosen, name, chunksize, replace)
@@ -138,7 +140,10 @@ class Pool(BasePool):
         chosen = Options.of(self, **options)
         path = Path(os.path.abspath(Path(chosen.folder, os.path.expanduser(notebook))))
         named = None if output is None else os.fspath(output)
-        return notebooks.submit(self, path, parameters, common or {}, named, kernel, name, chosen)
+        jobs = notebooks.submit(self, path, parameters, common or {}, named, kernel, name, chosen)
+        unused = [key for key in ("chunksize", "max_memory") if getattr(chosen, key)]
+        jobs.warnings += [f"`{key}` has no effect on a notebook's jobs." for key in unused]
+        return jobs
 
 
 def kind_of(source: Source) -> str:

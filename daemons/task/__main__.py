@@ -1,9 +1,37 @@
 """The start of the archive. Any Python can read this far, and be told that it is unfit."""
 
 import json
+import os
 import sys
 
 UNFIT_SLOT = 78
+MANIFEST = "_jupyter_condor/modules.json"
+
+
+def unpack() -> None:
+    """Make the archive a folder of the same name, so that local modules can open their files."""
+    import importlib
+    import zipfile
+
+    archive = os.path.abspath(sys.argv[0])
+    with zipfile.ZipFile(archive) as files:
+        manifest = json.loads(files.read(MANIFEST).decode())
+        os.unlink(archive)
+        files.extractall(archive)
+    for inside, origin in manifest["too_large"].items():  # They are found on a shared disk.
+        link = os.path.join(archive, inside)
+        os.makedirs(os.path.dirname(link), exist_ok=True)
+        if not os.path.lexists(link):
+            os.symlink(origin, link)
+    sys.path_importer_cache.clear()
+    importlib.invalidate_caches()
+
+
+def has_local_modules() -> bool:
+    try:
+        return bool(__loader__.get_data(MANIFEST))  # type: ignore[name-defined]
+    except OSError:
+        return False
 
 
 def main() -> None:
@@ -16,6 +44,8 @@ def main() -> None:
             "The slot's Python is " + found + ", and this work needs " + wanted + ".\n"
         )
         sys.exit(UNFIT_SLOT)
+    if has_local_modules():
+        unpack()
     sys.exit(__import__("_jupyter_condor.task." + order["runner"], fromlist=["main"]).main(order))
 
 

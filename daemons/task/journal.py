@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
 import os
 import struct
@@ -24,7 +25,7 @@ class Journal:
         head = FRAME.pack(kind, len(data))
         written = os.writev(self.handle, (head, data)) - len(head)
         if written < 0:
-            raise OSError("The slot's disk is full.")
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         rest = memoryview(data)[written:]
         while rest:
             rest = rest[os.write(self.handle, rest) :]

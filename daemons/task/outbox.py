@@ -38,20 +38,21 @@ class Outbox:
         for start, end in sorted((int(span[1]), int(span[2])) for span in spans if span):
             self.done = max(self.done, end) if start <= self.done else self.done
 
-    def take(self, journal: Journal) -> None:
+    def take(self, journal: Journal, up_to: int) -> None:
+        """Send the journal's outcomes, until `done` is `up_to`."""
         with open(f"/proc/self/fd/{journal.handle}", "rb") as file:
-            while self._write_part(journal, file):
+            while self._write_part(journal, file, up_to - self.done):
                 self._send()
         self._send()
 
-    def _write_part(self, journal: Journal, file: BinaryIO) -> bool:
+    def _write_part(self, journal: Journal, file: BinaryIO, most: int) -> bool:
         start = end = journal.read_to
         count, size = 0, os.fstat(journal.handle).st_size
         header: dict[str, Any] = {"version": _VERSION, "failures": {}, "notes": []}
         while end - start < _LARGE_PART and end + FRAME.size <= size:
             file.seek(end)
             kind, length = FRAME.unpack(file.read(FRAME.size))
-            if end + FRAME.size + length > size:
+            if end + FRAME.size + length > size or (count == most and kind != NOTE):
                 break
             if kind == FAILURE:
                 header["failures"][count] = json.loads(file.readline())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import glob
+import errno
 import mmap
 import os
 import signal
@@ -11,71 +11,93 @@ import time
 import traceback
 from typing import Any
 
-from . import UNFIT_SLOT, worker
-from .journal import Journal
+from . import NOT_LOADED, UNFIT_SLOT, loading, worker
+from .journal import NOTE, Journal
 from .outbox import Outbox
 
 _SIGNALS = {signal.SIGCHLD, signal.SIGTERM}
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.25, 30
+_EXIT_TIMEOUT = 30
+_LOADING, _WORKING, _EXITING, _DISK_FULL = range(4)  # The child's stage, in shared memory.
+_DID_NOT_EXIT = (
+    f"A job's process was killed {_EXIT_TIMEOUT} s after its last input, because a thread, a child "
+    "process or an atexit handler was still running. Wait for them inside the function."
+)
 
 
 def main(order: dict[str, Any]) -> int:
-    inputs = os.path.abspath(glob.glob("jupyter-condor-inputs-*")[0])
-    chunk = inputs.rpartition("-")[2]
+    chunk = loading.inputs_file().rpartition("-")[2]
     share = order["shares"][chunk]
     positions = range(share) if isinstance(share, int) else share
-    outbox = Outbox(chunk, order["live"])
+    outbox, total = Outbox(chunk, order["live"]), len(positions)
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
-    while outbox.done < len(positions):
-        journal, loaded = Journal(), mmap.mmap(-1, 1)
+    while outbox.done < total:
+        journal, stage = Journal(), mmap.mmap(-1, 1)
         if not (child := os.fork()):
-            _work(order, inputs, positions[outbox.done :], journal, loaded)
-        code = _attend(child, journal, outbox)
+            _work(order, positions[outbox.done :], journal, stage)
+            return 0  # It exits as a script does: threads are joined, and files are closed.
+        code = _attend(child, journal, outbox, total, stage)
         if code is None:
             return 128 + signal.SIGTERM
-        if loaded[0] == 0:
-            if code != UNFIT_SLOT:
-                print(f"Loading the function or its inputs {_death(code)}.", file=sys.stderr)
+        if stage[0] == _LOADING:
+            if code in (UNFIT_SLOT, NOT_LOADED):
+                return code
+            print(f"Loading the function or its inputs {_death(code)}.", file=sys.stderr)
             return UNFIT_SLOT
-        if outbox.done < len(positions):
-            kind = "signal" if code < 0 else "exit"
+        if outbox.done < total:
+            kind, summary = "signal" if code < 0 else "exit", f"The process {_death(code)}"
+            if stage[0] == _DISK_FULL:
+                kind, summary = "environment", "The slot's disk is too full for its result"
             journal.drop_rest()
-            journal.add_failure({"kind": kind, "summary": f"The process {_death(code)}"})
-            outbox.take(journal)
+            journal.add_failure({"kind": kind, "summary": summary})
+            outbox.take(journal, total)
     if outbox.failed:
         print(f"{outbox.failed} of its inputs failed. See: jupyter-condor runs", file=sys.stderr)
     return int(outbox.failed > 0)
 
 
-def _work(
-    order: dict[str, Any], inputs: str, positions: Any, journal: Journal, loaded: mmap.mmap
-) -> None:
-    code = 1
+def _work(order: dict[str, Any], positions: Any, journal: Journal, stage: mmap.mmap) -> None:
+    """It returns only if every input has its outcome."""
     try:
         os.setpgid(0, 0)  # An input that kills its process group must not take us along.
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
-        if work := worker.load(order, inputs, journal):
-            loaded[0] = 1
-            worker.run(*work, positions, journal)
-        code = 0 if work else UNFIT_SLOT
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        os._exit(code)
+        work = worker.load(order, journal)
+        stage[0] = _WORKING
+        worker.run(*work, positions, journal)
+        stage[0] = _EXITING
+    except worker.NotLoaded as error:
+        os._exit(error.exit_code)
+    except BaseException as error:
+        try:
+            if getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT) and stage[0] == _WORKING:
+                stage[0] = _DISK_FULL
+            traceback.print_exc()
+        finally:
+            os._exit(1)
 
 
-def _attend(child: int, journal: Journal, outbox: Outbox) -> int | None:
-    """Send results on until the child ends. Gives its exit code, or None on an eviction."""
-    started = time.monotonic()
+def _attend(
+    child: int, journal: Journal, outbox: Outbox, total: int, stage: mmap.mmap
+) -> int | None:
+    """Send results on until the child ends. Gives its exit code, or None on an eviction.
+
+    The last outcome waits for that end, so that a run that is done has written all its files.
+    """
+    started = working_at = time.monotonic()
     while True:
         # Ever rarer, so that a long job does not make a file for each result.
         pause = min(max((time.monotonic() - started) / 10, _SHORTEST_PAUSE), _LONGEST_PAUSE)
         heard = signal.sigtimedwait(_SIGNALS, pause)
         evicted = heard is not None and heard.si_signo == signal.SIGTERM
-        if evicted:
+        exiting = stage[0] == _EXITING
+        overdue = exiting and time.monotonic() - working_at > _EXIT_TIMEOUT + pause
+        working_at = working_at if exiting else time.monotonic()
+        if evicted or overdue:
             os.kill(child, signal.SIGKILL)
-        ended, status = os.waitpid(child, 0 if evicted else os.WNOHANG)
-        outbox.take(journal)
+        ended, status = os.waitpid(child, 0 if evicted or overdue else os.WNOHANG)
+        if overdue and os.WIFSIGNALED(status):
+            journal.add(NOTE, _DID_NOT_EXIT.encode())
+        outbox.take(journal, total if ended and not evicted else total - 1)
         if evicted or signal.SIGTERM in signal.sigpending():
             if not ended:
                 continue

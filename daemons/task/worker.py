@@ -3,48 +3,51 @@
 from __future__ import annotations
 
 import contextlib
-import linecache
+import importlib.machinery
 import os
-import pickle
 import sys
 import traceback
 from collections.abc import Callable, Iterable
+from types import ModuleType
 from typing import Any
 
 from ..slot.shared_folder import is_shared
+from . import NOT_LOADED, UNFIT_SLOT, loading
 from .journal import NOTE, RESULT, Journal
+from .loading import by_value, module_globals
 
 _LONGEST_TEXT = 20_000
 
 
-def load(
-    order: dict[str, Any], inputs: str, journal: Journal
-) -> tuple[Callable[[Any], Any], list[Any]] | None:
-    """The function and its inputs. If they cannot be had here, stderr says why."""
-    for name, lines in order["sources"].items():
-        linecache.cache[name] = (0, None, lines, name)
-    try:
-        shared = _read("jupyter-condor-shared", [])
-        function, values = _read("jupyter-condor-function", shared), _read(inputs, shared)
-    except Exception as error:
-        if not (said := _differences(order, error)):
-            traceback.print_exc()
-        print(said or f"The slot cannot load this work: {_summary(error)}", file=sys.stderr)
-        return None
-    if said := _differences(order):
-        journal.add(NOTE, said.encode())
+class NotLoaded(Exception):
+    """stderr says why."""
+
+    def __init__(self, exit_code: int) -> None:
+        self.exit_code = exit_code
+
+
+def load(order: dict[str, Any], journal: Journal) -> tuple[Callable[[Any], Any], list[Any]]:
+    """The function and its inputs, in a process that looks like the submitter's."""
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    main.__spec__ = importlib.machinery.ModuleSpec(f"{__package__}.respawn", None)
+    # Before any import of the user's, which may read a file.
     if order["folder"] and is_shared(order["folder"]):
         os.chdir(order["folder"]["path"])
-    return function, values
-
-
-def _read(path: str, shared: list[Any]) -> Any:
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, number: int) -> Any:
-            return shared[number]
-
-    with open(path, "rb") as file:
-        return Unpickler(file).load()
+    if order["home"] and is_shared(order["home"]):
+        os.environ["HOME"] = order["home"]["path"]
+    try:
+        work = loading.load(order, vars(main))
+    except Exception as error:
+        if said := _differences(order, error):
+            print(said, file=sys.stderr)
+            raise NotLoaded(UNFIT_SLOT) from None
+        traceback.print_exc()
+        print(f"The job cannot load the function or its inputs: {_summary(error)}", file=sys.stderr)
+        raise NotLoaded(UNFIT_SLOT if isinstance(error, ImportError) else NOT_LOADED) from None
+    notes = (_differences(order), module_globals.differences(order["expected"]), loading.unsent())
+    for said in filter(None, notes):
+        journal.add(NOTE, said.encode(errors="replace"))
+    return work
 
 
 def _differences(order: dict[str, Any], error: Exception | None = None) -> str:
@@ -68,7 +71,7 @@ def run(
         try:
             result = function(values[position])
             kind = "unpicklable"
-            outcome: bytes | BaseException = _pickled(result)
+            outcome: bytes | BaseException = by_value.dumps(result)
             del result
         except BaseException as error:
             outcome = error
@@ -78,13 +81,6 @@ def run(
             journal.add(RESULT, outcome)
         else:
             _add_failure(journal, kind, outcome)
-
-
-def _pickled(value: object) -> bytes:
-    try:
-        return pickle.dumps(value, 5)
-    except Exception:  # cloudpickle is slower, to import too.
-        return bytes(__import__("cloudpickle").dumps(value, 5))
 
 
 def _add_failure(journal: Journal, kind: str, error: BaseException) -> None:
@@ -102,7 +98,7 @@ def _add_failure(journal: Journal, kind: str, error: BaseException) -> None:
         kind, summary = "exit", f"The function called exit({error.code!r})"
     else:
         with contextlib.suppress(Exception):
-            exception = _pickled(error)
+            exception = by_value.dumps(error)
     places = traceback.extract_tb(frames)
     place = f"{type(error).__name__} {places[-1].filename}:{places[-1].lineno}" if places else ""
     fault = {"kind": kind, "summary": summary, "traceback": trace[-_LONGEST_TEXT:]}

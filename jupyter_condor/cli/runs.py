@@ -9,6 +9,7 @@ import click
 from ..pool import Pool
 from ..queue import tables
 from ..queue.description import pairs
+from ..tasks.options import from_text
 from ..tasks.run import Run
 from ..tasks.status import RunStatus
 from .common import json_option, print_json, say, with_pool, with_unstarted_pool
@@ -50,18 +51,26 @@ def show(pool: Pool, name: str, as_json: bool) -> None:
     status = _report(pool.load(name), as_json)
     for group in [] if as_json else status.failures:
         if group.traceback:
-            say(f"\nInput {group.indices[0]}:\n{group.traceback.rstrip()}")
+            heading = f"Input {group.indices[0]}:\n" if group.title else ""
+            say(f"\n{heading}{group.traceback.rstrip()}")
 
 
 @runs.command()
 @click.argument("name")
 @click.argument("changes", metavar="[KEY=VALUE]...", nargs=-1)
+@click.option(
+    "--reload-modules/--no-reload-modules",
+    default=True,
+    help="Send local modules as they are on disk now (the default), or as they were sent before.",
+)
 @json_option
 @with_pool
-def retry(pool: Pool, name: str, changes: tuple[str, ...], as_json: bool) -> None:
+def retry(
+    pool: Pool, name: str, changes: tuple[str, ...], reload_modules: bool, as_json: bool
+) -> None:
     """Run the failed and held inputs again, as in: retry scan request_memory=4GB"""
     run = pool.load(name)
-    run.tracker.retry(None, pairs(changes))
+    run.tracker.retry(None, from_text(pairs(changes)), reload_modules)
     _report(run, as_json)
 
 

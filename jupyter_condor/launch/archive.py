@@ -19,6 +19,7 @@ ARCHIVE = "jupyter-condor.pyz"
 LAUNCHER = "jupyter-condor-launch"
 RESULTS = "jupyter-condor-results"  # The launcher makes this folder.
 UNFIT_SLOT = 78  # The exit code of a job that cannot work in its slot, and says why on stderr.
+NOT_LOADED = 79  # Of one whose work failed as it was loaded, with a traceback on stderr.
 _NOT_CHECKED = (1).to_bytes(4, "little") + bytes(8)
 
 

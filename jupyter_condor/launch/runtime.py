@@ -15,6 +15,7 @@ from ..personal import image
 from ..queue import quoting
 from ..queue.description import assignments
 from ..queue.statements import words
+from . import input_files
 from .archive import ARCHIVE, LAUNCHER
 
 if TYPE_CHECKING:  # Jupyter loads this module at each start.
@@ -54,16 +55,17 @@ class Runtime:
         files: Sequence[str],
         staged_in: str = "",
         also_bound: Sequence[str | Path] = (),
+        iwd: Path | None = None,
     ) -> dict[str, Any]:
         """The user's keys, whose paths start from `folder`, with ours on top.
 
         `files` are our inputs. The launcher and the archive are in the folder `staged_in`.
-        `also_bound` are more paths of this machine that an image is to see.
+        `also_bound` are more paths of this machine that an image is to see. `iwd` is the folder
+        that the job is submitted from, which `preserve_relative_paths` needs to know.
         """
         extra = {s.key: s.value for s in assignments(pool.settings.submit_defaults | dict(given))}
-        inputs = [name.strip() for name in extra.get("transfer_input_files", "").split(",")]
-        start = quoting.literal(str(folder))
-        inputs = [n if "://" in n else os.path.join(start, n) for n in inputs if n.strip('"')]
+        ours = [os.path.join(staged_in, ARCHIVE), *files]
+        inputs = input_files.listed(extra, folder, ours, folder if staged_in else iwd)
         arguments = [self.python]
         if self.packed:
             arguments = ["python3", os.path.basename(self.python)]
@@ -81,7 +83,7 @@ class Runtime:
             "arguments": arguments,
             "environment": f'"{" ".join(variables)}"',
             "should_transfer_files": "YES",
-            "transfer_input_files": ", ".join([os.path.join(staged_in, ARCHIVE), *files, *inputs]),
+            "transfer_input_files": ", ".join(inputs),
         }
 
     def _binds(self, paths: Sequence[str | Path]) -> str:
@@ -133,6 +135,14 @@ def _checked_python(python: str) -> str:
     path = os.path.abspath(os.path.expanduser(quoting.check_text(python, "The path")))
     if _PACKED.search(python) and not os.path.isfile(path):
         raise InvalidInput(f"There is no packed environment at {path}.", "See conda-pack.")
+    inside = os.path.join(path, "bin", "python")
+    if os.path.isfile(inside):  # The folder of a venv or a conda environment.
+        return inside
+    if "/" in python and os.path.isdir(path):
+        raise InvalidInput(
+            f"{path} is a folder with no bin/python in it.",
+            "Name a Python program, or the folder of a venv or a conda environment.",
+        )
     return path if "/" in python or _PACKED.search(python) else python
 
 

@@ -26,9 +26,10 @@ class RunApi:
         return self.run()
 
     def retry_run(self) -> Json:
-        self._request.only("changes")
+        self._request.only("changes", "reload_modules")
         changes = self._request.optional("changes", dict) or {}
-        self._service.roster.tracker(self._request.path["run"]).retry(None, changes)
+        reload_modules = self._request.optional("reload_modules", bool) is not False
+        self._service.roster.tracker(self._request.path["run"]).retry(None, changes, reload_modules)
         return self.run()
 
     def delete_run(self) -> Json:

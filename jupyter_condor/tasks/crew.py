@@ -5,19 +5,22 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import shutil
 import time
 import uuid
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import CondorError, NoAnswer, NoPool, NotFound, Unreachable
-from ..launch.archive import RESULTS, UNFIT_SLOT, folder_marks
+from ..errors import BadConfig, CondorError, NoAnswer, NoPool, NotFound, Unreachable
+from ..launch.archive import NOT_LOADED, RESULTS, UNFIT_SLOT, folder_marks
 from ..model import Explanation, JobId, JobInfo, Status
 from ..paths import write_private
 from ..queue import reboot, receipts, rows
 from ..queue.jobs import JobSet
 from ..queue.pool import BasePool
+from ..queue.submit import find_tagged
 from ..units import format_size, parse_size
 from .options import Options
 from .parcel import FUNCTION, INPUTS, ORDER, SHARED
@@ -29,6 +32,9 @@ _WAYS_TO_FIT = (
     "Give python= a path that the slots share or a packed environment, or give image= an image, "
     "with the same Python and packages as here."
 )
+_NEVER_QUEUED = Fault("lost", "Its job was never queued, because the submit was interrupted")
+_CANCEL_MARK = "cancelled"
+_FULL_BYTES = 1 << 20
 _IDLE_PATIENCE = 5
 _RETRY_SECONDS = 5
 _EXPLAIN_EVERY = 60
@@ -45,11 +51,19 @@ def send(
     in_scratch = options.value(pool, "transfer_input_files") or not os.path.isdir(options.folder)
     order = json.loads((folder / ORDER).read_bytes()) | {"shares": shares, "live": not spool}
     order["folder"] = None if in_scratch else folder_marks(Path(options.folder))
+    own_home = re.search(r"\bHOME=", options.value(pool, "environment") or "")
+    homes = [Path.home()] if not own_home and os.access(Path.home(), os.R_OK | os.X_OK) else []
+    order["home"] = folder_marks(homes[0]) if homes else None
     write_private(folder / ORDER, json.dumps(order))
     (folder / RESULTS).mkdir(mode=0o700)
+    for job in shares:
+        if not (inputs := store.files / f"{INPUTS}{job}").exists():
+            inputs.symlink_to(f"{INPUTS}{int(job) % record.chunks}")
     files = [ORDER, FUNCTION, f"../{SHARED}", f"../{INPUTS}$(chunk)"]
     keys: dict[str, Any] = {"output": "$(chunk).out", "error": "$(chunk).err"}
-    keys |= options.runtime.submit_keys(pool, options.submit, Path(options.folder), files)
+    keys |= options.runtime.submit_keys(
+        pool, options.submit, Path(options.folder), files, also_bound=homes, iwd=folder
+    )
     keys["transfer_output_files"] = RESULTS
     if spool:  # Chirp would not reach this folder, so HTCondor keeps the parts over an eviction.
         keys |= {
@@ -75,14 +89,62 @@ def send(
             forward_ticket=options.forward_ticket,
             reboot_safe=bool(safe),
         )
-    except CondorError as error:
-        if not isinstance(error, NoAnswer):
-            store.write(before)
-            shutil.rmtree(folder)
+    except NoAnswer:
+        raise
+    except (CondorError, OSError) as error:
+        if isinstance(error, OSError):  # It may have come after the jobs were queued.
+            with contextlib.suppress(CondorError):
+                Crew(pool, attempt, folder).remove()
+        shutil.rmtree(folder)
+        store.write(before)
         raise
     attempt.cluster = jobs.ids[0].cluster
-    store.write(record)
+    with contextlib.suppress(OSError):  # They are queued, and can be found by their tag.
+        store.write(record)
     return jobs
+
+
+def was_queued(pool: BasePool, store: Store, record: Record) -> bool:
+    """False if its first submit was interrupted. A cluster that is found again is recorded."""
+    if not record.attempts:
+        return not record.total
+    first, results = record.attempts[0], store.attempt_folder(0) / RESULTS
+    if first.cluster or record.attempts[1:]:
+        return True
+    schedd = pool.directory.watcher(first.schedd).schedd
+    if ids := find_tagged(schedd, receipts.tag_for(first.key), record.created):
+        first.cluster = ids[0].cluster
+        store.write(record)
+    return bool(ids) or any(results.glob("*.*-*"))
+
+
+def remove_all(pool: BasePool, store: Store, record: Record) -> list[str]:
+    """Remove a run's jobs. Gives a warning for each schedd that could not be told."""
+    warnings = []
+    for number, attempt in enumerate(record.attempts):
+        try:
+            if not attempt.over:
+                Crew(pool, attempt, store.of(record).attempt_folder(number)).remove()
+        except CondorError as error:
+            warnings.append(
+                f"The old results of {record.name!r} were deleted, but its jobs may remain on "
+                f"{attempt.schedd}. {error.message}"
+            )
+    return warnings
+
+
+def stored_records(stores: list[Store]) -> tuple[list[Record], list[str]]:
+    """The records that can be read, and a warning for each that cannot."""
+    records, warnings = [], []
+    for store in filter(Store.exists, stores):
+        try:
+            records.append(store.read())
+        except BadConfig:
+            warnings.append(
+                f"The old record of {store.name!r} could not be read, so its jobs may remain. "
+                "Look for them with: jupyter-condor jobs"
+            )
+    return records, warnings
 
 
 class Crew:
@@ -139,17 +201,35 @@ class Crew:
 
     def verdict(self, chunk: str) -> Fault:
         """Why a job that has ended left inputs undone. It is the same for jobs that ended alike."""
-        row, said = self.rows.get(chunk), ""
+        row, tail = self.rows.get(chunk), ""
         with contextlib.suppress(OSError), (self._folder / f"{chunk}.err").open("rb") as file:
             file.seek(max(os.fstat(file.fileno()).st_size - 2000, 0))
-            said = "".join(file.read().decode(errors="replace").strip().splitlines()[-1:])
+            tail = file.read().decode(errors="replace").strip()
+        said = "".join(tail.splitlines()[-1:])
+        if (self._folder / _CANCEL_MARK).exists():
+            return CANCELLED
         if row and row.status is Status.REMOVED:
             return Fault("removed", "Its job was removed")
+        if row and row.exit_code == NOT_LOADED:
+            return Fault("environment", said, tail)
         if row.exit_code == UNFIT_SLOT if row else said.startswith("The slot"):
             return Fault("environment", f"{said} {_WAYS_TO_FIT}".strip())
+        if full := self._full_disk():
+            return Fault("lost", full)
+        if not row and not said and not self._attempt.cluster:
+            return _NEVER_QUEUED
         how = f" ({row.detail})" if row and row.detail else ""
         last = f". Its last words: {said}" if said else ""
         return Fault("lost", f"Its job left the queue before it was done{how}{last}")
+
+    def _full_disk(self) -> str:
+        with contextlib.suppress(OSError):
+            if shutil.disk_usage(self._folder).free < _FULL_BYTES:
+                return f"Results cannot be stored, because the disk of {self._folder} is full."
+        return ""
+
+    def key_of(self, job: JobId) -> str | None:
+        return next((key for key, row in self.rows.items() if row.id == job), None)
 
     def trouble(self, chunks: list[str], max_memory: int | None) -> Explanation | None:
         """Why one of these jobs is held, or has been waiting for a while."""
@@ -173,6 +253,8 @@ class Crew:
                 why = None
         if why and why.code == "memory" and max_memory:
             return self._give_more(worst, why, max_memory)
+        if why and worst.stuck and (full := self._full_disk()):
+            return replace(why, summary=f"{full} {why.summary}")
         return why
 
     def _give_more(self, held: JobInfo, why: Explanation, most: int) -> Explanation | None:
@@ -185,6 +267,17 @@ class Crew:
             return None
         summary = f"{why.summary} The run's max_memory is {format_size(most)}."
         return Explanation(why.id, why.code, summary, why.details, why.fixes)
+
+    def cancel(self) -> None:
+        """The mark comes first, so that whoever sees the jobs go knows why."""
+        mark = self._folder / _CANCEL_MARK
+        with contextlib.suppress(OSError):
+            mark.touch()
+        try:
+            self.remove()
+        except CondorError:
+            mark.unlink(missing_ok=True)
+            raise
 
     def remove(self, chunks: list[str] | None = None) -> None:
         self._jobs = jobs = self._find()

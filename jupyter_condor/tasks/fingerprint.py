@@ -7,26 +7,28 @@ from __future__ import annotations
 
 import hashlib
 from types import CodeType, FunctionType, SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 
-from .pickling import surroundings
+from .by_value import globals_read, reduce_library_object
+from .pickling import closure_of, surroundings
 
 _INCIDENTAL = {"__dict__", "__weakref__", "__module__", "__slotnames__", "_abc_impl"}
 _INCIDENTAL |= {"__firstlineno__", "__static_attributes__", "__doc__"}
 
 
-def fingerprint(value: object, depth: int = 0) -> str:
+def fingerprint(value: object, depth: int = 0, legacy: bool = False) -> str:
+    """`legacy` gives the digest that release 0.1.0 stored."""
     digest = hashlib.sha256()
-    _Hasher(SimpleNamespace(write=digest.update), depth).dump(value)
+    _Hasher(SimpleNamespace(write=digest.update), depth, legacy).dump(value)
     return digest.hexdigest()
 
 
 class _Hasher(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, sink: object, depth: int) -> None:
+    def __init__(self, sink: object, depth: int, legacy: bool) -> None:
         super().__init__(sink, 5)
-        self._depth = depth
+        self._depth, self._legacy = depth, legacy
         self._texts: dict[str | bytes, str | bytes] = {}
 
     def persistent_id(self, obj: Any) -> object:
@@ -36,22 +38,36 @@ class _Hasher(cloudpickle.Pickler):  # type: ignore[misc]
         if kind is set or kind is frozenset:
             # A member may refer back to its set.
             members = obj if self._depth < 2 else ()
-            return [len(obj), *sorted(fingerprint(each, self._depth + 1) for each in members)]
+            digests = (fingerprint(each, self._depth + 1, self._legacy) for each in members)
+            return [len(obj), *sorted(digests)]
         return None
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, CodeType):
             names = (obj.co_names, obj.co_varnames, obj.co_freevars)
             return _as((obj.co_code, obj.co_consts, obj.co_exceptiontable, obj.co_argcount, names))
+        if not self._legacy and (special := reduce_library_object(obj)):
+            return special
+        if isinstance(obj, TypeVar):  # cloudpickle gives it a random id.
+            return _as((obj.__name__, obj.__bound__, obj.__constraints__))
         if (reduced := super().reducer_override(obj)) is NotImplemented:
             return NotImplemented
         if isinstance(obj, FunctionType):
             defaults = (obj.__defaults__, obj.__kwdefaults__, vars(obj))
-            return _as((obj.__code__, defaults, surroundings(obj)))
+            return _as((obj.__code__, defaults, self._variables(obj)))
         if isinstance(obj, type) and reduced[2:]:
             members = {k: v for k, v in vars(obj).items() if k not in _INCIDENTAL}
+            if not self._legacy:  # Mere use of a class adds to these.
+                members.pop("_value2member_map_", None)
+                members = {k: v for k, v in members.items() if k != "__annotations__" or v}
             return _as((obj.__name__, obj.__bases__, members))
         return reduced
+
+    def _variables(self, function: FunctionType) -> dict[str, object]:
+        if not self._legacy:
+            return surroundings(function)
+        known, names = function.__globals__, globals_read(function.__code__)
+        return {name: known[name] for name in names if name in known} | closure_of(function)
 
 
 def _as(state: object) -> tuple[object, ...]:

@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import importlib.machinery
+import importlib.util
+import itertools
 import os
+import struct
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import ModuleType
 
 from ..errors import TooLarge
 from ..units import format_size
+from . import module_globals
+from .module_globals import ByModule
 
 MOST_BYTES = 64 << 20
+MAX_DATA_BYTES = 16 << 20
+_MAX_DATA_FILES = 5000
 _NEVER = {"__main__", "builtins", "cloudpickle", "jupyter_condor", *sys.stdlib_module_names}
+_first_seen: dict[str, tuple[object, bytes]] = {}  # By module: its spec, and its source then.
 
 
 @dataclass
@@ -24,20 +34,27 @@ class Needs:
 
     files: dict[str, bytes] = field(default_factory=dict)
     packages: dict[str, str | None] = field(default_factory=dict)
+    origins: dict[str, Path] = field(default_factory=dict)  # Where each of `files` is from.
+
+    def __or__(self, other: Needs) -> Needs:
+        return Needs(
+            self.files | other.files, self.packages | other.packages, self.origins | other.origins
+        )
 
 
-def needs_of(modules: Iterable[str], folder: Path | None = None) -> Needs:
-    """Follow the imports. With `folder`, modules are looked for only there."""
+def needs_of(modules: Iterable[str], *folders: Path) -> Needs:
+    """Follow the imports. With `folders`, modules are looked for only there."""
     needs, seen, waiting, size = Needs(), set(_NEVER), list(modules), 0
     while waiting:
-        if (name := waiting.pop().partition(".")[0]) in seen:
+        if (name := waiting.pop().partition(".")[0]) in seen or not name:
             continue
         seen.add(name)
-        if not (sources := _sources(name, folder)):
+        if not (sources := _sources(name, folders)):
             version = getattr(sys.modules.get(name), "__version__", None)
             needs.packages[name] = version if isinstance(version, str) else None
         for inside, path in sources.items():
             needs.files[inside] = source = path.read_bytes()
+            needs.origins[inside] = path.absolute()
             if (size := size + len(source)) > MOST_BYTES:
                 raise TooLarge(
                     f"The local modules pass {format_size(MOST_BYTES >> 20)} at {path}.",
@@ -48,17 +65,103 @@ def needs_of(modules: Iterable[str], folder: Path | None = None) -> Needs:
 
 
 def imports_in(source: str | bytes) -> list[str]:
-    try:
-        nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError, RecursionError):
-        return []
+    nodes = _nodes(source)
     plain = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     return plain + [n.module or "" for n in nodes if isinstance(n, ast.ImportFrom) and not n.level]
 
 
-def _sources(name: str, folder: Path | None) -> dict[str, Path]:
-    spec = None if folder else getattr(sys.modules.get(name), "__spec__", None)
-    spec = spec or importlib.machinery.PathFinder.find_spec(name, [str(folder)] if folder else None)
+def import_folder(inside: str, origin: Path) -> Path:
+    """The entry of `sys.path` in which that file was found."""
+    return origin.parents[inside.count("/")]
+
+
+def module_name(inside: str) -> str:
+    return inside.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
+def data_files(needs: Needs) -> tuple[dict[str, Path], dict[str, Path]]:
+    """The files beside the code, by archive path: those to send, and those that are too large."""
+    found: dict[str, Path] = {}
+    for inside, origin in needs.origins.items():
+        top = import_folder(inside, origin)
+        in_package = f"{inside.partition('/')[0]}/__init__.py" in needs.files
+        if in_package:
+            places = [origin.parent] * (inside.count("/") == 1 and origin.stem == "__init__")
+        else:
+            places = _named_beside(origin, needs.files[inside])
+        paths = itertools.islice((p for place in places for p in _data(place)), _MAX_DATA_FILES)
+        found |= {str(path.relative_to(top)): path for path in paths}
+    sizes = {inside: path.stat().st_size for inside, path in found.items()}
+    by_size = sorted(found, key=sizes.__getitem__)
+    fitting = sum(total <= MAX_DATA_BYTES for total in itertools.accumulate(sorted(sizes.values())))
+    return {n: found[n] for n in by_size[:fitting]}, {n: found[n] for n in by_size[fitting:]}
+
+
+def _named_beside(origin: Path, source: bytes) -> list[Path]:
+    """A lone module lies among all the user's files, so only those that it names belong to it."""
+    nodes = _nodes(source) if b"__file__" in source else []
+    texts = {n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)}
+    names = (text.lstrip("/") for text in texts if ".." not in text)
+    return [origin.parent / name for name in names if name and not name.startswith(".")]
+
+
+def _data(place: Path) -> Iterator[Path]:
+    walk = os.walk(place) if os.path.isdir(place) else [(str(place.parent), [], [place.name])]
+    for folder, inner, files in walk:
+        inner[:] = sorted(name for name in inner if name[0] != "." and name != "__pycache__")
+        for name in sorted(files):
+            path, is_data = Path(folder, name), not name.endswith((".py", ".pyc"))
+            if is_data and name[0] != "." and os.path.isfile(path) and os.access(path, os.R_OK):
+                yield path
+
+
+def globals_to_set(needs: Needs) -> ByModule:
+    """In a module that was edited since its import, we cannot tell an edit from an assignment."""
+    found = {
+        module.__name__: module_globals.overrides(module, needs.files[inside])
+        for inside, module in _imported(needs)
+        if not _edited_since_import(module, needs.origins[inside], needs.files[inside])
+    }
+    return {name: values for name, values in found.items() if values}
+
+
+def globals_expected(needs: Needs) -> ByModule:
+    return {
+        module.__name__: module_globals.digests(module, str(import_folder(at, needs.origins[at])))
+        for at, module in _imported(needs)
+    }
+
+
+def _imported(needs: Needs) -> Iterator[tuple[str, ModuleType]]:
+    for inside, origin in needs.origins.items():
+        module = sys.modules.get(module_name(inside))
+        if module and Path(getattr(module, "__file__", None) or "").absolute() == origin:
+            yield inside, module
+
+
+def _edited_since_import(module: ModuleType, path: Path, source: bytes) -> bool:
+    spec, seen = _first_seen.get(module.__name__, (None, source))
+    if spec is not module.__spec__:  # A reload makes a new one.
+        _first_seen[module.__name__] = (module.__spec__, seen := source)
+    with contextlib.suppress(OSError, struct.error):
+        with open(importlib.util.cache_from_source(path), "rb") as compiled:
+            by_hash, *stamp = struct.unpack("<4x3I", compiled.read(16))
+        if not by_hash and stamp != [int(path.stat().st_mtime) & 0xFFFFFFFF, len(source)]:
+            return True
+    return seen != source
+
+
+def _nodes(source: str | bytes) -> list[ast.AST]:
+    try:
+        return list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError, RecursionError):
+        return []
+
+
+def _sources(name: str, folders: Iterable[Path]) -> dict[str, Path]:
+    path = [str(folder) for folder in folders] or None
+    spec = None if path else getattr(sys.modules.get(name), "__spec__", None)
+    spec = spec or importlib.machinery.PathFinder.find_spec(name, path)
     if not spec:
         return {}
     if spec.submodule_search_locations is None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 import time
 import uuid
@@ -17,7 +16,7 @@ from ..queue.pool import BasePool
 from . import crew, parcel, tracker
 from .options import Options, check_count
 from .parcel import PackedFunction
-from .run import Run
+from .run import Run, warn_caller
 from .store import MOST_INPUTS, Record, Store
 from .tracker import Tracker
 
@@ -31,74 +30,109 @@ def start(
     chunksize: int | None = None,
     replace: bool = False,
     imports: Iterable[str] = (),
+    kind: str = "map",
 ) -> Run:
     """`imports` are modules that are needed although the function does not show it."""
     check_count("chunksize", chunksize)
     store = Store(_fresh_name(function) if name is None else name)
     values, packed = _listed(inputs), PackedFunction.of(function, imports)
-    digest = parcel.inputs_digest(values)
     chunks = tracker.checked(options).job_count(pool, len(values), chunksize)
-    replaced = tracker.delete(pool, store.name) if replace and store.exists() else []
-    with store.changing():
-        jobs = None
-        # A record with no attempt is of a start that was cut off before its submit.
-        if store.exists() and ((record := store.read()).attempts or not record.total):
-            _check_unchanged(record, packed.digest, digest, options)
+    jobs, notes = None, []
+    with store.writing(), store.changing():
+        if not replace and (record := _started_before(pool, store)):
+            _check_unchanged(record, packed, values, options)
+            notes = _reattached(record, options) if values else []
         else:
             identity = (uuid.uuid4().hex, store.name, time.time(), len(values), chunks)
-            record = Record(*identity, packed.digest, digest, [], asdict(options))
-            jobs = _create(pool, store, record, packed, values)
+            digests = (packed.digest, parcel.inputs_digest(values))
+            record = Record(*identity, *digests, [], asdict(options), kind=kind, modules={})
+            if replace and store.exists():
+                jobs, notes = _replace(pool, store, record, packed, values)
+            else:
+                store.erase()
+                jobs = _create(pool, store, record, packed, values)
     following = Tracker(pool, store.name)
-    following.warnings += replaced
+    following.warnings += notes
     if jobs:
         following.adopt(jobs)
-    elif values:
-        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(record.created))
-        following.warnings.append(f"This is the run from {when}. Nothing new was submitted.")
     return Run(following)
+
+
+def _started_before(pool: BasePool, store: Store) -> Record | None:
+    record = store.read() if store.exists() else None
+    return record if record and crew.was_queued(pool, store.of(record), record) else None
 
 
 def _create(
     pool: BasePool, store: Store, record: Record, function: PackedFunction, values: list[Any]
 ) -> JobSet | None:
-    store.erase()
     try:
-        store.folder.mkdir(mode=0o700)
-        record.input_modules = parcel.write_inputs(store.folder, values, record.chunks)
-        store.write(record)
-        if not values:
-            return None
+        store.files.mkdir(mode=0o700)
+        inputs = parcel.write_inputs(store.files, values, record.chunks)
+        record.input_modules = sorted(inputs.modules)
         store.attempt_folder(0).mkdir(mode=0o700)
-        function.write(store.attempt_folder(0), record.input_modules)
-        sizes = (len(range(chunk, record.total, record.chunks)) for chunk in range(record.chunks))
-        return crew.send(pool, store, record, {str(c): size for c, size in enumerate(sizes)})
+        record.modules = function.write(store.attempt_folder(0), inputs)
+        record.notes = function.warnings(inputs, len(values))
+        for said in record.notes:
+            warn_caller(said)
+        store.write(record)
+    except BaseException:
+        store.erase()
+        raise
+    sizes = (len(range(chunk, record.total, record.chunks)) for chunk in range(record.chunks))
+    shares: dict[str, int | list[int]] = {str(chunk): size for chunk, size in enumerate(sizes)}
+    try:
+        return crew.send(pool, store, record, shares) if shares else None
     except NoAnswer:
         raise  # The jobs may be queued, and the same call finds them.
-    except (CondorError, OSError) as error:
-        with contextlib.suppress(OSError):
-            store.erase()
-        if isinstance(error, CondorError):
-            raise
-        raise CondorError(
-            f"Cannot store the run in {store.folder}: {error.strerror}.",
-            "Nothing was queued. Make room there: jupyter-condor runs lists the runs' sizes.",
-        ) from None
+    except (CondorError, OSError):
+        store.erase()
+        raise
 
 
-def _check_unchanged(record: Record, function: str, inputs: str, options: Options) -> None:
+def _replace(
+    pool: BasePool, store: Store, record: Record, function: PackedFunction, values: list[Any]
+) -> tuple[JobSet | None, list[str]]:
+    """The old run is not touched until the new one is queued."""
+    (old, notes), draft = crew.stored_records([store, *store.drafts()]), store.draft()
+    record.subfolder = draft.files.name
+    jobs = _create(pool, draft, record, function, values)
+    draft.commit()
+    for each in old:
+        notes += crew.remove_all(pool, store, each)
+    draft.erase_others()
+    return jobs, notes
+
+
+def _check_unchanged(
+    record: Record, function: PackedFunction, values: list[Any], options: Options
+) -> None:
     was = Options(**record.options)
+    same_function = function.is_stored_as(record.function, record.modules)
     changes = {
-        "function (or a variable or local module that it uses)": record.function != function,
-        "inputs": record.inputs != inputs,
+        "function (or a variable or local module that it uses)": not same_function,
+        "inputs": not parcel.inputs_are_stored_as(values, record.inputs),
         "image or environment": (was.image, was.submit.get("environment"))
         != (options.image, options.submit.get("environment")),
+        # With no choice made, a run can be picked up from a kernel of another environment.
+        "Python": was.python != options.python and (was.python_given or options.python_given),
     }
     if changed := [what for what, differs in changes.items() if differs]:
         raise WrongState(
             f"The run {record.name!r} exists, and its {' and its '.join(changed)} changed since.",
             f"Nothing was submitted. Use another name, or add replace=True to drop its results. "
-            f"pool.load({record.name!r}) gives the old run, whose retry(f) mends failures.",
+            f"pool.load({record.name!r}) gives the old run, whose retry() runs its failed inputs "
+            "again, and takes a new function or new options.",
         )
+
+
+def _reattached(record: Record, options: Options) -> list[str]:
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(record.created))
+    said = f"This is the run from {when}. Nothing new was submitted; replace=True starts it anew."
+    was = record.options["submit"]
+    if ignored := [key for key, value in options.submit.items() if was.get(key) != value]:
+        said += f" It keeps its own {', '.join(ignored)}, which run.retry() can change."
+    return [said]
 
 
 def _listed(inputs: Iterable[Any]) -> list[Any]:

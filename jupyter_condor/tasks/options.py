@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import difflib
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,12 +15,22 @@ from ..launch.runtime import RESERVED_KEYS, Runtime
 from ..model import Slot
 from ..queue.description import assignments
 from ..queue.pool import BasePool, working_folder
+from ..queue.vocabulary import KEYS
 from ..shapes import fits
 from ..units import parse_size
 
 MOST_JOBS = 20_000
 _USUAL_MEMORY, _LEAST_MEMORY, _MEMORY_STEP = 1024, 256, 128
 _FEWEST_JOBS = 32  # For a pool that shows no slot, as one of glideins may.
+_COUNTS, _SWITCHES = ("max_running", "chunksize"), ("spool", "forward_ticket", "reboot_safe")
+_OURS = (*_COUNTS, *_SWITCHES, "max_memory", "schedd")
+_AT_THE_START = ("name", "replace", "cwd")
+_SUBMIT_KEYS = {*KEYS, *(key.replace("_", "") for key in KEYS)}
+_CUSTOM_ATTRIBUTE = ("+", "my.")
+# Keys with a name of the site's in them: a resource, a token's service, a container's port.
+_OPEN_KEYS = re.compile(
+    r"(request|require)_\w+|\w+_(oauth_(permissions|resource)\w*|container_port)"
+)
 
 
 @dataclass(frozen=True)
@@ -35,19 +47,12 @@ class Options:
     spool: bool | None = None
     forward_ticket: bool | None = None
     reboot_safe: bool | None = None
+    chunksize: int | None = None
+    python_given: bool = False
 
     @classmethod
-    def of(
-        cls,
-        pool: BasePool,
-        *,
-        cwd: str | None = None,
-        image: str | None = None,
-        python: str | None = None,
-        **rest: Any,
-    ) -> Options:
-        image = image or rest.pop("container_image", None)
-        runtime = Runtime.of(str(image or "none"), python and str(python), rest)
+    def of(cls, pool: BasePool, *, cwd: str | None = None, **rest: Any) -> Options:
+        runtime = Runtime.of("none", None, rest)
         made = cls(str(working_folder(cwd)), runtime.image, runtime.python, {}).changed(rest)
         if made.value(pool, "request_memory") is None:
             made = made.changed({"request_memory": _usual_memory(_slots(pool))})
@@ -55,22 +60,30 @@ class Options:
 
     def changed(self, changes: Mapping[str, Any]) -> Options:
         keys = dict(changes)
-        ours = ("max_running", "max_memory", "schedd", "spool", "forward_ticket", "reboot_safe")
-        named = {name: value for name in ours if (value := keys.pop(name, None)) is not None}
-        check_count("max_running", named.get("max_running"))
-        for name in ours[2:]:
+        image, python = keys.pop("image", None), keys.pop("python", None)
+        image = image or keys.pop("container_image", None)
+        named = {name: value for name in _OURS if (value := keys.pop(name, None)) is not None}
+        for name in _COUNTS:
+            check_count(name, named.get(name))
+        for name in ("schedd", *_SWITCHES):
             kind, wanted = (str, "its name") if name == "schedd" else (bool, "True or False")
             if name in named and not fits(named[name], kind):
                 raise InvalidInput(f"`{name}` is {named[name]!r:.60}.", f"Give {wanted}.")
         if "max_memory" in named:
             named["max_memory"] = parse_size(named["max_memory"], "M")
         submit = {each.key: each.value for each in assignments(keys)}
-        if taken := sorted((RESERVED_KEYS | {"image", "python"}) & set(submit)):
+        if taken := sorted({*RESERVED_KEYS, *_AT_THE_START} & set(submit)):
             raise InvalidInput(f"`{taken[0]}` cannot be set here.", "Leave it out.")
+        _refuse_unknown(submit, self.submit)
         # A custom attribute keeps the case that it was given in.
-        spelling = {key.lower(): key for key in keys if key.lower().startswith(("+", "my."))}
-        submit = {spelling.get(key, key): value for key, value in submit.items()}
-        return replace(self, submit=self.submit | submit, **named)
+        spelling = {key.lower(): key for key in keys if key.lower().startswith(_CUSTOM_ATTRIBUTE)}
+        submit = self.submit | {spelling.get(key, key): value for key, value in submit.items()}
+        if image or python:
+            python = python or (self.python if self.python_given else None)
+            runtime = Runtime.of(str(image or self.image or "none"), python and str(python), submit)
+            named |= {"image": runtime.image, "python": runtime.python}
+            named["python_given"] = bool(python)
+        return replace(self, submit=submit, **named)
 
     @property
     def runtime(self) -> Runtime:
@@ -82,14 +95,9 @@ class Options:
 
     def job_count(self, pool: BasePool, inputs: int, chunksize: int | None) -> int:
         """As many as the pool could run at once, since a job costs far more than an input."""
-        if not chunksize:
+        if not (chunksize := chunksize or self.chunksize):
             return min(inputs, self.max_running or self.width(pool), MOST_JOBS)
-        if (count := math.ceil(inputs / chunksize)) > MOST_JOBS:
-            raise TooLarge(
-                f"That chunksize makes {count:,} jobs, and the limit is {MOST_JOBS:,}.",
-                "Raise it, or leave it out.",
-            )
-        return count
+        return checked_job_count(math.ceil(inputs / chunksize))
 
     def width(self, pool: BasePool) -> int:
         cpus, gpus = (self._number(pool, key) for key in ("request_cpus", "request_gpus"))
@@ -105,6 +113,47 @@ class Options:
     def _number(self, pool: BasePool, key: str) -> int:
         text = self.value(pool, key) or ""
         return int(text) if text.isdecimal() and len(text) < 10 else 0
+
+
+def checked_job_count(count: int) -> int:
+    if count > MOST_JOBS:
+        raise TooLarge(
+            f"That chunksize makes {count:,} jobs, and the limit is {MOST_JOBS:,}.",
+            "Raise it, or leave it out.",
+        )
+    return count
+
+
+def from_text(typed: Mapping[str, str]) -> dict[str, Any]:
+    """Our own options among KEY=VALUE words get their types."""
+
+    def value(key: str, text: str) -> object:
+        if key in _COUNTS and re.fullmatch("[0-9]{1,18}", text):
+            return int(text)
+        return {"true": True, "false": False}.get(text.lower(), text) if key in _SWITCHES else text
+
+    return {key: value(key, text) for key, text in typed.items()}
+
+
+def _refuse_unknown(given: Mapping[str, str], earlier: Mapping[str, str]) -> None:
+    """HTCondor would take such a key for a macro that nothing uses."""
+    text = " ".join([*given.values(), *earlier.values()]).lower()
+    macros = set(re.findall(r"\$\w*\(([\w.]+)", text))
+    for key in sorted(given.keys() - _SUBMIT_KEYS - macros):
+        if key.startswith(_CUSTOM_ATTRIBUTE):
+            continue
+        is_open = _OPEN_KEYS.fullmatch(key)
+        known = [*KEYS, *_OURS, *_AT_THE_START, "image", "python"]
+        close = difflib.get_close_matches(key[:100], known, 1, 0.9 if is_open else 0.7)
+        close = [f"request_{key}"] if f"request_{key}" in KEYS else close
+        if close or not is_open:
+            raise InvalidInput(
+                f"`{key[:100]}` is neither an option of a run nor a submit key.",
+                f"Did you mean `{close[0]}`?"
+                if close
+                else "To pass an argument to the function, use functools.partial. A key of a newer "
+                "HTCondor can go into the setting submit_defaults.",
+            )
 
 
 def check_count(name: str, value: object) -> None:

@@ -17,6 +17,7 @@ from ..shapes import built, fits
 
 VERSION = 1
 NAME = re.compile(r"(\d+)\.(\d+)-(\d+)(\.late)?")
+CANCELLED_KINDS = ("cancelled", "removed")  # By `cancel`, or by removing the job.
 _FRAME = struct.Struct("<BQ")
 _FAILURE, _NOTE = 1, 2
 _DAMAGE = (OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError, struct.error)
@@ -33,7 +34,12 @@ class Fault:
 
     @property
     def cause(self) -> str:
-        return self.place or self.summary
+        """Without the file's folder, which may be a job's own."""
+        return re.sub(r" .*/", " ", self.place) or self.summary
+
+
+def damage(path: Path) -> Fault:
+    return Fault("damaged", f"The file with its result is damaged, cut short or gone: {path}")
 
 
 def header_of(path: Path) -> dict[str, Any] | None:
@@ -64,10 +70,7 @@ def pickles_in(path: Path) -> list[memoryview]:
             found, span = _frames(data), NAME.fullmatch(path.name)
             if not span or len(found) == int(span[3]) - int(span[2]):
                 return found
-    raise CondorError(
-        f"The results in {path} are damaged or gone.",
-        "Delete that file, load the run again and call retry() to make them anew.",
-    )
+    raise CondorError(f"{damage(path).summary}.", "run.retry() makes those results again.")
 
 
 def _frames(data: bytes) -> list[memoryview]:

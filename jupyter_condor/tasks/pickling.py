@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import dis
 import functools
 import io
 import linecache
-import marshal
-import pickle
 import reprlib
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from types import CodeType, FunctionType, ModuleType
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from types import FunctionType, ModuleType
 from typing import Any
 
-import cloudpickle
-
 from ..errors import InvalidInput
+from . import by_value, module_globals
+from .by_value import globals_read as globals_read
 
 _LARGE = 4096
 _SMALL_KINDS = (int, float, complex, bool, type(None))
 _PASS_PLAIN_DATA = "Make it inside the function, or pass plain data in its place."
+_GENERATORS = {("random", "Random"), ("torch", "Generator")}
+_GENERATORS |= {("numpy", "Generator"), ("numpy", "RandomState")}
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 60
 
@@ -29,23 +29,13 @@ def short_repr(value: object) -> str:
     return " ".join(_SHORT.repr(value).split())[:200]
 
 
-def instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    """Those of the functions and classes inside it too."""
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from instructions(constant)
-
-
-def globals_read(code: CodeType) -> list[str]:
-    kinds = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
-    return list(dict.fromkeys(step.argval for step in instructions(code) if step.opname in kinds))
-
-
 def surroundings(function: FunctionType) -> dict[str, object]:
     """The globals and the closure's variables that it reads."""
-    code, names = function.__code__, function.__globals__
-    found = {name: names[name] for name in globals_read(code) if name in names}
+    return by_value.globals_of(function) | closure_of(function)
+
+
+def closure_of(function: FunctionType) -> dict[str, object]:
+    code, found = function.__code__, {}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         try:
             found[name] = cell.cell_contents
@@ -60,44 +50,67 @@ class Packer:
     def __init__(self, shared: Sequence[object] = ()) -> None:
         self.modules: set[str] = set()
         self.sources: dict[str, list[str]] = {}  # Of cells, so that a traceback has their lines.
+        self.expected: module_globals.ByModule = {}  # What is read of installed modules.
+        self.generators: Counter[int] = Counter()  # By id, how many pickles have each.
+        self.global_generators: dict[str, None] = {}  # Their names.
         self._numbers = {id(each): number for number, each in enumerate(shared)}
 
     def pack(self, value: object, sharing: bool = True) -> bytes:
         packer, buffer = self, io.BytesIO()
 
-        class Noting(cloudpickle.Pickler):  # type: ignore[misc]
+        class Noting(by_value.Pickler):
             def reducer_override(self, obj: object) -> Any:
-                if isinstance(obj, CodeType):  # cloudpickle would drop its file's name.
-                    return marshal.loads, (marshal.dumps(obj),)
                 reduced = super().reducer_override(obj)
-                packer._note(obj, by_value=reduced is not NotImplemented)
+                packer._note(obj, copied=reduced is not NotImplemented)
                 return reduced
 
         class Sharing(Noting):
             def persistent_id(self, obj: object) -> int | None:
                 return packer._numbers.get(id(obj))
 
-        (Sharing if sharing and self._numbers else Noting)(buffer, 5).dump(value)
+        (Sharing if sharing and self._numbers else Noting)(buffer).dump(value)
         return buffer.getvalue()
 
-    def _note(self, value: object, by_value: bool) -> None:
+    def _note(self, value: object, copied: bool) -> None:
         if isinstance(value, ModuleType):
             self.modules.add(value.__name__)
-        elif isinstance(value, FunctionType) and by_value:
-            code = value.__code__
-            self.modules.update(s.argval for s in instructions(code) if s.opname == "IMPORT_NAME")
-            self.sources[code.co_filename] = linecache.getlines(code.co_filename)
-        elif not by_value:
+        elif isinstance(value, FunctionType) and copied:
+            self._note_function(value)
+        elif not copied:
             named = value if callable(value) else type(value)
             self.modules.add(str(getattr(named, "__module__", None) or "builtins"))
+            if _is_generator(value):
+                self.generators[id(value)] += 1
+
+    def _note_function(self, function: FunctionType) -> None:
+        code = function.__code__
+        steps = list(by_value.instructions(code))
+        texts = {step.argval for step in steps if type(step.argval) is str}
+        self.modules.update(step.argval for step in steps if step.opname == "IMPORT_NAME")
+        if {"import_module", "__import__"} & texts:
+            self.modules.update(each for each in code.co_consts if type(each) is str)
+        self.sources[code.co_filename] = linecache.getlines(code.co_filename)
+        for name, value in by_value.globals_of(function).items():
+            if _is_generator(value):
+                self.global_generators[name] = None
+            elif isinstance(value, ModuleType) and not _is_standard(value):
+                read = module_globals.scalar_digests(value, texts)
+                self.expected.setdefault(value.__name__, {}).update(read)
+
+
+def _is_standard(module: ModuleType) -> bool:
+    return module.__name__.partition(".")[0] in sys.stdlib_module_names
+
+
+def _is_generator(value: object) -> bool:
+    """Whether it makes random numbers from a state that is pickled with it."""
+    kind = type(value)
+    known = (str(kind.__module__).partition(".")[0], kind.__name__) in _GENERATORS
+    return known and not by_value.reduce_library_object(value)
 
 
 def unpack(data: bytes, shared: Sequence[object] = ()) -> Any:
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, number: int) -> object:
-            return shared[number]
-
-    return Unpickler(io.BytesIO(data)).load()
+    return by_value.Unpickler(io.BytesIO(data), shared).load()
 
 
 def shared_among(inputs: Sequence[object]) -> list[object]:
@@ -133,13 +146,14 @@ def refusal(what: str, value: object, error: Exception) -> InvalidInput:
 
 def can_pickle(value: object) -> bool:
     try:
-        cloudpickle.dumps(value)
+        by_value.dumps(value)
     except Exception:  # Pickling runs the object's own code.
         return False
     return True
 
 
 def _unpicklable_part(value: object) -> tuple[str, object] | None:
+    value = value if isinstance(value, FunctionType) else getattr(value, "__wrapped__", value)
     parts = surroundings(value) if isinstance(value, FunctionType) else value
     named = parts.items() if isinstance(parts, Mapping) else ()
     return next(((str(k), v) for k, v in named if v is not value and not can_pickle(v)), None)

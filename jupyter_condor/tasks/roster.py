@@ -34,6 +34,6 @@ class Roster:
             except NotFound:
                 continue
             except CondorError as error:  # It must still be seen, to be deleted.
-                size = Store(name).size()
-                found.append(RunStatus(name, "failed", 0, 0, {}, size, notes=[error.message]))
+                size, notes = Store(name).size(), [error.message, error.hint]
+                found.append(RunStatus(name, "failed", 0, 0, {}, size, notes=notes))
         return sorted(found, key=lambda status: -status.created)

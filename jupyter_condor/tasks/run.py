@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import json
 import linecache
-import pickle
+import sys
 import time
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
@@ -16,7 +17,7 @@ from ..queue import errands
 from ..queue.figures import pandas_module
 from ..queue.jobs import JobSet
 from ..units import count_of
-from . import parts
+from . import by_value, parts
 from .ledger import Arrival
 from .parcel import FUNCTION, INPUTS, ORDER, SHARED, PackedFunction
 from .parts import Fault
@@ -27,6 +28,8 @@ from .tracker import Tracker
 Errors = Literal["raise", "return", "skip"]
 _TICK = 0.02
 _HOPELESS = ("never", "loop")
+_UNFINISHED = Fault("unfinished", "It has not finished yet")
+_SO_FAR = "run.results(wait=False) gives the results so far."
 
 
 class Run:
@@ -35,7 +38,7 @@ class Run:
     def __init__(self, tracker: Tracker) -> None:
         self.tracker = tracker
         self.name = tracker.record.name
-        self.folder = tracker.store.folder
+        self.folder = tracker.store.files
         self.on_retry: list[Callable[[], None]] = []  # Its views have stopped, and start again.
         self._shared: list[object] | None = None
         self._chunk: tuple[int, list[Any]] = (-1, [])
@@ -70,27 +73,36 @@ class Run:
                 bar(self._progress)
         return self
 
-    def results(self, errors: Errors = "raise", timeout: float | None = None) -> list[Any]:
+    def results(
+        self, errors: Errors = "raise", timeout: float | None = None, *, wait: bool = True
+    ) -> list[Any]:
         """Wait, and give the results in the order of the inputs.
 
         A failed input raises its TaskFailed, stands in the list as one, or is left out.
+        `wait=False` gives what has finished so far. The other inputs are left out, but with
+        `errors="return"` each keeps its place, as a TaskFailed of the kind "unfinished".
         """
         _check(errors)
-        self.wait(timeout)
+        self.wait(timeout) if wait else self.tracker.poll()
         if errors == "raise" and (faults := self.tracker.ledger.faults):
             raise self._first_failure(min(faults))
-        found: list[Any] = [None] * len(self)
-        for index, outcome in self.as_completed("return"):
+        found: list[Any] = [_UNFINISHED] * len(self)
+        for index, outcome in self.as_completed("return", wait=wait):
             found[index] = outcome
+        if errors == "return":
+            return [self._unfinished(i) if e is _UNFINISHED else e for i, e in enumerate(found)]
         failed = [each for each in found if isinstance(each, TaskFailed)]
         if errors == "raise" and failed:
             raise failed[0]
-        return [e for e in found if not isinstance(e, TaskFailed)] if errors == "skip" else found
+        return [e for e in found if e is not _UNFINISHED and not isinstance(e, TaskFailed)]
 
     def as_completed(
-        self, errors: Errors = "raise", timeout: float | None = None
+        self, errors: Errors = "raise", timeout: float | None = None, *, wait: bool = True
     ) -> Iterator[tuple[int, Any]]:
-        """Each input's index with its result, as soon as that is home."""
+        """Each input's index with its result, as soon as that is home.
+
+        With `wait=False` it ends after those that are home now.
+        """
         _check(errors)
         cursor = Cursor(self)
         for _ in self._ticks(timeout):
@@ -99,11 +111,16 @@ class Run:
                     raise outcome
                 if errors == "return" or not isinstance(outcome, TaskFailed):
                     yield index, outcome
+            if not wait:
+                return
 
-    def to_pandas(self, timeout: float | None = None) -> Any:
-        """A row for each input, with `input`, `result` and `error`. A dict gives a column a key."""
+    def to_pandas(self, timeout: float | None = None, *, wait: bool = True) -> Any:
+        """A row for each input, with `input`, `result` and `error`. A dict gives a column a key.
+
+        With `wait=False`, an input that has not finished says so in `error`.
+        """
         pandas = pandas_module()
-        outcomes, chunks = self.results("return", timeout), self.tracker.record.chunks
+        outcomes, chunks = self.results("return", timeout, wait=wait), self.tracker.record.chunks
         rows: list[dict[Any, Any]] = [{}] * len(self)
         for chunk in range(chunks):
             for index in range(chunk, len(self), chunks):
@@ -135,9 +152,20 @@ class Run:
             linecache.cache.setdefault(name, (0, None, lines, name))
         return unpack((folder / FUNCTION).read_bytes())(value)
 
-    def retry(self, function: Callable[[Any], Any] | None = None, **submit_keys: Any) -> Run:
-        """Run the failed inputs again, and those of held jobs, perhaps with a mended function."""
-        self.tracker.retry(None if function is None else PackedFunction.of(function), submit_keys)
+    def retry(
+        self,
+        function: Callable[[Any], Any] | None = None,
+        *,
+        reload_modules: bool = True,
+        **submit_keys: Any,
+    ) -> Run:
+        """Run the failed inputs again, and those of held jobs, perhaps with a fixed function.
+
+        Local modules go as they are on disk now, unless `reload_modules` is false and no function
+        is given. `submit_keys` may also be `chunksize`, `python` and the other options of `map`.
+        """
+        packed = None if function is None else PackedFunction.of(function)
+        self.tracker.retry(packed, submit_keys, reload_modules)
         for wake in self.on_retry:
             wake()
         return self
@@ -149,12 +177,21 @@ class Run:
     def delete(self) -> None:
         """Remove its jobs and its results. It warns if a schedd could not be told."""
         for said in self.tracker.delete():
-            warnings.warn(said, stacklevel=2)
+            warn_caller(said)
 
     def outcomes_of(self, arrival: Arrival) -> Iterator[tuple[int, Any]]:
         ledger = self.tracker.ledger
-        nothing = [memoryview(b"")] * len(arrival.indices)
-        pickles = parts.pickles_in(arrival.part) if arrival.part else nothing
+        if not any(ledger.counts(index, arrival) for index in arrival.indices):
+            return
+        for said in list(ledger.notes):
+            self._warn(said)
+        pickles = [memoryview(b"")] * len(arrival.indices)
+        if arrival.part:
+            try:
+                pickles = parts.pickles_in(arrival.part)
+            except CondorError:
+                self.tracker.refresh_record()  # It may be gone with its whole run.
+                ledger.mark_damaged(arrival, arrival.part)
         for index, data in zip(arrival.indices, pickles, strict=True):
             if not ledger.counts(index, arrival):
                 continue
@@ -162,7 +199,7 @@ class Run:
                 yield index, self._failure(index, fault, data)
                 continue
             try:
-                result = pickle.loads(data)
+                result = by_value.loads(data)
             except Exception as error:  # Unpickling runs the objects' own code.
                 why = " ".join(ledger.notes) or f"{type(error).__name__}: {error}"
                 fault = Fault("environment", f"Its result cannot be unpickled here. {why}")
@@ -179,23 +216,33 @@ class Run:
         return found
 
     def _failure(self, index: int, fault: Fault, pickled: bytes | memoryview) -> TaskFailed:
-        exception, value, shown = None, None, ""
+        exception, value, shown = None, None, str(index)
         with contextlib.suppress(Exception):
-            exception = pickle.loads(pickled)
+            exception = by_value.loads(pickled)
         with contextlib.suppress(Exception):
             value = self.input(index)
-            shown = f" ({short_repr(value)})"
-        said = [f"Input {index}{shown} of {self.name} failed. {fault.summary.rstrip('.')}."]
+            shown = short_repr(value)
+        kind = self.tracker.record.kind
+        subject = {"cell": "The cell", "executor": "The call"}.get(kind)
+        ending = "was cancelled" if fault.kind in parts.CANCELLED_KINDS else "failed"
+        said = [f"{subject or f'Input {index} of {self.name}'} {ending}."]
+        said[0] += f" {fault.summary.rstrip('.')}." * (fault.kind != "cancelled")
+        said += [f"The input is {shown}."] * (not subject and shown != str(index))
         said += [fault.traceback.rstrip(), *self.tracker.ledger.notes] if fault.traceback else []
         here = f"run.rerun({index}) calls it here, for %debug. " * (fault.kind == "exception")
         hint = f'{here}run.retry() runs the failed inputs again; errors="skip" gives the rest.'
-        failure = TaskFailed("\n".join(said), hint)
+        failure = TaskFailed("\n".join(said), "" if subject else hint)
         failure.index, failure.input, failure.exception = index, value, exception
         failure.kind, failure.summary, failure.traceback = (
             fault.kind,
             fault.summary,
             fault.traceback,
         )
+        return failure
+
+    def _unfinished(self, index: int) -> TaskFailed:
+        failure = TaskFailed(f"Input {index} of {self.name} has not finished yet.")
+        failure.index, failure.kind, failure.summary = index, _UNFINISHED.kind, _UNFINISHED.summary
         return failure
 
     def _ticks(self, timeout: float | None) -> Iterator[None]:
@@ -218,7 +265,7 @@ class Run:
             ):
                 raise tracker.problem
             if timeout is not None and now - started >= timeout:
-                raise TimeoutError(f"After {timeout:g} s, {self.status()}")
+                raise TimeoutError(f"After {timeout:g} s, {self.status()}\n{_SO_FAR}")
             time.sleep(min(max(_TICK, 10 * spent, (now - started) / 200), 1))
 
     def check_progress(self) -> None:
@@ -234,8 +281,11 @@ class Run:
         if not (why := tracker.trouble):
             return
         more = 'request_memory="…"' if why.code in ("memory", "never") else ""
-        hint = "\n".join([*why.details[-1:], f"Go on with run.retry({more}), or run.cancel()."])
-        if tracker.status().state == "held":
+        step = f"Go on with run.retry({more}), or run.cancel(). {_SO_FAR}"
+        if is_executor := tracker.record.kind == "executor":  # It deals with each hold by itself.
+            step = f"Make an executor with other options: pool.executor({more or '…'})"
+        hint = "\n".join([*why.details[-1:], step])
+        if not is_executor and tracker.status().state == "held":
             raise JobHeld(why.summary, hint)
         if why.code == "never" and tracker.pool.site.personal:  # No machine will ever join it.
             raise WrongState(why.summary, hint)
@@ -245,7 +295,7 @@ class Run:
     def _warn(self, said: str) -> None:
         if said not in self._warned:
             self._warned.add(said)
-            warnings.warn(said, stacklevel=2)
+            warn_caller(said)
 
     def _progress(self) -> tuple[int, int, str]:
         status = self.status()
@@ -276,6 +326,13 @@ class Cursor:
                 if not self._given[index]:
                     self._given[index] = 1
                     yield index, outcome
+
+
+def warn_caller(said: str) -> None:
+    """The warning points at the user's own line."""
+    modules = (f.f_globals.get("__name__", "") for f, _ in traceback.walk_stack(sys._getframe()))
+    levels = (n for n, name in enumerate(modules, 1) if not name.startswith("jupyter_condor."))
+    warnings.warn(said, stacklevel=next(levels, 1))
 
 
 def _check(errors: str) -> None:

@@ -21,26 +21,39 @@ class FailureGroup:
     traceback: str
     count: int
     indices: list[int]
+    title: str = ""  # Which inputs these are. It is empty if the run has only one.
+
+    def __str__(self) -> str:
+        return f"{self.title}: {self.summary}" if self.title else self.summary
 
 
-def grouped(faults: Mapping[int, Fault]) -> list[FailureGroup]:
+def grouped(faults: Mapping[int, Fault], total: int) -> list[FailureGroup]:
     """The largest first."""
     alike: dict[str, list[int]] = {}
     for index in sorted(faults):
         alike.setdefault(faults[index].cause, []).append(index)
-    firsts = [(faults[each[0]], each) for each in sorted(alike.values(), key=len, reverse=True)]
-    return [
-        FailureGroup(first.kind, first.summary, first.traceback, len(each), each[:_MOST_LISTED])
-        for first, each in firsts
-    ]
+    groups = []
+    for indices in sorted(alike.values(), key=len, reverse=True):
+        first, title = faults[indices[0]], _title(indices) if total > 1 else ""
+        words = (first.kind, first.summary, first.traceback)
+        groups.append(FailureGroup(*words, len(indices), indices[:_MOST_LISTED], title))
+    return groups
+
+
+def _title(indices: list[int]) -> str:
+    listed = ", ".join(map(str, indices[:_MOST_LISTED])) + ", …" * (len(indices) > _MOST_LISTED)
+    return f"{count_of(len(indices), 'input')} ({listed})" if indices[1:] else f"Input {listed}"
 
 
 @dataclass(frozen=True)
 class RunStatus:
-    """`counts` are of inputs. Those that are not done count under the state of their job."""
+    """`counts` are of inputs. Those that are not done count under the state of their job.
+
+    Cancelled inputs count as `removed`, which is HTCondor's word for their jobs.
+    """
 
     name: str
-    state: str  # active, held, finished or failed
+    state: str  # active, held, finished, failed or cancelled
     created: float
     total: int
     counts: dict[str, int]
@@ -48,6 +61,10 @@ class RunStatus:
     batches: list[str] = field(default_factory=list)
     failures: list[FailureGroup] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    id: str = ""  # It differs between runs that had the same name.
+    kind: str = "map"  # Or cell, or executor.
+    more_failures: int = 0  # How many groups `failures` leaves out.
+    changed_modules: list[str] = field(default_factory=list)  # Edited since they were sent.
 
     @property
     def done(self) -> int:
@@ -59,7 +76,8 @@ class RunStatus:
 
     @property
     def counts_text(self) -> str:
-        return ", ".join(f"{count:,} {state}" for state, count in self.counts.items())
+        words = {"removed": "cancelled"}
+        return ", ".join(f"{n:,} {words.get(state, state)}" for state, n in self.counts.items())
 
     @property
     def size_text(self) -> str:
@@ -70,7 +88,9 @@ class RunStatus:
 
     def __str__(self) -> str:
         lines = [f"{self.name}: {self.text}" + (f" ({self.counts_text})" if self.counts else "")]
-        for group in self.failures:
-            listed = ", ".join(map(str, group.indices)) + ", …" * (group.count > len(group.indices))
-            lines.append(f"{count_of(group.count, 'input')} ({listed}): {group.summary}")
+        lines += map(str, self.failures)
+        if self.more_failures:
+            lines.append(f"… and {count_of(self.more_failures, 'more cause')}: see run.failures().")
+        if self.changed_modules:
+            lines.append(f"A retry will use your changes to {', '.join(self.changed_modules)}.")
         return "\n".join([*lines, *self.notes])

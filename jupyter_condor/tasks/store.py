@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import json
 import os
+import re
+import shlex
 import shutil
-import tempfile
+import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-from ..errors import BadConfig, InvalidInput, NotFound
+from ..errors import BadConfig, CondorError, InvalidInput, NotFound, WrongState
 from ..paths import locked, read_record, state_folder, write_record
 from ..shapes import built
 from .options import Options
@@ -22,11 +25,15 @@ VERSION = 1
 LONGEST_NAME = 80
 MOST_INPUTS = 10_000_000
 _RECORD = "run.json"
+_REPLACEMENT, _DELETED = "replacement-", ".deleted-"
 
 
 @dataclass
 class Attempt:
-    """One submit. `shares` has, by chunk, its number of inputs or the positions that are wanted."""
+    """One submit. `shares` has, by job, its chunk's size or the positions that are wanted of it.
+
+    A job's key is its chunk's number, plus a multiple of the run's `chunks` if a retry split it.
+    """
 
     shares: dict[str, int | list[int]]
     schedd: str
@@ -47,10 +54,15 @@ class Record:
     input_modules: list[str]
     options: dict[str, Any]
     attempts: list[Attempt] = field(default_factory=list)
+    kind: str = "map"  # Or cell, or executor.
+    subfolder: str = ""  # Where its files are, if it replaced another run.
+    modules: dict[str, list[str]] | None = None  # Without them, `function` covers them too.
+    notes: list[str] = field(default_factory=list)
 
-    def indices(self, attempt: Attempt, chunk: str) -> Sequence[int]:
+    def indices(self, attempt: Attempt, job: str) -> Sequence[int]:
         """The inputs of one job, in the order in which it takes them."""
-        share, all_of_it = attempt.shares[chunk], range(int(chunk), self.total, self.chunks)
+        share = attempt.shares[job]
+        all_of_it = range(int(job) % self.chunks, self.total, self.chunks)
         return all_of_it if isinstance(share, int) else [all_of_it[at] for at in share]
 
 
@@ -59,10 +71,16 @@ def _checked(record: Record) -> Record:
     built(Options, record.options)
     if not 0 <= record.chunks <= record.total <= MOST_INPUTS or not 0 <= record.created < 2**37:
         raise ValueError("its counts or its time are out of range")
+    if not re.fullmatch(rf"({_REPLACEMENT}\w+)?", record.subfolder):
+        raise ValueError("its subfolder is not one of ours")
+    if any(len(each) != 2 for each in (record.modules or {}).values()):
+        raise ValueError("a module lacks its path or its digest")
     for number, attempt in enumerate(record.attempts):
-        for chunk, share in attempt.shares.items():
-            if chunk != str(int(chunk)) or not 0 <= int(chunk) < record.chunks:
-                raise ValueError(f"there is no chunk {chunk[:20]}")
+        for job, share in attempt.shares.items():
+            known = record.chunks and 0 <= int(job) < (record.chunks if not number else 2**63)
+            if job != str(int(job)) or not known:
+                raise ValueError(f"there is no chunk {job[:20]}")
+            chunk = str(int(job) % record.chunks)
             size = len(range(int(chunk), record.total, record.chunks))
             if (
                 isinstance(share, list)
@@ -75,7 +93,9 @@ def _checked(record: Record) -> Record:
 
 
 class Store:
-    def __init__(self, name: str) -> None:
+    """`files` is `folder` itself, or the subfolder of a run that replaced another."""
+
+    def __init__(self, name: str, subfolder: str = "") -> None:
         valid = isinstance(name, str) and name.strip(" .") and name.isprintable()
         if not valid or len(name.encode()) > LONGEST_NAME or name.endswith("\\"):
             raise InvalidInput(
@@ -84,11 +104,46 @@ class Store:
             )
         self.name = name
         self.folder = state_folder("runs") / quote(name, safe="").replace(".", "%2E", 1)
+        self.files = self.folder / subfolder
+        self._record = self.folder / _RECORD
 
     @staticmethod
     def names() -> list[str]:
-        found = state_folder("runs").glob(f"[!.]*/{_RECORD}")
-        return sorted(unquote(path.parent.name) for path in found)
+        """Also of folders that have no record, so that they can be seen and deleted."""
+        return sorted(unquote(p.name) for p in state_folder("runs").glob("[!.]*") if p.is_dir())
+
+    def of(self, record: Record) -> Store:
+        return Store(self.name, record.subfolder)
+
+    def draft(self, subfolder: str | None = None) -> Store:
+        """A run that is to replace this one. Until its `commit`, it keeps its record to itself."""
+        draft = Store(self.name, subfolder or f"{_REPLACEMENT}{uuid.uuid4().hex[:8]}")
+        draft._record = draft.files / _RECORD
+        return draft
+
+    def drafts(self) -> list[Store]:
+        """Those that were never committed."""
+        return [self.draft(p.parent.name) for p in self.folder.glob(f"{_REPLACEMENT}*/{_RECORD}")]
+
+    def commit(self) -> None:
+        self._record = self._record.replace(self.folder / _RECORD)
+
+    def erase_others(self) -> None:
+        """Delete what earlier runs of this name have left."""
+        for path in set(self.folder.iterdir()) - {self.files, self._record}:
+            with contextlib.suppress(OSError):
+                path.unlink() if not path.is_dir() else shutil.rmtree(path)
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """Names the cause if the disk refuses."""
+        try:
+            yield
+        except OSError as error:
+            raise CondorError(
+                f"Cannot store the run in {self.folder}: {error.strerror or error}.",
+                "Nothing was queued. Make room there: jupyter-condor runs lists the runs' sizes.",
+            ) from None
 
     @contextlib.contextmanager
     def changing(self) -> Iterator[None]:
@@ -99,32 +154,51 @@ class Store:
             yield
 
     def attempt_folder(self, number: int) -> Path:
-        return self.folder / f"attempt-{number + 1}"
+        return self.files / f"attempt-{number + 1}"
 
     def exists(self) -> bool:
-        return (self.folder / _RECORD).exists()
+        return self._record.exists()
 
     def stamp(self) -> tuple[int, int]:
         """Changes when the record does."""
         try:
-            found = (self.folder / _RECORD).stat()
+            found = self._record.stat()
         except FileNotFoundError:
             raise self.missing() from None
         return found.st_ino, found.st_mtime_ns
 
     def read(self) -> Record:
-        if not (fields := read_record(self.folder / _RECORD, VERSION)):
-            raise self.missing()
+        try:
+            json.loads(self._record.read_bytes())
+        except FileNotFoundError:
+            raise self.unsubmitted() if self.folder.exists() else self.missing() from None
+        except (OSError, ValueError, RecursionError) as error:
+            raise self._damaged(error) from None
+        fields = read_record(self._record, VERSION)
         try:
             fields["attempts"] = [built(Attempt, each) for each in fields["attempts"]]
             return _checked(built(Record, fields))
         except (TypeError, KeyError, ValueError) as error:
-            raise BadConfig(
-                f"The record of the run {self.name!r} is damaged: {error}.", "Delete the run."
-            ) from None
+            raise self._damaged(error) from None
 
     def write(self, record: Record) -> None:
-        write_record(self.folder / _RECORD, VERSION, **asdict(record))
+        write_record(self._record, VERSION, **asdict(record))
+
+    def _damaged(self, error: Exception) -> BadConfig:
+        return BadConfig(
+            f"Cannot read the run {self.name!r}: {self._record} is damaged or cut short ({error}).",
+            f"Start it again with replace=True, or delete it: {self._delete_command}",
+        )
+
+    def unsubmitted(self) -> WrongState:
+        return WrongState(
+            f"The run {self.name!r} has no jobs, because its submit was interrupted.",
+            f"Make the same call again, or delete the run: {self._delete_command}",
+        )
+
+    @property
+    def _delete_command(self) -> str:
+        return f"jupyter-condor runs delete {shlex.quote(self.name)}"
 
     def missing(self) -> NotFound:
         known = ", ".join(map(repr, self.names()[:20]))
@@ -143,8 +217,8 @@ class Store:
         return total
 
     def erase(self) -> None:
-        """In one step, as far as any reader can tell."""
-        grave = tempfile.mkdtemp(dir=self.folder.parent, prefix=".deleted-")
+        """In one step, as far as any reader can tell, and with no need of room on the disk."""
         with contextlib.suppress(FileNotFoundError):
-            self.folder.rename(Path(grave, "run"))
-        shutil.rmtree(grave, ignore_errors=True)
+            self.files.rename(self.folder.with_name(f"{_DELETED}{uuid.uuid4().hex}"))
+        for each in self.folder.parent.glob(f"{_DELETED}*"):  # Also what a killed process left.
+            shutil.rmtree(each, ignore_errors=True)

@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import contextlib
-import shutil
 import threading
 from collections import Counter
-from dataclasses import asdict
 from typing import Any
 
 from ..errors import BadConfig, CondorError, InvalidInput, WrongState
-from ..launch.archive import ARCHIVE, LAUNCHER
 from ..model import Explanation, JobInfo, Status
 from ..queue.jobs import JobSet
 from ..queue.pool import BasePool
-from . import crew
+from . import crew, parcel, retries
 from .crew import CANCELLED, Crew
 from .ledger import PENDING, SUCCEEDED, Ledger
 from .options import Options
-from .parcel import FUNCTION, ORDER, PackedFunction
-from .parts import Fault
+from .parcel import PackedFunction
+from .parts import CANCELLED_KINDS, Fault
 from .status import FailureGroup, RunStatus, grouped
 from .store import Store
 
 _MOST_GROUPS = 10
+JobsByAttempt = dict[int, list[str]]
 
 
 class Tracker:
@@ -36,7 +34,10 @@ class Tracker:
         self._crews: dict[int, Crew] = {}
         self._digested: tuple[object, int, list[FailureGroup]] = (None, 0, [])
         with self.store.changing():
-            self._stamp, self.record = self.store.stamp(), self.store.read()
+            self.record, self._stamp = self.store.read(), self.store.stamp()
+        if self.record.total and not self.record.attempts:
+            raise self.store.unsubmitted()
+        self.store = self.store.of(self.record)
         self._open()
 
     def _open(self) -> None:
@@ -114,7 +115,8 @@ class Tracker:
         return jobs.trouble(pending, self.record.options["max_memory"]) if pending else None
 
     def _save(self) -> None:
-        self.store.write(self.record)
+        with contextlib.suppress(OSError):  # On a full disk, results must still be readable.
+            self.store.write(self.record)
         self._stamp = self.store.stamp()
 
     def status(self) -> RunStatus:
@@ -123,12 +125,13 @@ class Tracker:
             record, (size, groups) = self.record, self._digest()
             counts = Counter({"completed": self.ledger.states.count(SUCCEEDED)})
             for group in groups:
-                counts["removed" if group.kind == CANCELLED.kind else "failed"] += group.count
+                counts["removed" if group.kind in CANCELLED_KINDS else "failed"] += group.count
             for number in range(len(record.attempts)):
                 for chunk, count in self.ledger.pending_in(number).items():
                     counts[_state_of(self.crew(number).rows.get(chunk))] += count
-            ended = "failed" if counts["failed"] else "finished"
-            notes = [*self.warnings, *self.ledger.notes]
+            cancelled = "cancelled" if counts["removed"] else None
+            ended = cancelled or ("failed" if counts["failed"] else "finished")
+            notes = [*record.notes, *self.warnings, *self.ledger.notes]
             notes += [self.trouble.summary] if self.trouble else []
             notes += [self.problem.message] if self.problem else []
             return RunStatus(
@@ -141,6 +144,10 @@ class Tracker:
                 [f"{each.schedd}#{each.cluster}" for each in record.attempts if each.cluster],
                 groups[:_MOST_GROUPS],
                 notes,
+                record.id,
+                record.kind,
+                len(groups[_MOST_GROUPS:]),
+                parcel.changed_on_disk(record.modules) if groups or counts["held"] else [],
             )
 
     def groups(self) -> list[FailureGroup]:
@@ -149,8 +156,9 @@ class Tracker:
 
     def _digest(self) -> tuple[int, list[FailureGroup]]:
         """Its size and its failures, which take long to work out for a large run."""
-        if (mark := (self._stamp, len(self.ledger.arrivals))) != self._digested[0]:
-            self._digested = (mark, self.store.size(), grouped(self.ledger.faults))
+        faults = self.ledger.faults
+        if (mark := (self._stamp, len(self.ledger.arrivals), len(faults))) != self._digested[0]:
+            self._digested = (mark, self.store.size(), grouped(faults, self.record.total))
         return self._digested[1:]
 
     def cancel(self) -> None:
@@ -158,74 +166,73 @@ class Tracker:
             self.poll()
             for number in self.open_attempts:
                 if self.ledger.pending_in(number):
-                    self._stop(number, None, CANCELLED)
+                    self.crew(number).cancel()
+                    self._abandon(number, list(self.ledger.pending_in(number)), CANCELLED)
 
-    def _stop(self, number: int, chunks: list[str] | None, fault: Fault) -> None:
-        self.crew(number).remove(chunks)
+    def stop(self, number: int, jobs: list[str], fault: Fault) -> None:
+        """Remove some jobs of an attempt, and fail the inputs that they leave."""
+        with self.lock:
+            self._abandon(number, jobs, fault)  # Before another process can give a cause.
+            self.crew(number).remove(jobs)
+
+    def _abandon(self, number: int, jobs: list[str], fault: Fault) -> None:
         self.ledger.scan(number)
-        for chunk in self.ledger.pending_in(number) if chunks is None else chunks:
-            self.ledger.abandon(number, chunk, fault)
+        for job in jobs:
+            self.ledger.abandon(number, job, fault)
 
-    def retry(self, function: PackedFunction | None, changes: dict[str, Any]) -> int:
-        """Submit the failed inputs anew, and those of jobs that cannot go on. Says how many."""
+    def retry(
+        self, function: PackedFunction | None, changes: dict[str, Any], reload_modules: bool = True
+    ) -> None:
+        """Submit the failed inputs anew, and those of jobs that cannot go on."""
         with self.lock:
             self.poll()
             options = checked(Options(**self.record.options).changed(changes))
             if self.problem:
                 raise self.problem
-            for number in self.open_attempts:
-                jobs, never = self.crew(number), self.trouble and self.trouble.code == "never"
-                stuck = [
-                    chunk
-                    for chunk in self.ledger.pending_in(number)
-                    if (row := jobs.rows.get(chunk))
-                    and (row.stuck or (never and row.status is Status.IDLE))
-                ]
-                if stuck:
-                    self._stop(number, stuck, Fault("removed", "Its job could not go on"))
-            with self.store.changing():
-                self._reread()
-                return self._send_failed(function, options)
+            stuck = {number: self._stuck_in(number) for number in self.open_attempts}
+            self.resubmit(stuck, options, function, reload_modules, with_failed=True)
 
-    def _send_failed(self, function: PackedFunction | None, options: Options) -> int:
-        record = self.store.read()
-        failed = sorted(self.ledger.faults)
-        if not failed:
-            return 0
-        shares: dict[str, Any] = {}
-        for index in failed:
-            shares.setdefault(str(index % record.chunks), []).append(index // record.chunks)
-        last, folder = (self.store.attempt_folder(len(record.attempts) + n) for n in (-1, 0))
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(mode=0o700)
-        if function:
-            function.write(folder, record.input_modules)
-        for name in () if function else (ARCHIVE, LAUNCHER, FUNCTION, ORDER):
-            (folder / name).hardlink_to(last / name)
-        record.options = asdict(options)
-        record.function = function.digest if function else record.function
-        try:
-            jobs = crew.send(self.pool, self.store, record, shares)
-        finally:
+    def _stuck_in(self, number: int) -> list[str]:
+        rows, never = self.crew(number).rows, self.trouble and self.trouble.code == "never"
+        return [
+            job
+            for job in self.ledger.pending_in(number)
+            if (row := rows.get(job)) and (row.stuck or (never and row.status is Status.IDLE))
+        ]
+
+    def resubmit(
+        self,
+        stuck: JobsByAttempt,
+        options: Options,
+        function: PackedFunction | None = None,
+        reload_modules: bool = False,
+        with_failed: bool = False,
+    ) -> None:
+        """The `stuck` jobs are only removed once others are queued in their place."""
+        with self.lock, self.store.changing():
             self._reread()
-        self.adopt(jobs)
-        return len(failed)
+            left = [i for n in stuck for job in stuck[n] for i in self.ledger.pending_of(n, job)]
+            if not (indices := sorted([*left, *(self.ledger.faults if with_failed else ())])):
+                return
+            try:
+                jobs = retries.send(
+                    self.pool, self.store, indices, options, function, reload_modules
+                )
+            finally:
+                self._reread()
+            self.adopt(jobs)
+            for number in filter(stuck.get, stuck):
+                try:
+                    self.crew(number).remove(stuck[number])
+                except CondorError as error:
+                    self.warnings.append(f"The jobs that were replaced remain. {error.message}")
 
     def delete(self) -> list[str]:
         """The folder goes in any case. Gives a warning for each schedd that could not be told."""
-        warnings = []
         with self.lock, self.store.changing():
-            self._reread()
-            for number in self.open_attempts:
-                try:
-                    self.crew(number).remove()
-                except CondorError as error:
-                    warnings.append(
-                        f"The run {self.record.name!r} is deleted here, but its jobs may remain on "
-                        f"{self.record.attempts[number].schedd}. {error.message}"
-                    )
-            self.store.erase()
-        return warnings
+            with contextlib.suppress(BadConfig):
+                self._reread()
+            return _delete(self.pool, Store(self.store.name))
 
 
 def _state_of(job: JobInfo | None) -> str:
@@ -244,9 +251,17 @@ def checked(options: Options) -> Options:
 
 
 def delete(pool: BasePool, name: str) -> list[str]:
-    """Also for a run whose record cannot be read."""
+    """Also for a run whose record cannot be read, or was never written."""
     store = Store(name)
-    with contextlib.suppress(BadConfig):
-        return Tracker(pool, name).delete()
+    with store.changing():
+        if not store.folder.exists():
+            raise store.missing()
+        return _delete(pool, store)
+
+
+def _delete(pool: BasePool, store: Store) -> list[str]:
+    records, warnings = crew.stored_records([store, *store.drafts()])
+    for record in records:
+        warnings += crew.remove_all(pool, store, record)
     store.erase()
-    return [f"The record of the run {name!r} could not be read, so its jobs may remain."]
+    return warnings

@@ -1,6 +1,9 @@
 import asyncio
 import concurrent.futures
 import os
+import signal
+import subprocess
+import sys
 import threading
 import time
 
@@ -45,3 +48,46 @@ def test_a_held_job_fails_its_futures_and_shutdown_removes_jobs(pool):
     assert waiting.cancelled()
     assert isinstance(running.exception(), concurrent.futures.CancelledError)
     eventually(lambda: len(pool.jobs()) == 0)
+
+
+def test_only_the_call_that_passes_its_memory_fails(pool):
+    def hungry(n):
+        data = b"x" * ((300 << 20) * (n == 1))
+        time.sleep(600 * bool(data))
+        return n
+
+    with pool.executor(request_memory="128MB", max_running=2) as executor:
+        futures = [executor.submit(hungry, n) for n in range(6)]
+    error = futures.pop(1).exception()
+    assert [each.result() for each in futures] == [0, 2, 3, 4, 5]
+    assert isinstance(error, jc.JobHeld)
+    assert "memory" in error.message
+    assert "run." not in error.hint
+
+
+def test_forks_during_a_submit_and_a_process_that_is_ended(pool):
+    code = """
+import os, sys, time, jupyter_condor as jc
+executor = jc.Pool().executor()
+future = executor.submit(pow, 2, 5)
+while not future.done():
+    if not os.fork():
+        sys.stdin.read()
+        os._exit(0)
+    time.sleep(0.04)
+executor.submit(time.sleep, 600)
+while not jc.Pool().runs() or not jc.Pool().jobs("running"):
+    time.sleep(0.05)
+if not os.fork():
+    sys.stdin.read()
+    os._exit(0)
+print(future.result(), flush=True)
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], text=True, **pipes) as process:
+        try:
+            assert process.stdout.readline() == "32\n"
+            eventually(lambda: [run.counts for run in pool.runs()] == [{"running": 1}])
+        finally:
+            process.send_signal(signal.SIGTERM)
+        eventually(lambda: (pool.runs(), len(pool.jobs())) == ([], 0))

@@ -2,8 +2,10 @@ import functools
 import importlib
 import json
 import os
+import resource
 import shutil
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -93,9 +95,7 @@ def test_one_bad_input_costs_one_input(pool):
     run = pool.map(f, range(12), max_running=1)
     found = run.results("return")
     assert run.results("skip") == [100, 101, 103, 108]
-    assert str(found[2]).startswith(
-        f"Input 2 (2) of {run.name} failed. The process was killed by SIGKILL"
-    )
+    assert found[2].message == f"Input 2 of {run.name} failed. The process was killed by SIGKILL."
     assert "SIGSEGV" in found[4].message
     assert "exit(3)" in found[5].message
     assert "exited with code 0" in found[6].message
@@ -136,12 +136,13 @@ def test_an_evicted_job_goes_on_where_it_was(pool, spool):
 
 
 def test_cancel_keeps_what_is_done_and_retry_takes_up_the_rest(pool):
-    run = pool.map(stepper(), range(3), max_running=1, name="a/b <i>.ü")
+    run = pool.map(stepper(), range(3), max_running=1, name="a/b <i>.ü $$(Memory) $(DOLLAR)")
     Path("go-0").touch()
     assert next(run.as_completed()) == (0, 0)
     with pytest.raises(TimeoutError, match="1 of 3 inputs done"):
         run.wait(0.1)
-    cli("runs", "cancel", run.name)
+    assert "(1 completed, 2 cancelled)" in cli("runs", "cancel", run.name).stdout
+    assert cli("runs", "list").stdout.count("cancelled") == 2
     assert run.status().counts == {"completed": 1, "removed": 2}
     assert run.results("skip") == [0]
     Path("all").touch()
@@ -195,9 +196,17 @@ def test_a_changed_function_or_input_is_never_answered_from_the_old_run(pool):
         pool.map(scaled(3), table, name="scan")
     with pytest.raises(jc.WrongState, match="its inputs changed"):
         pool.map(scaled(2), table + 1, name="scan")
+    with pytest.raises(jc.WrongState, match=r"(?s)its Python changed.*replace=True"):
+        pool.map(scaled(2), table, name="scan", python="/usr/bin/python3")
+    for refused in ({"transfer_input_files": "typo.csv"}, {"schedd": "nowhere"}):
+        with pytest.raises(jc.CondorError, match=r"typo|nowhere"):
+            pool.map(scaled(3), table, name="scan", replace=True, **refused)
+    assert pool.load("scan").results() == [{"y": 2}, {"y": 4}]
     assert pool.map(scaled(3), table, name="scan", replace=True).results() == [{"y": 3}, {"y": 6}]
     with pytest.raises(jc.WrongState, match="replaced"):
         first.results()
+    assert pool.load("scan").status().id != first.tracker.record.id
+    assert not (first.folder / "attempt-1").exists()
 
 
 def test_a_slot_that_differs_is_named_once(pool, monkeypatch, local_module):
@@ -220,6 +229,10 @@ def test_a_slot_that_differs_is_named_once(pool, monkeypatch, local_module):
         (group,) = run.wait().failures()
         assert (group.kind, group.count) == ("environment", 3)
         assert words in group.summary
+    Path("venv/bin").mkdir(parents=True)
+    Path("venv/bin/python").symlink_to(sys.executable)
+    cli("runs", "retry", nowhere.name, "python=venv", "chunksize=1")
+    assert nowhere.results() == [0, 1, 2]
 
 
 def test_what_cannot_be_sent_is_refused_and_leaves_nothing(pool):
@@ -236,21 +249,108 @@ def test_what_cannot_be_sent_is_refused_and_leaves_nothing(pool):
         (lambda: pool.map(abs, [1], name="a\nb"), "cannot be a run's name"),
         (lambda: pool.map(abs, [1], executable="x"), "`executable` cannot be set"),
         (lambda: pool.map(abs, [1], transfer_input_files="absent"), "absent"),
+        (lambda: pool.map(abs, [1], transfer_input_files="$(item)"), r"\$\(item\) .* is empty"),
+        (lambda: pool.map(abs, [1], transfer_input_files="./$(a)", a=""), "is empty"),
+        (lambda: pool.map(abs, [1], transfer_input_files="$ENV(UNSET_HERE)"), "is empty"),
+        (lambda: pool.map(abs, [1], request_memroy=1), "Did you mean `request_memory`"),
+        (lambda: pool.map(abs, [1], memory=1), "Did you mean `request_memory`"),
+        (lambda: pool.map(abs, [1], chunk_size=1), "Did you mean `chunksize`"),
+        (lambda: pool.executor(degree=2), "use functools.partial"),
+        (lambda: pool.map(abs, [1], python=Path.cwd()), "a folder with no bin/python"),
     ):
         with pytest.raises(jc.InvalidInput, match=words):
             call()
     assert (pool.runs(), len(pool.jobs())) == ([], 0)
 
 
-def test_damaged_results_are_never_returned(pool):
-    run = pool.map(str, ["hello"]).wait()
-    (part,) = run.folder.glob("*/*-results/0.*")
-    part.write_bytes(part.read_bytes().replace(b"hello", b"jello"))
-    with pytest.raises(jc.CondorError, match="damaged"):
-        run.results()
+def test_a_retry_splits_jobs_and_a_refused_one_changes_nothing(pool):
+    run = pool.map(lambda x: 6 // (x % 4 == 0) + x, range(5), chunksize=3, hold=True)
+    run.jobs[:1].release()
+    eventually(lambda: run.status().counts == {"completed": 2, "failed": 1, "held": 2})
+    assert run.results("skip", wait=False) == [6, 10]
+    errors = run.to_pandas(wait=False).error.dropna()
+    assert [each[:10] for each in errors] == ["It has not", "ZeroDivisi", "It has not"]
+    with pytest.raises(jc.InvalidSubmit, match="typo"):
+        run.retry(transfer_input_files="typo.csv", hold=False)
+    assert (run.status().counts["held"], len(pool.jobs("held"))) == (2, 1)
+    assert len(run.retry(lambda x: 1 // (x < 3), chunksize=1, hold=False).jobs) == 3
+    assert (run.results("skip"), len(pool.jobs("held"))) == ([6, 1, 1, 10], 0)
+    assert run.retry(str).results() == pool.load(run.name).results() == [6, 1, 1, "3", 10]
+
+
+def test_failures_past_the_tenth_cause_are_counted(pool):
+    run = pool.map(sys.exit, "abcdefghijkl", max_running=1).wait()
+    assert (len(run.failures()), len(run.status().failures)) == (12, 10)
+    assert "\nInput 9: The function called exit('j')\n… and 2 more causes" in repr(run)
+    assert "\nThe input is 'a'.\n" in run.results("return")[0].message
+
+
+def test_input_files_keep_their_relative_paths(pool):
+    for name in ("a/x.txt", "b/x.txt", "c/deep/y.txt"):
+        Path(name).parent.mkdir(parents=True)
+        Path(name).write_text(name)
+    names, files = ["a/x.txt", "b/x.txt", "c/deep/y.txt"], "a/x.txt, $(more)"
+    keys = {"transfer_input_files": files, "more": "b/x.txt, c", "preserve_relative_paths": True}
+    here = os.getcwd()
+    run = pool.map(
+        lambda n: os.getcwd() != here and Path(n).read_text(), names, chunksize=3, **keys
+    )
+    assert run.results() == names
+    run.delete()
+    assert [Path(name).read_text() for name in names] == names
+
+
+def test_damage_is_named_and_costs_only_the_damaged_results(pool):
+    run = pool.map(str, ["hello", "cut", "sound"], name="worn").wait()
     eventually(lambda: len(pool.jobs()) == 0)
-    part.unlink()
-    assert pool.load(run.name).retry().results() == ["hello"]
+    changed, cut, _ = sorted(run.folder.glob("*/*-results/*"))
+    changed.write_bytes(changed.read_bytes().replace(b"hello", b"jello"))
+    cut.write_bytes(cut.read_bytes()[:-1])
+    again = pool.load("worn")
+    assert [getattr(r, "kind", r) for r in again.results("return")] == [*["damaged"] * 2, "sound"]
+    assert str(cut) in repr(again)
+    assert again.retry().results() == pool.load("worn").results() == ["hello", "cut", "sound"]
+    (run.folder / "run.json").write_text('{"version": 1, "id"')
+    with pytest.raises(jc.BadConfig, match=r"(?s)cut short.*runs delete worn"):
+        pool.map(str, ["hello"], name="worn")
+    cli("runs", "delete", "worn")
+    assert not run.folder.exists()
+
+
+@pytest.mark.parametrize("last_step", ["tasks.store.Store.write", "Pool.submit"])
+def test_a_submit_that_is_killed_leaves_nothing_in_the_way(pool, last_step):
+    code = f"""
+import os, jupyter_condor as jc
+pool = jc.Pool()
+for name in ("again", "dropped"):
+    if not os.fork():
+        jc.{last_step} = lambda *given, **named: os.kill(os.getpid(), 9)
+        pool.map(abs, [-1], name=name)
+    os.wait()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+    listed = cli("runs", "--json").stdout
+    assert listed.count("submit was interrupted") == 2
+    assert pool.map(abs, [-1], name="again").results() == [1]
+    cli("runs", "delete", "dropped")
+    assert [path.name for path in pool.load("again").folder.parent.iterdir()] == ["again"]
+
+
+def test_a_disk_that_refuses_is_named_and_nothing_is_lost(pool):
+    run = pool.map(lambda x: 1 // x, [1, 0], name="kept").wait()
+    large, before = (
+        functools.partial(max, bytes(2 << 20)),
+        resource.getrlimit(resource.RLIMIT_FSIZE),
+    )
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, before[1]))
+    try:
+        for call in (run.retry, lambda f: pool.map(f, [b""], name="kept", replace=True)):
+            with pytest.raises(jc.CondorError, match=r"Cannot store the run in .*: File too large"):
+                call(large)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert pool.load("kept").results("skip") == [1]
+    assert [path.name for path in run.folder.iterdir() if path.is_dir()] == ["attempt-1"]
 
 
 @pytest.mark.slow

@@ -1,0 +1,102 @@
+"""Loading a run's function and inputs, and the local modules that came with them."""
+
+from __future__ import annotations
+
+import glob
+import importlib.machinery
+import importlib.util
+import json
+import linecache
+import os
+import sys
+from collections.abc import Callable, Sequence
+from types import CodeType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jupyter_condor.tasks import by_value as by_value
+    from jupyter_condor.tasks import module_globals as module_globals
+else:  # The archive has them in this package.
+    from . import by_value, module_globals
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_ARCHIVE = os.path.dirname(_PACKAGE)
+SCRATCH = os.path.dirname(_ARCHIVE)
+
+
+def inputs_file() -> str:
+    return glob.glob(f"{glob.escape(SCRATCH)}/jupyter-condor-inputs-*")[0]
+
+
+def load(order: dict[str, Any], main: dict[str, Any]) -> tuple[Callable[[Any], Any], list[Any]]:
+    """`main` gets what the submitter's `__main__` had."""
+    for name, lines in order["sources"].items():
+        linecache.cache[name] = (0, None, lines, name)
+    sys.meta_path.insert(0, _SharedDiskFinder(_manifest()["origins"]))
+    by_value.use_as_main(main)
+    module_globals.apply(order["globals"])
+    function = _read(f"{SCRATCH}/jupyter-condor-function")
+    newest = dict(main)  # After a retry, the function's globals are newer than the inputs'.
+    values = _read(inputs_file(), _read(f"{SCRATCH}/jupyter-condor-shared"))
+    main.update(newest)
+    return function, values
+
+
+def unsent() -> str:
+    """A warning about the data files that were too large to send, if this slot lacks them."""
+    lacking = [name for name, path in _manifest()["too_large"].items() if not os.path.exists(path)]
+    if not lacking:
+        return ""
+    return (
+        f"The local modules have too much data to send, so the jobs lack {lacking[0]}"
+        f"{f' and {len(lacking) - 1} more' if lacking[1:] else ''}. "
+        "Name the files that the function needs in transfer_input_files."
+    )
+
+
+def _manifest() -> Any:
+    try:
+        with open(f"{_PACKAGE}/modules.json") as file:
+            return json.load(file)
+    except OSError:
+        return {"origins": {}, "too_large": {}}
+
+
+def _read(path: str, shared: Sequence[object] = ()) -> Any:
+    with open(path, "rb") as file:
+        return by_value.Unpickler(file, shared).load()
+
+
+class _SharedDiskFinder:
+    """Where the slot sees a local module's own folder, `__file__` leads there, as it does locally.
+
+    The code is still the copy that was sent, so an edit does not change a run halfway.
+    """
+
+    def __init__(self, origins: dict[str, str]) -> None:
+        self._origins = origins
+
+    def find_spec(
+        self, name: str, path: object = None, target: object = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        stem = name.replace(".", "/")
+        for inside in (f"{stem}/__init__.py", f"{stem}.py"):
+            if os.path.isfile(origin := self._origins.get(inside, "")):
+                loader = _CopyLoader(name, origin, f"{_ARCHIVE}/{inside}")
+                spec = importlib.util.spec_from_file_location(name, origin, loader=loader)
+                if spec and spec.submodule_search_locations:
+                    spec.submodule_search_locations.append(f"{_ARCHIVE}/{stem}")
+                return spec
+        return None
+
+
+class _CopyLoader(importlib.machinery.SourceFileLoader):
+    def __init__(self, name: str, origin: str, copy: str) -> None:
+        super().__init__(name, origin)
+        self._copy = copy
+
+    def get_code(self, name: str) -> CodeType:
+        source = self.get_data(self._copy)
+        lines = importlib.util.decode_source(source).splitlines(keepends=True)
+        linecache.cache[self.path] = (0, None, lines, self.path)
+        return compile(source, self.path, "exec", dont_inherit=True)

@@ -1,0 +1,71 @@
+"""A further attempt at some of a run's inputs."""
+
+from __future__ import annotations
+
+import shutil
+from dataclasses import asdict
+
+from ..errors import CondorError, NoAnswer
+from ..queue.jobs import JobSet
+from ..queue.pool import BasePool
+from . import crew, parcel
+from .options import Options, checked_job_count
+from .parcel import PackedFunction
+from .pickling import Packer
+from .store import Record, Store
+
+
+def send(
+    pool: BasePool,
+    store: Store,
+    indices: list[int],
+    options: Options,
+    function: PackedFunction | None,
+    reload_modules: bool,
+) -> JobSet:
+    """The caller holds the store. If this fails, the run is as it was."""
+    record = store.read()
+    shares = _shares(record, indices, options.chunksize)
+    last, folder = (store.attempt_folder(len(record.attempts) + n) for n in (-1, 0))
+    changed = parcel.changed_on_disk(record.modules) if reload_modules or function else []
+    if changed:
+        record.notes.append(
+            f"Retry {len(record.attempts)} uses your changes to {', '.join(changed)}. Any results "
+            "from before it were made by the old code."
+        )
+    record.options = asdict(options)
+    shutil.rmtree(folder, ignore_errors=True)
+    with store.writing():
+        try:
+            folder.mkdir(mode=0o700)
+            if function:
+                (inputs := Packer()).modules.update(record.input_modules)
+                record.function, record.modules = function.digest, function.write(folder, inputs)
+                record.notes += [n for n in function.warnings(inputs, 2) if n not in record.notes]
+            else:
+                parcel.copy_attempt(last, folder)
+                if changed and record.modules:
+                    record.modules = parcel.reload_modules(folder, record.modules)
+            return crew.send(pool, store, record, shares)
+        except NoAnswer:
+            raise
+        except (CondorError, OSError):
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+
+
+def _shares(
+    record: Record, indices: list[int], chunksize: int | None
+) -> dict[str, int | list[int]]:
+    """A job is sent one chunk, so `chunksize` can split chunks, but never joins them."""
+    by_chunk: dict[int, list[int]] = {}
+    for index in indices:
+        by_chunk.setdefault(index % record.chunks, []).append(index // record.chunks)
+    size = chunksize or len(indices)
+    shares: dict[str, int | list[int]] = {
+        str(chunk + piece * record.chunks): positions[start : start + size]
+        for chunk, positions in by_chunk.items()
+        for piece, start in enumerate(range(0, len(positions), size))
+    }
+    checked_job_count(len(shares))
+    return shares
