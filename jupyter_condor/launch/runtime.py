@@ -128,7 +128,8 @@ def _checked_image(name: str) -> str | None:
     path = os.path.expanduser(name)
     if not os.path.exists(path) and not os.path.isabs(path):
         raise no_image(name)
-    return os.path.abspath(path)
+    image.check(path := os.path.abspath(path))
+    return path
 
 
 def _checked_python(python: str) -> str:

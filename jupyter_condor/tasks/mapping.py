@@ -72,7 +72,7 @@ def _create(
         record.input_modules = sorted(inputs.modules)
         store.attempt_folder(0).mkdir(mode=0o700)
         record.modules = function.write(store.attempt_folder(0), inputs)
-        record.notes = function.warnings(inputs, len(values))
+        record.notes = function.warnings(inputs, len(values), record.kind)
         for said in record.notes:
             warn_caller(said)
         store.write(record)

@@ -39,6 +39,10 @@ _SAME_STATE = (
     "Every job starts from the same state of {}, so the jobs draw the same numbers. Make the "
     "generator inside the function, and seed it from the input, as in: rng = default_rng(seed)"
 )
+_SAME_STATE_IN_CELL = (
+    "The cell gets a copy of a random generator, and the notebook's own does not advance. So each "
+    "run starts from the same state. For new numbers, make the generator inside the cell."
+)
 
 
 def runner_archive(needs: Needs) -> bytes:
@@ -116,8 +120,10 @@ class PackedFunction:
         write_private(folder / ORDER, json.dumps(order))
         return _modules(needs)
 
-    def warnings(self, inputs: Packer, count: int) -> list[str]:
+    def warnings(self, inputs: Packer, count: int, kind: str) -> list[str]:
         """For a run of `count` inputs. A generator in only one of them is that input's own."""
+        if kind == "cell":
+            return [_SAME_STATE_IN_CELL] * bool(inputs.generators)
         named = [f"`{n}`" for n in self.packer.global_generators | inputs.global_generators]
         repeated = self.packer.generators or max(inputs.generators.values(), default=0) > 1
         if not named and not (repeated and count > 1):

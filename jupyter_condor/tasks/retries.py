@@ -41,7 +41,8 @@ def send(
             if function:
                 (inputs := Packer()).modules.update(record.input_modules)
                 record.function, record.modules = function.digest, function.write(folder, inputs)
-                record.notes += [n for n in function.warnings(inputs, 2) if n not in record.notes]
+                said = function.warnings(inputs, len(indices), record.kind)
+                record.notes += [each for each in said if each not in record.notes]
             else:
                 parcel.copy_attempt(last, folder)
                 if changed and record.modules:
