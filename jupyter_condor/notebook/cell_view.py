@@ -17,6 +17,7 @@ from .display import show_run
 from .outputs import Bundle, ViewOutputs, in_kernel
 
 _PAUSE = 0.2
+_JOB_END_TIMEOUT = 30  # A failure is known before the job has sent its output.
 _TAIL_BYTES = 1 << 16
 _UNSET = object()
 _awaited: list[CellRun] = []  # Those whose results may still come, oldest first.
@@ -92,8 +93,9 @@ class CellRun(Run):
     def _outputs_up_to(self, failure: TaskFailed) -> list[Bundle]:
         before: list[Bundle] = getattr(failure.exception, "cell_outputs", [])
         if not hasattr(failure.exception, "cell_outputs"):  # As after a crash.
-            with contextlib.suppress(CondorError):
-                texts = (job.read("stdout", -_TAIL_BYTES).text for job in self.jobs)
+            with contextlib.suppress(CondorError, TimeoutError):
+                jobs = self.jobs.wait(_JOB_END_TIMEOUT, on_progress=lambda jobs: None)
+                texts = (job.read("stdout", -_TAIL_BYTES).text for job in jobs)
                 before = [{"stream": text} for text in texts if text]
         return [*before, {"stream": failure.traceback or failure.summary}]
 

@@ -41,11 +41,10 @@ def run_cell(cell: dict[str, Any], plot_style: bytes = b"") -> dict[str, Any]:
     if isinstance(error, SystemExit) and not error.code:
         error = None
     if error := error or _missing_result(cell["wanted"], shell.user_ns):
-        vars(error)["cell_outputs"] = outputs.bundles
         frames = error.__traceback__
-        raise error.with_traceback(frames and frames.tb_next)
+        raise _carrying(error, outputs.bundles()).with_traceback(frames and frames.tb_next)
     values = {name: shell.user_ns[name] for name in cell["wanted"]}
-    return {"outputs": outputs.bundles, "values": values}
+    return {"outputs": outputs.bundles(), "values": values}
 
 
 def _notebook_globals() -> dict[str, Any] | None:
@@ -66,6 +65,23 @@ def _missing_result(wanted: list[str], variables: dict[str, Any]) -> Exception |
         except Exception as error:  # Pickling runs the object's own code.
             return pickle.PicklingError(f"the variable {name} cannot be sent back: {error}")
     return None
+
+
+def _carrying(error: BaseException, outputs: list[dict[str, Any]]) -> BaseException:
+    """The error with the cell's outputs, or one that reads alike if it cannot take them home."""
+    vars(error)["cell_outputs"] = []
+    with contextlib.suppress(Exception):
+        if (
+            isinstance(error, Exception)
+            and pickle.loads(cloudpickle.dumps(error)).cell_outputs == []
+        ):
+            vars(error)["cell_outputs"] = outputs
+            return error
+    kind = type(type(error).__name__, (Exception,), {"__module__": "__main__"})
+    stand_in: Exception = kind(str(error))
+    stand_in.__cause__ = error.__cause__ or error.__context__
+    vars(stand_in)["cell_outputs"] = outputs
+    return stand_in
 
 
 def _shell(outputs: _Outputs, variables: dict[str, Any] | None) -> Any:
@@ -102,11 +118,14 @@ class _Outputs:
     """What the cell prints and displays, in order. The job's own stdout gets the text too."""
 
     def __init__(self) -> None:
-        self.bundles: list[dict[str, Any]] = []
+        self._bundles: list[dict[str, Any]] = []
         self._displays: list[tuple[str, dict[str, Any]]] = []
         self._clear_next = False
         self._copy = tempfile.NamedTemporaryFile(buffering=0)  # noqa: SIM115
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def bundles(self) -> list[dict[str, Any]]:
+        return [{"stream": b["stream"].getvalue()} if "stream" in b else b for b in self._bundles]
 
     def display(self, data: dict[str, Any], *given: object, **named: Any) -> None:
         display_id = (named.get("transient") or {}).get("display_id")
@@ -122,7 +141,7 @@ class _Outputs:
         self._read_copy()
         self._clear_next = wait
         if not wait:
-            self.bundles.clear()
+            self._bundles.clear()
 
     def write(self, text: str) -> None:
         self._read_copy()
@@ -130,19 +149,19 @@ class _Outputs:
 
     def _add(self, bundle: dict[str, Any]) -> None:
         if self._clear_next:
-            self.bundles.clear()
+            self._bundles.clear()
         self._clear_next = False
-        self.bundles.append(bundle)
+        self._bundles.append(bundle)
 
     def _add_text(self, text: str) -> None:
         if not text:
             return
-        if self._clear_next or not self.bundles or "stream" not in self.bundles[-1]:
-            self._add({"stream": ""})
-        if len((last := self.bundles[-1])["stream"]) < _MOST_TEXT:
-            last["stream"] += text[:_MOST_TEXT]
-            if len(last["stream"]) >= _MOST_TEXT:
-                last["stream"] += "\n[The rest is in the job's stdout.]\n"
+        if self._clear_next or not self._bundles or "stream" not in self._bundles[-1]:
+            self._add({"stream": io.StringIO()})
+        if (stream := self._bundles[-1]["stream"]).tell() < _MOST_TEXT:
+            stream.write(text[:_MOST_TEXT])
+            if stream.tell() >= _MOST_TEXT:
+                stream.write("\n[The rest is in the job's stdout.]\n")
 
     def _read_copy(self) -> None:
         while data := self._copy.read(1 << 16):
@@ -167,6 +186,9 @@ class _Stream(io.TextIOBase):
     def __init__(self, outputs: _Outputs, job_stdout: io.FileIO, number: int) -> None:
         self._outputs, self._job_stdout, self._number = outputs, job_stdout, number
         self._process = os.getpid()
+
+    def writable(self) -> bool:
+        return True
 
     def fileno(self) -> int:
         return self._number

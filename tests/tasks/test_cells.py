@@ -123,7 +123,7 @@ def test_a_cell_and_a_notebook_give_what_a_local_kernel_gives(pool, monkeypatch)
     assert "<b>stale</b>" not in rendered
     assert "data:image/png" in rendered
 
-    assert job.wait()[0].exit_code == 0
+    assert job.wait()[0].exit_code == 0, job[0].stderr()
     _, whole, whole_check = (each.outputs for each in nbformat.read(job.outputs[0], 4).cells)
     assert lines_of(whole) == lines_of(local)
     assert text_of(whole_check) == text_of(local_check)
@@ -132,7 +132,7 @@ def test_a_cell_and_a_notebook_give_what_a_local_kernel_gives(pool, monkeypatch)
 
 def test_results_never_replace_newer_values_and_failures_keep_their_output(pool):
     slow = "while not os.path.exists('gate'): time.sleep(0.05)\nans = mine = other = 'slow'"
-    _, older, reader, _, _, after, failed, unsendable, crashed = run(
+    _, older, reader, _, _, after, failed, unsendable, exited, crashed = run(
         "%load_ext jupyter_condor\nimport os, time\nans = mine = 1",
         f"%%condor ans mine other\n{slow}",
         "print(ans)",
@@ -141,6 +141,7 @@ def test_results_never_replace_newer_values_and_failures_keep_their_output(pool)
         "print(ans, mine, other)",
         "%%condor --wait\nprint('before')\n{}['key']",
         "%%condor rows --wait\nprint('kept')\nrows = (x for x in 'ab')",
+        "%%condor --wait\ndisplay('shown')\nraise SystemExit(3)",
         "%%condor --wait\nprint('last words')\nos.abort()",
     )
     assert re.search("ans still has its old value.*--wait", text_of(reader))
@@ -149,12 +150,14 @@ def test_results_never_replace_newer_values_and_failures_keep_their_output(pool)
     assert re.match(r"before\nTraceback.*\{\}\['key'\].*KeyError", text_of(failed), re.DOTALL)
     assert failed[-1].ename == "TaskFailed"
     assert re.match("kept\n.*the variable rows cannot be sent back", text_of(unsendable))
+    assert re.match("'shown'\n.*SystemExit: 3", text_of(exited), re.DOTALL)
     assert re.match("last words\n.*SIGABRT", text_of(crashed))
     assert {status.name.rpartition("-")[0] for status in pool.runs()} == {
         "cell-ans-mine-other",
         "cell-ans",
         "cell-print-before",
         "cell-rows",
+        "cell-display-shown",
         "cell-print-last-words",
     }
 
