@@ -11,18 +11,28 @@ from pathlib import Path
 _MOST_ENTRIES = 2000  # The search runs after every cell.
 _MOST_NAMED = 3
 _NOT_THE_USERS = (".", "__pycache__", "_condor_", "jupyter-condor-", "docker_stderror")
-_TEMPORARY = (("tmp", "/tmp"), ("var_tmp", "/var/tmp"), ("var/tmp", "/var/tmp"))
+# Where in scratch HTCondor and Apptainer keep a job's own /tmp and /var/tmp.
+_TEMPORARY = {
+    "/tmp": ("tmp", "scratch/tmp"),
+    "/var/tmp": ("var_tmp", "var/tmp", "scratch/var/tmp"),
+}
+_CREDENTIALS = ("KRB5CCNAME", "X509_USER_PROXY")  # HTCondor refreshes these files.
 
 
 class Scratch:
     """`kept` are the names in the job's scratch folder that are sent back."""
 
     def __init__(self, folder: Path, kept: Sequence[str]) -> None:
-        # HTCondor and Apptainer can give a job a /tmp of its own, which lies in `folder`.
-        private = {folder / name: Path(seen) for name, seen in _TEMPORARY}
-        private = {real: seen for real, seen in private.items() if _same(real, seen)}
+        private = {
+            folder / name: Path(seen)
+            for seen, names in _TEMPORARY.items()
+            for name in names
+            if _same(folder / name, Path(seen))
+        }
         self._roots = [folder, *private.values()]
-        self._passed_over = {*(folder / name for name in kept), *private, *_mount_points()}
+        credentials = (os.environ.get(name, "").removeprefix("FILE:") for name in _CREDENTIALS)
+        self._passed_over = {folder / name for name in (*kept, *credentials, *private)}
+        self._passed_over |= _mount_points()
         self._before = dict(self._files())
         self._named: set[Path] = set()
 

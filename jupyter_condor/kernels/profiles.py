@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -131,8 +132,14 @@ class Profile:
 
     def files(self, key: str) -> list[str]:
         """The names in one of its submit keys that list files."""
-        listed = {s.key: s.value for s in assignments(self.submit)}.get(key, "")
+        listed = self._value(key)
         return [name for each in listed.split(",") if (name := each.strip()) not in ("", '""')]
+
+    def sets_variable(self, name: str) -> bool:
+        return bool(re.search(rf"""(^|[\s"';]){name}=""", self._value("environment")))
+
+    def _value(self, key: str) -> str:
+        return {s.key: s.value for s in assignments(self.submit)}.get(key, "")
 
     def bound_to(self, pool: BasePool) -> Profile:
         """Tied to this pool. The personal pool's default image is `host`, if it has Apptainer."""

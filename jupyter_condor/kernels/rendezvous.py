@@ -39,6 +39,7 @@ def listen(record: records.Record, pool: BasePool, schedd_address: str) -> Liste
 
 def secret(record: records.Record, profile: Profile, pool: BasePool) -> dict[str, Any]:
     settings, home = pool.settings, Path.home()
+    offers_home = mounts.is_open(home) and not profile.sets_variable("HOME")
     direct = [] if settings.kernel_transport == "ssh" else [(record["host"], record["port"])]
     return {
         "addresses": direct + [("127.0.0.1", port) for port in record["pipe"]],
@@ -50,7 +51,7 @@ def secret(record: records.Record, profile: Profile, pool: BasePool) -> dict[str
         "buffer": settings.kernel_buffer << 20,
         "ticket": record["principal"] and {"hook": settings.after_ticket_command},
         "folder": folder_marks(Path(record["cwd"])),
-        "home": folder_marks(home) if mounts.is_open(home) else None,
+        "home": folder_marks(home) if offers_home else None,
         "own_packages": profile.runtime.packed or profile.python_is_the_images,
         # A site's nodes have mirrors and certificates of their own.
         "env": package_config.variables() if pool.site.personal else {},

@@ -10,6 +10,7 @@ from typing import Any
 from ..credentials import tickets
 from ..credentials.ticket import Ticket
 from ..errors import CondorError, InvalidInput, NotAllowed
+from ..kernels import records
 from ..kernels.courier import out_of_reach
 from ..queue import errands
 from .privacy import IN_CLEAR
@@ -73,7 +74,8 @@ class TicketApi:
     def _shown(self, ticket: Ticket) -> Json:
         provider = self._service.extension.jupyter["identity_provider"]
         note = None if ticket.valid else getattr(provider, "delegation_note", None)
-        needed = tickets.needed(self._settings, self._service.root)
+        in_kernels = any(record["principal"] for record in records.stored())
+        needed = in_kernels or tickets.needed(self._settings, self._service.root)
         return ticket.to_dict() | {"note": note, "needed": needed}
 
 

@@ -55,7 +55,7 @@ def test_the_dialog_asks_for_units_and_tiles_can_be_removed(lab, page, pool):
         status.get_by_role("button", name=answer).click()
     expect(status).to_contain_text("1 GB, 8 h: No slot could run it")
     dialog.get_by_role("button", name="Start").click()
-    expect(dialog).to_contain_text("This kernel cannot start")
+    expect(dialog).to_contain_text("does not fit the pool")
     shoot(page, "kernel-unfit")
     dialog.get_by_role("button", name="Cancel").click()
     for label, text in (("CPUs", "1"), ("Time limit", "none"), ("Image", "default")):

@@ -129,6 +129,10 @@ def test_two_kernels_with_files_to_take_and_bring_back(pool, start_kernel):
     write = "import os; os.mkdir('out'); open('out/a', 'w').write(open('input').read().upper())"
     assert first.run(write) == ""
     assert (first.slot.status()["slot"]["shared"], Path("out").exists()) == (False, False)
+    said = first.run("open('unlisted', 'w').close()")
+    assert "/unlisted will be deleted" in said
+    assert "transfer_output_files" in said
+    assert "scratch folder" in cli("shell", first.job.id, input="exit\n").stdout
     first.close()
     assert Path("out/a").read_text() == "FAR"
     assert pool.jobs().ids == [second.job.id]

@@ -32,7 +32,8 @@ print(Path("../data/data.csv").read_text())
 
 
 def test_the_servers_root_and_the_home_are_the_real_ones(pool, home, image):
-    cli("kernel", "add", "slot", "--image", image)
+    said = cli("kernel", "add", "slot", "--image", image, "--time=500").stderr
+    assert "it means 500 seconds" in said
     for name in ("notebooks", "data", "results"):
         Path(name).mkdir()
     Path("data/data.csv").write_text("1,2")
@@ -107,6 +108,11 @@ def test_pip_uses_this_machines_mirror_and_its_password_shows_nowhere(
         with contextlib.suppress(OSError):
             seen += [path.read_bytes()] if path.is_file() and path.stat().st_mode & 0o044 else []
     assert not any(PASSWORD.encode() in each for each in seen)
+
+
+def test_a_profile_may_choose_another_home(start_kernel):
+    kernel = start_kernel(submit={"environment": f"HOME={Path.cwd()}"})
+    assert kernel.run("!echo ~") == str(Path.cwd())
 
 
 def test_a_folder_that_is_no_image_is_refused(start_kernel, pool):

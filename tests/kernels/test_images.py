@@ -76,11 +76,15 @@ def fuse():
     os.access("/dev/fuse", os.R_OK | os.W_OK) or missing("/dev/fuse")
 
 
-def test_a_sandbox_folder_with_its_own_python(root, start_kernel):
+def test_a_sandbox_folder_with_its_own_python(root, start_kernel, home):
     kernel = start_kernel(image=build(root, "sandbox", "--sandbox"))
     assert kernel.run(PROOF) == "/usr/local None"
     assert kernel.slot.relay.report.image.rstrip("/").endswith("sandbox")
     assert kernel.run("import os; print(os.getcwd())") == os.getcwd()
+    assert kernel.run("open(os.path.expanduser('~/kept'), 'w').close()") == ""
+    assert (home / "kept").exists()
+    assert "/execute/" in kernel.run("import site; print(site.getuserbase())")
+    assert "/tmp/lost will be deleted" in kernel.run("open('/tmp/lost', 'w').close()")
 
 
 def test_a_sif_file(root, fuse, start_kernel):

@@ -10,7 +10,7 @@ import { stateLabel } from '../shared/states';
 import type { Api } from './api';
 import { condorIcon } from './icon';
 import { SavedProfiles } from './kernel-profiles';
-import type { Store } from './store';
+import type { ServerStatus, Store } from './store';
 import { showFailure } from './view';
 
 export const NEW_KERNEL = 'jupyter-condor:new-kernel';
@@ -86,8 +86,7 @@ class Choices {
       this.show(room, questions.length ? questions : [answer]);
       return questions.length ? null : room;
     } catch (error) {
-      const { message, hint } = error as Problem;
-      this.show(message, [stateLabel('failed', `${message} ${hint}`)]);
+      this.showProblem(error as Problem);
       return null;
     }
   }
@@ -108,6 +107,26 @@ class Choices {
     redraw(this.fit, data, () => nodes);
   }
 
+  private showProblem({ code, message, hint }: Problem): void {
+    const start = button('Start the personal pool', () => this.startPool());
+    const stopped = element('div', 'jc-question', stateLabel('held', message), start);
+    this.show(message, [code === 'no_pool' ? stopped : stateLabel('failed', `${message} ${hint}`)]);
+  }
+
+  private async startPool(): Promise<void> {
+    try {
+      let status = await this.api.post<ServerStatus>('pool', {});
+      while (status.starting) {
+        this.show(status.starting.step, [stateLabel('idle', `${status.starting.step}…`)]);
+        await new Promise((resolve) => setTimeout(resolve, 500));
+        status = await this.api.get<ServerStatus>('status');
+      }
+      return status.start_error ? this.showProblem(status.start_error) : this.check();
+    } catch (error) {
+      this.showProblem(error as Problem);
+    }
+  }
+
   private drawQuestion({ field, text, answers }: Question): HTMLElement {
     const buttons = answers.map((answer) =>
       button(answer, () => {
@@ -122,8 +141,13 @@ class Choices {
 
 /** A pool may get larger nodes later, so the user has the last word. */
 function confirmUnfit(api: Api, { size, summary }: Room): Promise<boolean> {
-  const words = `A kernel with ${size} would wait until the pool has a slot for it. ${summary}`;
-  return api.ask('This kernel cannot start', element('p', 'jc-dialog', words), 'Queue it', true);
+  const words = `You asked for ${size}. ${summary} It would wait until a larger slot joins.`;
+  return api.ask(
+    'This kernel does not fit the pool',
+    element('p', 'jc-dialog', words),
+    'Queue it',
+    true,
+  );
 }
 
 export function addKernelDialog(
