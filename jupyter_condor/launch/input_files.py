@@ -13,30 +13,32 @@ from ..queue.description import assignments
 from ..queue.statements import Statement
 
 _KEY = "transfer_input_files"
+_LINKS = "input-links"
 _MACRO = re.compile(r"(?<!\$)\$(\w*)\(([\w.]+)(:[^)]+)?")
 _NEVER_EMPTY = {"cluster", "clusterid", "process", "procid", "step", "row", "itemindex"}
 _NEVER_EMPTY |= {"dollar", "arch", "opsys", "opsysandver", "year", "month", "day", "submit_time"}
 
 
 def listed(
-    keys: Mapping[str, str], folder: Path, ours: Sequence[str], iwd: Path | None
+    keys: Mapping[str, str], folder: Path, ours: Sequence[str], iwd: Path | None, staged_in: str
 ) -> list[str]:
     """The entries, in submit language. The user's start from `folder`, and `ours` from `iwd`."""
     theirs, start = _entries(keys, folder, ours), quoting.literal(str(folder))
     preserving = keys.get("preserve_relative_paths", "").lower() in ("true", "t", "yes", "1")
     if not preserving or not iwd:
         return [*ours, *(n if "://" in n else os.path.join(start, n) for n in theirs)]
-    # Only a relative path is preserved. So ours become absolute, and theirs stay relative to iwd.
+    # HTCondor would preserve our paths too, and loses the user's when it spools. So every entry
+    # is absolute, and the user's folders are sent whole, from a tree of links to the wanted files.
     home = quoting.literal(quoting.file_name(str(iwd), "The job's folder"))
     entries = [os.path.normpath(os.path.join(home, name)) for name in ours]
     for name in theirs:
-        is_relative = "://" not in name and not os.path.isabs(name)
-        if is_relative and ".." in Path(name).parts:  # That would lead out of the job's folder.
-            name = os.path.join(start, name)
-        elif is_relative and iwd != folder:
-            _link(folder, name, iwd)
-        entries.append(name)
-    return entries
+        parts = Path(name).parts
+        if "://" in name or os.path.isabs(name) or ".." in parts or not parts[1:]:
+            entries.append(name if "://" in name else os.path.join(start, name.rstrip("/")))
+        else:
+            _link(folder, name, iwd / staged_in / _LINKS)
+            entries.append(os.path.join(home, staged_in, _LINKS, parts[0]))
+    return list(dict.fromkeys(entries))
 
 
 def _entries(keys: Mapping[str, str], folder: Path, ours: Sequence[str]) -> list[str]:
@@ -61,23 +63,15 @@ def _entries(keys: Mapping[str, str], folder: Path, ours: Sequence[str]) -> list
     return [name.strip() for name in text.split(",") if name.strip().strip('"')]
 
 
-def _link(folder: Path, name: str, iwd: Path) -> None:
-    """Make `name` lead from `iwd` to the user's files. HTCondor follows no link to a folder."""
-    if "$" in name or not (folder / name).exists():
+def _link(folder: Path, name: str, tree: Path) -> None:
+    """Each file gets its own link, since HTCondor follows none to a folder."""
+    if not (source := folder / name).exists():
         raise InvalidSubmit(
-            f"The input {folder / name} does not exist.",
+            f"The input {source} does not exist.",
             "Nothing was queued. With preserve_relative_paths, list files by their plain names.",
         )
-    is_folder = (folder / name).is_dir()
-    for inside, _, files in os.walk(folder / name) if is_folder else ():
-        (iwd / Path(inside).relative_to(folder)).mkdir(parents=True, exist_ok=True)
-        for file in files:
-            _link_file(folder, Path(inside, file).relative_to(folder), iwd)
-    if not is_folder:
-        _link_file(folder, Path(name), iwd)
-
-
-def _link_file(folder: Path, name: Path, iwd: Path) -> None:
-    (iwd / name).parent.mkdir(parents=True, exist_ok=True)
-    if not os.path.lexists(iwd / name):
-        (iwd / name).symlink_to(folder / name)
+    for path in [source, *source.rglob("*")]:
+        link = tree / path.relative_to(folder)
+        (link if path.is_dir() else link.parent).mkdir(parents=True, exist_ok=True)
+        if not os.path.lexists(link):
+            link.symlink_to(path)

@@ -65,7 +65,7 @@ class Runtime:
         """
         extra = {s.key: s.value for s in assignments(pool.settings.submit_defaults | dict(given))}
         ours = [os.path.join(staged_in, ARCHIVE), *files]
-        inputs = input_files.listed(extra, folder, ours, folder if staged_in else iwd)
+        inputs = input_files.listed(extra, folder, ours, folder if staged_in else iwd, staged_in)
         arguments = [self.python]
         if self.packed:
             arguments = ["python3", os.path.basename(self.python)]

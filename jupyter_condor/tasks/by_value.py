@@ -161,15 +161,17 @@ def _bound_in_main(name: str, make: Callable[..., Any], arguments: Reduced) -> A
     return made
 
 
-def _reduce_class(cls: type, reduced: Reduced) -> Reduced:
+def _reduce_class(cls: Any, reduced: Reduced) -> Reduced:
     make, arguments, state, _, _, fill = reduced
     body, key = arguments[3], arguments[-2]
     members = {}
-    if issubclass(cls, enum.Enum):  # cloudpickle would lose aliases and the members' attributes.
+    if isinstance(cls, enum.EnumType):  # cloudpickle would lose aliases and members' attributes.
         for name, member in cls.__members__.items():
-            body[name] = member._value_
             state[0].pop(name, None)
             members[name] = {k: v for k, v in vars(member).items() if not k[0] == k[-1] == "_"}
+            body[name] = members[name]["_value_"] = member._value_
+            for mixin in (each for each in (int, float, str, bytes) if isinstance(member, each)):
+                (body[name],) = mixin.__getnewargs__(member)  # Its own __new__ may set another.
     elif type(cls) in (type, abc.ABCMeta):  # A base's __init_subclass__ may read these.
         body |= {k: v for k, v in vars(cls).items() if type(v) in _SCALARS and k[:2] != "__"}
     if "__slots__" in vars(cls) and not issubclass(cls, enum.Enum | tuple):
@@ -186,10 +188,12 @@ def _signature(cls: type) -> Signature | None:
     if _at(_main(), cls.__qualname__) is not cls:
         return None
     init = getattr(getattr(cls, "__init__", None), "__code__", None)
+    found = (getattr(cls, name, None) for name in ("_fields", "__dataclass_fields__", "__slots__"))
+    fields = [each for each in found if isinstance(each, tuple | list | dict)]
     parts = (
         [base.__name__ for base in cls.__mro__],
-        [list(getattr(cls, name, ())) for name in ("_fields", "__dataclass_fields__", "__slots__")],
-        [(name, each._value_) for name, each in getattr(cls, "_member_map_", {}).items()],
+        [[each for each in listed if type(each) is str] for listed in fields],
+        issubclass(cls, enum.Enum) and [(k, each._value_) for k, each in cls.__members__.items()],
         init and [step.argval for step in instructions(init) if step.opname == "STORE_ATTR"],
     )
     return cls.__qualname__, repr(parts)
@@ -233,6 +237,8 @@ def _fill_class(cls: Any, content: Reduced) -> None:
         fill(cls, state)
         for name, attributes in members.items():
             vars(cls[name]).update(attributes)
+            with contextlib.suppress(TypeError):  # A value need not be hashable.
+                cls._value2member_map_[cls[name]._value_] = cls[name]
         _unfilled.discard(cls)
 
 

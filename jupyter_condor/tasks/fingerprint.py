@@ -57,9 +57,8 @@ class _Hasher(cloudpickle.Pickler):  # type: ignore[misc]
             return _as((obj.__code__, defaults, self._variables(obj)))
         if isinstance(obj, type) and reduced[2:]:
             members = {k: v for k, v in vars(obj).items() if k not in _INCIDENTAL}
-            if not self._legacy:  # Mere use of a class adds to these.
-                members.pop("_value2member_map_", None)
-                members = {k: v for k, v in members.items() if k != "__annotations__" or v}
+            if not self._legacy:
+                members = {k: v for k, v in members.items() if not _is_derived(k, v)}
             return _as((obj.__name__, obj.__bases__, members))
         return reduced
 
@@ -68,6 +67,13 @@ class _Hasher(cloudpickle.Pickler):  # type: ignore[misc]
             return surroundings(function)
         known, names = function.__globals__, globals_read(function.__code__)
         return {name: known[name] for name in names if name in known} | closure_of(function)
+
+
+def _is_derived(name: str, value: object) -> bool:
+    """For what a class gains by mere use, and what pydantic builds from its memory address."""
+    if name.startswith("__pydantic_"):
+        return name != "__pydantic_fields__"
+    return name == "_value2member_map_" or (name == "__annotations__" and not value)
 
 
 def _as(state: object) -> tuple[object, ...]:

@@ -285,13 +285,14 @@ def test_failures_past_the_tenth_cause_are_counted(pool):
     assert "\nThe input is 'a'.\n" in run.results("return")[0].message
 
 
-def test_input_files_keep_their_relative_paths(pool):
+@pytest.mark.parametrize("spool", [False, True])
+def test_input_files_keep_their_relative_paths(pool, spool):
     for name in ("a/x.txt", "b/x.txt", "c/deep/y.txt"):
         Path(name).parent.mkdir(parents=True)
         Path(name).write_text(name)
     names, files = ["a/x.txt", "b/x.txt", "c/deep/y.txt"], "a/x.txt, $(more)"
     keys = {"transfer_input_files": files, "more": "b/x.txt, c", "preserve_relative_paths": True}
-    here = os.getcwd()
+    here, keys["spool"] = os.getcwd(), spool
     run = pool.map(
         lambda n: os.getcwd() != here and Path(n).read_text(), names, chunksize=3, **keys
     )

@@ -149,6 +149,15 @@ class Colour(enum.StrEnum):
     RED = enum.auto()
 
 
+class Unit(str, enum.Enum):
+    KILO = ("k", 1000)
+
+    def __new__(cls, text, factor):
+        member = str.__new__(cls, text)
+        member._value_ = factor
+        return member
+
+
 class Pair(typing.NamedTuple):
     left: int
     right: int = 2
@@ -283,6 +292,7 @@ CASES |= {
     "an enum with attributes": lambda: (Planet.EARTH, Planet.EARTH.mass),
     "a flag": lambda: (Access.READ | Access.WRITE, Access["BOTH"], ~Access.READ),
     "a text enum": lambda: (Colour("red"), f"{Colour.RED}"),
+    "an enum with its own __new__": lambda: (Unit(1000), Unit.KILO.value, Unit.KILO.upper()),
     "named tuples": lambda: (Pair(1), Pair(1)._replace(left=5)._asdict(), Row(1, 2)),
     "typing": lambda: (Movie(title="x"), isinstance(Plain(1), Scalable)),
     "an abstract class": lambda: (Square(2), Square(2).area(), Shape.known),
