@@ -166,7 +166,8 @@ def _reduce_class(cls: Any, reduced: Reduced) -> Reduced:
     body, key = arguments[3], arguments[-2]
     members = {}
     if isinstance(cls, enum.EnumType):  # cloudpickle would lose aliases and members' attributes.
-        for name, member in cls.__members__.items():
+        named: Any = cls.__members__
+        for name, member in named.items():
             state[0].pop(name, None)
             members[name] = {k: v for k, v in vars(member).items() if not k[0] == k[-1] == "_"}
             body[name] = members[name]["_value_"] = member._value_

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import re
 import shutil
 import time
 import uuid
@@ -51,8 +50,7 @@ def send(
     in_scratch = options.value(pool, "transfer_input_files") or not os.path.isdir(options.folder)
     order = json.loads((folder / ORDER).read_bytes()) | {"shares": shares, "live": not spool}
     order["folder"] = None if in_scratch else folder_marks(Path(options.folder))
-    own_home = re.search(r"\bHOME=", options.value(pool, "environment") or "")
-    homes = [Path.home()] if not own_home and os.access(Path.home(), os.R_OK | os.X_OK) else []
+    homes = options.homes(pool)
     order["home"] = folder_marks(homes[0]) if homes else None
     write_private(folder / ORDER, json.dumps(order))
     (folder / RESULTS).mkdir(mode=0o700)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import difflib
 import math
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from ..errors import CondorError, InvalidInput, TooLarge
@@ -92,6 +94,11 @@ class Options:
     def value(self, pool: BasePool, key: str) -> str | None:
         given = assignments(pool.settings.submit_defaults | self.submit)
         return {each.key: each.value for each in given}.get(key)
+
+    def homes(self, pool: BasePool) -> list[Path]:
+        """The user's home, for a slot that shares it. Empty if `environment` sets another."""
+        is_set = re.search(r"\bHOME=", self.value(pool, "environment") or "")
+        return [Path.home()] if not is_set and os.access(Path.home(), os.R_OK | os.X_OK) else []
 
     def job_count(self, pool: BasePool, inputs: int, chunksize: int | None) -> int:
         """As many as the pool could run at once, since a job costs far more than an input."""

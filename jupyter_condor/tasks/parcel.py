@@ -61,7 +61,8 @@ def _entries(needs: Needs) -> dict[str, bytes]:
 @functools.cache
 def _runner_sources() -> dict[str, Path]:
     ours = [*shipped("task").glob("*.py")]
-    ours += [shipped(f"slot/{name}.py") for name in ("__init__", "shared_folder", "workplace")]
+    of_slot = ("__init__", "scratch", "shared_folder", "workplace")
+    ours += [shipped(f"slot/{name}.py") for name in of_slot]
     sources = {f"{_PACKAGE}/{path.parent.name}/{path.name}": path for path in ours}
     sources["__main__.py"] = sources.pop(f"{_PACKAGE}/task/__main__.py")
     for both_sides in (by_value, module_globals):
