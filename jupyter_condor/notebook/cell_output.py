@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from .outputs import Bundle
 
 _IMAGES = ("image/svg+xml", "image/png", "image/jpeg", "image/gif")
+_BLANK_LINE = re.compile(r"\n(?=[ \t\r]*\n)")
+_CODE = re.compile(r"<(script|style)\b.*?</\1>", re.DOTALL | re.IGNORECASE)
 
 
 def combined(outputs: Sequence[Bundle]) -> Bundle:
@@ -29,8 +31,9 @@ def _is_markdown(output: Bundle) -> bool:
 def _markdown(output: Bundle) -> str:
     if _is_markdown(output):
         return str(output["text/markdown"])
-    # A blank line would end the block of HTML.
-    return re.sub(r"\n(?=[ \t\r]*\n)", "&#10;", f"<div>{_html(output)}</div>")
+    # A blank line would end the block of HTML. Scripts and style sheets know no entities.
+    markup = _CODE.sub(lambda code: _BLANK_LINE.sub("", code[0]), _html(output))
+    return _BLANK_LINE.sub("&#10;", f"<div>{markup}</div>")
 
 
 def _text(output: Bundle) -> str:

@@ -97,7 +97,8 @@ class CellRun(Run):
                 jobs = self.jobs.wait(_JOB_END_TIMEOUT, on_progress=lambda jobs: None)
                 texts = (job.read("stdout", -_TAIL_BYTES).text for job in jobs)
                 before = [{"stream": text} for text in texts if text]
-        return [*before, {"stream": failure.traceback or failure.summary}]
+        # With no traceback, the view below has all that there is to say.
+        return [*before, {"stream": failure.traceback}] if failure.traceback else before
 
     def _set(self, values: Mapping[str, Any]) -> list[Bundle]:
         """Gives a note on each variable that keeps a newer value."""

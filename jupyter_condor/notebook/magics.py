@@ -26,6 +26,7 @@ from IPython.display import display
 from ..credentials import tickets
 from ..credentials.ticket import Ticket
 from ..errors import CondorError, InvalidInput
+from ..kernels.courier import out_of_reach
 from ..model import Explanation, Outcome
 from ..pool import Pool
 from ..queue import errands
@@ -33,6 +34,7 @@ from ..queue.description import pairs
 from ..queue.job import Job
 from ..queue.jobs import JobSet
 from ..queue.output import Stream
+from ..tasks.options import from_text
 from ..tasks.run import Run
 from .cell_view import CellRun, warn_of_pending_results
 
@@ -110,7 +112,7 @@ class CondorMagics(Magics):
         hidden = self.shell.user_ns_hidden if self.shell else {}
         own = {k: v for k, v in self._variables.items() if hidden.get(k, hidden) is not v}
         wait = given.pop("wait")
-        given |= pairs(given.pop("set"))
+        given |= from_text(pairs(given.pop("set")))
         run = CellRun(Pool().run_cell(cell, own, **given), given["results"], self._variables)
         if self.shell:
             self.shell.events.register("pre_run_cell", warn_of_pending_results)
@@ -219,9 +221,12 @@ class CondorMagics(Magics):
                 print(*errands.after_sign_in(Pool(start=False)), sep="\n", end="")
         elif given.action == "forward":
             print(Pool().forward_ticket())
-        return {"renew": tickets.renew, "forget": tickets.forget}.get(
-            given.action, tickets.ticket
-        )()
+        elif given.action == "forget":
+            left = tickets.forget()
+            with contextlib.suppress(CondorError):
+                print(*out_of_reach(Pool(start=False)), sep="\n", end="")
+            return left
+        return tickets.renew() if given.action == "renew" else tickets.ticket()
 
     @property
     def _variables(self) -> dict[str, Any]:

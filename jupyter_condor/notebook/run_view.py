@@ -55,6 +55,6 @@ class RunView(LiveWidget):
         if name == "cancel":
             self._run_shown.cancel()
         else:
-            self._run_shown.retry(**given["changes"])
+            self._run_shown.retry(reload_modules=given["reload_modules"], **given["changes"])
         self._follow()
         return None

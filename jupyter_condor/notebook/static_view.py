@@ -49,7 +49,7 @@ def run(status: RunStatus) -> dict[str, str]:
         f"<details><summary>The traceback of {html.escape(group.summary)}</summary>"
         f"{_pre(group.traceback)}</details>"
         for group in status.failures
-        if group.traceback
+        if group.traceback and status.kind != "cell"  # Its output has it.
     )
     inside = paragraphs(str(status).split("\n")) + "".join(tracebacks)
     return _snapshot(str(status), inside, f"jc.Pool().load({status.name!r})")

@@ -8,8 +8,8 @@ import re
 
 from IPython.core.inputtransformer2 import TransformerManager
 
+from .by_value import globals_read, instructions
 from .local_modules import imports_in
-from .pickling import globals_read, instructions
 
 _IPYTHON_CALLS = {"run_line_magic", "run_cell_magic", "system", "getoutput"}
 _KEEP_VARIABLES = {"time", "capture", "prun"}

@@ -1,22 +1,20 @@
-"""Running a cell in a slot. This module is pickled whole, and so imports nothing of ours."""
+"""Running a cell in a slot. This module is pickled whole, and imports only what the slot has."""
 
 from __future__ import annotations
 
 import codecs
 import contextlib
-import gc
 import io
 import os
 import pickle
 import subprocess
 import sys
 import tempfile
-from collections import Counter
 from collections.abc import Iterator
-from types import FunctionType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
-import cloudpickle
+from .by_value import Pickler, dumps, loads
 
 _MOST_TEXT = 1 << 20
 
@@ -24,19 +22,17 @@ _MOST_TEXT = 1 << 20
 def call_pickled(function: bytes, cell: dict[str, Any]) -> Any:
     """As bytes, a function has the same fingerprint after it was stored and read again."""
     globals()["__tracebackhide__"] = True  # A pickled function has only the globals that it reads.
-    return pickle.loads(function)(cell)
+    return loads(function)(cell)
 
 
 def run_cell(cell: dict[str, Any], plot_style: bytes = b"") -> dict[str, Any]:
     """Its `outputs` as MIME bundles, and the wanted `values`. An exception has `cell_outputs`."""
     globals()["__tracebackhide__"] = True
-    outputs, main = _Outputs(), sys.modules["__main__"]
-    shell = _shell(outputs, _notebook_globals())
+    shell = _shell(outputs := _Outputs())
     shell.user_ns.update(cell["variables"])
     _set_up_plots(shell, plot_style)
     with outputs.capturing():
         done = shell.run_cell(cell["source"], store_history=True)  # A final `;` needs the history.
-    sys.modules["__main__"] = main  # Or the cell's own classes would be pickled by name.
     error = done.error_before_exec or done.error_in_exec
     if isinstance(error, SystemExit) and not error.code:
         error = None
@@ -47,21 +43,12 @@ def run_cell(cell: dict[str, Any], plot_style: bytes = b"") -> dict[str, Any]:
     return {"outputs": outputs.bundles(), "values": values}
 
 
-def _notebook_globals() -> dict[str, Any] | None:
-    """The globals of the notebook's functions. The cell runs in them, as it would at home."""
-    functions = (each for each in gc.get_objects() if type(each) is FunctionType)
-    spaces = [f.__globals__ for f in functions if f.__globals__.get("__name__") == "__main__"]
-    spaces = [each for each in spaces if each is not vars(sys.modules["__main__"])]
-    uses = Counter(map(id, spaces))
-    return max(spaces, key=lambda each: uses[id(each)], default=None)
-
-
 def _missing_result(wanted: list[str], variables: dict[str, Any]) -> Exception | None:
     if unset := [name for name in wanted if name not in variables]:
         return NameError(f"the cell did not set {', '.join(unset)}")
     for name in wanted:
         try:
-            cloudpickle.dump(variables[name], SimpleNamespace(write=lambda data: None), 5)
+            Pickler(SimpleNamespace(write=lambda data: None)).dump(variables[name])
         except Exception as error:  # Pickling runs the object's own code.
             return pickle.PicklingError(f"the variable {name} cannot be sent back: {error}")
     return None
@@ -71,10 +58,7 @@ def _carrying(error: BaseException, outputs: list[dict[str, Any]]) -> BaseExcept
     """The error with the cell's outputs, or one that reads alike if it cannot take them home."""
     vars(error)["cell_outputs"] = []
     with contextlib.suppress(Exception):
-        if (
-            isinstance(error, Exception)
-            and pickle.loads(cloudpickle.dumps(error)).cell_outputs == []
-        ):
+        if isinstance(error, Exception) and loads(dumps(error)).cell_outputs == []:
             vars(error)["cell_outputs"] = outputs
             return error
     kind = type(type(error).__name__, (Exception,), {"__module__": "__main__"})
@@ -84,7 +68,7 @@ def _carrying(error: BaseException, outputs: list[dict[str, Any]]) -> BaseExcept
     return stand_in
 
 
-def _shell(outputs: _Outputs, variables: dict[str, Any] | None) -> Any:
+def _shell(outputs: _Outputs) -> Any:
     from IPython.core.interactiveshell import InteractiveShell
     from traitlets.config import Config
 
@@ -92,7 +76,8 @@ def _shell(outputs: _Outputs, variables: dict[str, Any] | None) -> Any:
         raise RuntimeError("To run the cell in this notebook, remove its %%condor line.")
     os.environ["IPYTHONDIR"] = os.path.join(os.environ.get("_CONDOR_SCRATCH_DIR", "."), ".ipython")
     config = Config(HistoryManager={"enabled": False})
-    shell: Any = InteractiveShell.instance(config=config, user_ns=variables)
+    # The notebook's functions have their globals there, and so see what the cell sets.
+    shell: Any = InteractiveShell.instance(config=config, user_module=sys.modules["__main__"])
     shell.enable_gui = shell.showtraceback = shell.showsyntaxerror = lambda *given, **named: None
     shell.display_formatter.active_types = shell.display_formatter.format_types
     shell.display_pub.publish = outputs.display

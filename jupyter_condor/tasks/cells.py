@@ -16,7 +16,7 @@ import cloudpickle
 
 from ..errors import InvalidInput
 from ..queue.pool import BasePool
-from . import cell_shell, mapping
+from . import by_value, cell_shell, mapping
 from .cell_names import NameUses, names_in_text
 from .options import Options
 from .parcel import FUNCTION
@@ -51,7 +51,7 @@ def start(
     cell = {"source": source, "variables": _to_send(uses, variables), "wanted": list(wanted)}
     name = _new_name(source, wanted) if name is None else name
     runner = (None if replace else _stored_runner(name)) or _new_runner()
-    return mapping.start(pool, runner, [cell], options, name, None, replace, uses.modules)
+    return mapping.start(pool, runner, [cell], options, name, None, replace, uses.modules, "cell")
 
 
 def _to_send(uses: NameUses, variables: Mapping[str, Any]) -> dict[str, Any]:
@@ -79,14 +79,15 @@ def _new_name(source: str, wanted: Sequence[str]) -> str:
 
 def _new_runner() -> Callable[[Any], Any]:
     styled = functools.partial(cell_shell.run_cell, plot_style=_plot_style())
-    return functools.partial(cell_shell.call_pickled, cloudpickle.dumps(styled))
+    return functools.partial(cell_shell.call_pickled, by_value.dumps(styled))
 
 
 def _stored_runner(name: str) -> Callable[[Any], Any] | None:
     """A named run keeps the code of ours that it began with, so an upgrade is no change to it."""
-    path = Store(name).attempt_folder(0) / FUNCTION
+    store = Store(name)
     # Any other run of that name holds the user's own function, which is not ours to load here.
     with contextlib.suppress(Exception):
+        path = store.of(store.read()).attempt_folder(0) / FUNCTION
         if cell_shell.__name__.encode() in (data := path.read_bytes()):
             runner: Callable[[Any], Any] = unpack(data)
             return runner

@@ -193,11 +193,14 @@ function renderPool(model: Model, root: HTMLElement): () => void {
 }
 
 function renderRun(model: Model, root: HTMLElement): () => void {
-  const card = new RunCard({
-    ask: (...given) => commBackend(model, root).ask(...given),
-    cancel: () => call(model, 'cancel', {}),
-    retry: (changes) => call(model, 'retry', { changes }),
-  });
+  const card = new RunCard(
+    {
+      ask: (...given) => commBackend(model, root).ask(...given),
+      cancel: () => call(model, 'cancel', {}),
+      retry: (request) => call(model, 'retry', request),
+    },
+    true,
+  );
   const show = (): void => card.show(model.get('run'));
   root.append(card.node);
   model.on('change:run', show);

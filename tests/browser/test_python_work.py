@@ -7,11 +7,11 @@ from playwright.sync_api import expect
 from support import shoot
 
 MAP = """
-import jupyter_condor as jc, os, time
+import jupyter_condor as jc, os, time, helper
 def f(x):
     while x > 49 and not os.path.exists("gate"):
         time.sleep(0.1)
-    return 1 / (x % 25 or os.path.exists("mended"))
+    return helper.invert(x % 25)
 jc.Pool().map(f, range(100), name="<b>scan</b>")
 """
 CELL = """%%condor total
@@ -25,32 +25,46 @@ total
 
 
 def test_a_map_in_the_notebook_and_the_panel(lab, page, pool):
+    Path("helper.py").write_text("def invert(x):\n    return 1 / x\n")
     lab.run_notebook(page, MAP.strip())
     view = page.locator(".jc-widget")
     expect(view.locator(".jc-progress")).to_have_text("50 of 100 inputs done")
     view.get_by_text("2 inputs (0, 25): ZeroDivisionError").click()
-    expect(view.locator("pre")).to_contain_text("return 1 / (x % 25")
+    expect(view.locator("pre")).to_contain_text("return 1 / x")
     sidebar = lab.open_sidebar(page)
     row = sidebar.locator(".jc-run-row", has_text="<b>scan</b>")
     expect(row).to_contain_text("48 completed")
     shoot(page, "run-widget")
-    Path("mended").touch()
     Path("gate").touch()
     expect(view.locator(".jc-progress")).to_have_text("100 of 100 inputs done")
-    view.get_by_role("button", name="Retry…").click()
-    view.get_by_role("dialog").get_by_role("button", name="Retry").click()
-    expect(view).to_contain_text("100 completed")
-    finished = sidebar.locator("section", has=page.get_by_role("heading", name="Finished"))
-    expect(finished.locator(".jc-batch", has_text="<b>scan</b>")).to_have_count(2)
+    Path("helper.py").write_text("def invert(x):\n    return x and 1 / x\n")
     row.click()
     shown = page.locator(".jc-page:visible")
     expect(shown.get_by_role("heading")).to_have_text("<b>scan</b>")
     expect(shown).to_contain_text("MB on disk")
+    shown.get_by_role("button", name="Retry…").click()
+    dialog = page.locator(".jp-Dialog")
+    expect(dialog.get_by_label("Use my changes to helper.py")).to_be_checked()
+    shoot(page, "run-retry")
+    dialog.get_by_role("button", name="Retry").click()
+    expect(view).to_contain_text("100 completed")
+    finished = sidebar.locator("section", has=page.get_by_role("heading", name="Finished"))
+    expect(finished.locator(".jc-batch", has_text="<b>scan</b>")).to_have_count(2)
     shoot(page, "run-page")
     shown.get_by_role("button", name="Delete…").click()
-    page.locator(".jp-Dialog").get_by_role("button", name="Delete").click()
+    dialog.get_by_role("button", name="Delete").click()
     expect(row).to_have_count(0)
+    expect(view).to_contain_text("This run has been deleted.")
+    expect(shown).to_contain_text("has been deleted")
     assert pool.runs() == []
+
+    again = pool.map(abs, [1], name="<b>scan</b>", requirements="false")
+    expect(shown).to_contain_text("0 of 1 input done")
+    expect(shown).not_to_contain_text("has been deleted")
+    again.cancel()
+    for place in (shown, row):
+        expect(place).to_contain_text("1 cancelled")
+    again.delete()
 
 
 @pytest.mark.slow
@@ -60,7 +74,7 @@ def test_a_cell_as_a_job(lab, page, pool):
         "numbers = [1, 2, 39]\ntotal = open('x', 'w')"
     )
     waits = "print('not blocked')\nwhile not isinstance(total, int): time.sleep(0.1)\ntotal + 1"
-    failing = "%%condor\nprint('before')\n{}['key']"
+    failing = "%%condor\nprint('before')\nos.path.exists('fixed') or {}['key']"
     outputs = lab.run_notebook(page, first, CELL.strip(), failing, waits)
     expect(outputs.nth(3)).to_contain_text("not blocked")
     Path("gate").touch()
@@ -69,7 +83,11 @@ def test_a_cell_as_a_job(lab, page, pool):
     expect(outputs.nth(2)).to_contain_text("before")
     expect(outputs.nth(2).locator("pre").nth(1)).to_contain_text("KeyError: 'key'")
     expect(outputs.nth(3)).to_contain_text("43")
-    outputs.nth(1).scroll_into_view_if_needed()
+    Path("fixed").touch()
+    outputs.nth(2).get_by_role("button", name="Retry…").click()
+    outputs.nth(2).get_by_role("dialog").get_by_role("button", name="Retry").click()
+    expect(outputs.nth(2)).to_contain_text("1 completed")
+    expect(outputs.nth(2)).not_to_contain_text("KeyError")
     for status in pool.runs():
         pool.delete_run(status.name)
 

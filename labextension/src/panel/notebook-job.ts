@@ -79,7 +79,7 @@ export function addNotebookJobs(
   const run = async (panel: NotebookPanel): Promise<void> => {
     const { context } = panel;
     const parameters = element('textarea', 'jc-input');
-    Object.assign(parameters, { rows: 3, placeholder: 'rate = 0.5', spellcheck: false });
+    Object.assign(parameters, { rows: 2, placeholder: 'rate = 0.5', spellcheck: false });
     const table = input('File of parameter sets', 'sets.csv');
     const [cpus, memory] = [input('CPUs', '1'), input('Memory', '1GB')];
     const banners = element('div', '');
@@ -87,13 +87,13 @@ export function addNotebookJobs(
       'div',
       'jc-dialog jc-view',
       banners,
-      element('p', '', 'It is saved and run from the top. An executed copy comes back beside it.'),
+      element('p', '', 'The job runs every cell, and returns a copy with the outputs.'),
       labelled('Parameters, one to a line', parameters),
       labelled('File of parameter sets (optional)', table),
       element(
         'div',
         'jc-hint',
-        "The name of a CSV file in the notebook's folder. Its first row names the parameters, and each other row makes one job.",
+        'A CSV file with a column for each parameter and a row for each job.',
       ),
       element('div', 'jc-toolbar', labelled('CPUs', cpus), labelled('Memory', memory)),
     );

@@ -18,7 +18,7 @@ export class RunPage extends LiveView {
   private readonly card: RunCard;
   private readonly facts = element('div', 'jc-toolbar');
   private readonly body = element('div', '');
-  private deleted = false;
+  private readonly gone = element('div', '');
 
   constructor(
     store: Store,
@@ -32,22 +32,36 @@ export class RunPage extends LiveView {
     this.card = new RunCard({
       ask: (...given) => api.ask(...given),
       cancel: () => api.post(`${this.route}/cancel`, {}).then(then),
-      retry: (changes) => api.post(`${this.route}/retry`, { changes }).then(then),
+      retry: (request) => api.post(`${this.route}/retry`, request).then(then),
     });
     const code = element('code', '', `pool.load(${JSON.stringify(name)}).results()`);
     this.body.append(this.facts, this.card.node, element('p', 'jc-hint', 'In Python: ', code));
-    this.node.append(element('div', 'jc-scroll', this.banners, this.body));
+    this.node.append(element('div', 'jc-scroll', this.banners, this.gone, this.body));
   }
 
   protected async load(): Promise<void> {
-    if (this.deleted) {
-      return;
-    }
     this.drawFacts(null);
-    const run = await this.store.api.get<RunStatus>(this.route);
+    const run = await this.store.api.get<RunStatus>(this.route).catch((error: Problem) => {
+      if (error.code !== 'not_found') {
+        throw error;
+      }
+    });
     showProblems(this.banners, []);
-    this.card.show(run);
-    this.drawFacts(run);
+    // The page goes on asking, since a new run may take the name.
+    this.body.hidden = !run;
+    if (run) {
+      this.gone.replaceChildren();
+      this.card.show(run);
+      this.drawFacts(run);
+    } else if (!this.gone.hasChildNodes()) {
+      this.showGone([]);
+    }
+  }
+
+  private showGone(warnings: string[]): void {
+    const said = warnings.length ? warnings : [`The run ${this.name} has been deleted.`];
+    this.body.hidden = true;
+    this.gone.replaceChildren(...said.map((each) => element('p', '', each)));
   }
 
   /** Before the first answer too: a run that cannot be read can still be deleted. */
@@ -76,10 +90,7 @@ export class RunPage extends LiveView {
     }
     try {
       const { warnings } = await api.delete<{ warnings: string[] }>(this.route);
-      this.deleted = true;
-      const said = warnings.length ? warnings : [`${this.name} is deleted.`];
-      showProblems(this.banners, []);
-      this.body.replaceChildren(...said.map((each) => element('p', '', each)));
+      this.showGone(warnings);
       this.store.refresh();
     } catch (error) {
       showProblems(this.banners, [error as Problem]);

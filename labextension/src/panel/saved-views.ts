@@ -50,6 +50,7 @@ function applyUpdate(panel: NotebookPanel, update: IDisplayData): void {
 
 /** Has the kernel show the same jobs or run again, and puts that in the place of the snapshot. */
 async function reconnect(panel: NotebookPanel, outputs: Outputs, mark: Mark): Promise<void> {
+  await panel.sessionContext.ready;
   const kernel = panel.sessionContext.session?.kernel;
   if (!kernel) {
     throw new Error('The notebook has no kernel. Start one, and press Reconnect again.');
@@ -78,6 +79,10 @@ async function reconnect(panel: NotebookPanel, outputs: Outputs, mark: Mark): Pr
     after.splice(first, 0, ...parts.values());
     outputs.clear();
     after.forEach((output) => outputs.add(output));
+  }
+  if (!outputs.trusted) {
+    const words = 'The snapshot is up to date. For a live view, run the command "Trust Notebook".';
+    Notification.info(words, { autoClose: 10_000 });
   }
 }
 

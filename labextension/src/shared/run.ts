@@ -3,32 +3,45 @@
 import { button, element, input, labelled, redraw, showProblems } from './dom';
 import { countOf } from './format';
 import type { Backend, Counts, Problem } from './model';
-import { bar, legend } from './states';
+import { bar, legend, stateLabel } from './states';
 
 interface FailureGroup {
-  kind: string;
   summary: string;
   traceback: string;
-  count: number;
-  indices: number[];
+  title: string;
 }
 
 export interface RunStatus {
   name: string;
-  state: 'active' | 'held' | 'finished' | 'failed' | 'gone';
+  state: 'active' | 'held' | 'finished' | 'failed' | 'cancelled' | 'gone';
+  kind: 'map' | 'cell' | 'executor';
   counts: Counts;
+  created: number;
   total: number;
   size: number;
   text: string;
   batches: string[];
   failures: FailureGroup[];
+  more_failures: number;
+  changed_modules: string[];
   notes: string[];
 }
 
 interface RunBackend {
   ask: Backend['ask'];
   cancel: () => Promise<unknown>;
-  retry: (changes: object) => Promise<unknown>;
+  retry: (request: { changes: object; reload_modules: boolean }) => Promise<unknown>;
+}
+
+export function isGoing({ state }: RunStatus): boolean {
+  return state === 'active' || state === 'held';
+}
+
+/** An input whose job was removed is called cancelled. */
+export function runLegend({ removed, ...others }: Counts): HTMLElement {
+  const made = legend(others);
+  made.append(...(removed ? [stateLabel('removed', `${removed.toLocaleString()} cancelled`)] : []));
+  return made;
 }
 
 export class RunCard {
@@ -47,15 +60,23 @@ export class RunCard {
     this.banners,
   );
 
-  constructor(private readonly backend: RunBackend) {}
+  private run?: RunStatus;
+
+  /** With `underCell`, a cell's traceback is left out, since the cell's output has it. */
+  constructor(
+    private readonly backend: RunBackend,
+    private readonly underCell = false,
+  ) {}
 
   show(run: RunStatus): void {
-    const { name, state, counts, text, total, notes, failures } = run;
+    const { name, state, kind, counts, total, notes, failures, more_failures: more } = run;
+    const text = state === 'gone' || kind === 'cell' ? '' : run.text;
+    this.run = run;
     redraw(this.progress, [counts, text], () => [
       element(
         'div',
         'jc-line',
-        element('div', 'jc-legend', element('strong', '', name), legend(counts)),
+        element('div', 'jc-legend', element('strong', '', name), runLegend(counts)),
         element('span', 'jc-progress', text),
       ),
       bar(counts),
@@ -63,11 +84,12 @@ export class RunCard {
     redraw(this.notes, [notes, state === 'held'], () =>
       notes.map((note) => element('div', state === 'held' ? 'jc-problem' : 'jc-hint', note)),
     );
-    redraw(this.failures, failures, () => failures.map(drawFailure));
-    if (total === 1) {
-      this.failures.querySelector('details')?.setAttribute('open', '');
-    }
-    const going = state === 'active' || state === 'held';
+    const traced = !(this.underCell && kind === 'cell');
+    redraw(this.failures, [failures, more], () => [
+      ...failures.map((group) => drawFailure(group, traced, total === 1)),
+      ...(more ? [drawMore(name, more)] : []),
+    ]);
+    const going = isGoing(run);
     const retry = state === 'held' || (state !== 'gone' && failures.length > 0);
     redraw(this.buttons, [going, retry], () => [
       ...(retry ? [button('Retry…', () => this.report(this.retry()))] : []),
@@ -76,11 +98,26 @@ export class RunCard {
   }
 
   private async retry(): Promise<void> {
-    const memory = input('Memory', 'as before');
-    const words = element('p', '', 'Inputs that failed, and those of held jobs, run again.');
-    const body = element('div', 'jc-dialog', words, labelled('Memory', memory));
+    const { kind, changed_modules: changed } = this.run!;
+    const [memory, reload] = [input('Memory', 'as before'), input('', '', 'checkbox')];
+    Object.assign(reload, { checked: true, ariaLabel: null });
+    const [again, edited] =
+      kind === 'cell'
+        ? ['The cell runs again, as it was sent.', 'To use an edited cell, run that cell instead.']
+        : [
+            'The inputs that failed, were cancelled or are held run again.',
+            'To use an edited function, call run.retry(function) in Python instead.',
+          ];
+    const body = element(
+      'div',
+      'jc-dialog',
+      element('p', '', `${again} ${edited}`),
+      ...(changed.length ? [labelled(`Use my changes to ${changed.join(', ')}`, reload)] : []),
+      labelled('Memory', memory),
+    );
     if (await this.backend.ask('Retry the run?', body, 'Retry', false)) {
-      await this.backend.retry(memory.value.trim() ? { request_memory: memory.value } : {});
+      const changes = memory.value.trim() ? { request_memory: memory.value } : {};
+      await this.backend.retry({ changes, reload_modules: reload.checked });
     }
   }
 
@@ -99,15 +136,18 @@ export class RunCard {
   }
 }
 
-function drawFailure({ summary, traceback, count, indices }: FailureGroup): HTMLElement {
-  const listed = indices.join(', ') + (count > indices.length ? ', …' : '');
-  const title = [element('strong', '', `${countOf(count, 'input')} (${listed}): `), summary];
-  return traceback
-    ? element(
-        'details',
-        'jc-failure',
-        element('summary', '', ...title),
-        element('pre', '', traceback),
-      )
-    : element('div', 'jc-failure', ...title);
+function drawFailure(group: FailureGroup, traced: boolean, open: boolean): HTMLElement {
+  const { title, summary, traceback } = group;
+  const line = [element('strong', '', title && `${title}: `), summary];
+  if (!traced || !traceback) {
+    return element('div', 'jc-failure', ...line);
+  }
+  const parts = [element('summary', '', ...line), element('pre', '', traceback)];
+  return Object.assign(element('details', 'jc-failure', ...parts), { open });
+}
+
+function drawMore(name: string, count: number): HTMLElement {
+  const code = element('code', '', `pool.load(${JSON.stringify(name)}).failures()`);
+  const words = `… and ${countOf(count, 'more cause')}. To list them all in Python: `;
+  return element('div', 'jc-failure jc-hint', words, code);
 }
