@@ -22,7 +22,10 @@ _CREDENTIALS = ("KRB5CCNAME", "X509_USER_PROXY")  # HTCondor refreshes these fil
 class Scratch:
     """`kept` are the names in the job's scratch folder that are sent back."""
 
-    def __init__(self, folder: Path, kept: Sequence[str]) -> None:
+    def __init__(
+        self, folder: Path, kept: Sequence[str], most_entries: int | None = _MOST_ENTRIES
+    ) -> None:
+        self._most_entries = most_entries
         private = {
             folder / name: Path(seen)
             for seen, names in _TEMPORARY.items()
@@ -46,10 +49,13 @@ class Scratch:
                 variables[name] = str(folder / ".tmp")
         return variables
 
+    def written(self) -> set[Path]:
+        """The files that are new or changed since this object was made."""
+        return {path for path, time in self._files() if self._before.get(path) != time}
+
     def news(self) -> str:
         """A sentence that names the files which were written since the last call, if any were."""
-        written = {path for path, time in self._files() if self._before.get(path) != time}
-        new = sorted(written - self._named)
+        new = sorted(self.written() - self._named)
         self._named.update(new)
         if not new:
             return ""
@@ -59,7 +65,7 @@ class Scratch:
 
     def _files(self) -> Iterator[tuple[Path, int]]:
         for root in self._roots:
-            for entry in itertools.islice(self._entries(root), _MOST_ENTRIES):
+            for entry in itertools.islice(self._entries(root), self._most_entries):
                 with contextlib.suppress(OSError):
                     if entry.is_file(follow_symlinks=False):
                         yield Path(entry.path), entry.stat().st_mtime_ns

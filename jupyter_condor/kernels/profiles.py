@@ -20,7 +20,6 @@ from ..launch.runtime import (
     names_an_image,
     no_image,
 )
-from ..personal.image import check as check_image
 from ..queue.description import assignments
 from ..settings import CondorSettings
 from ..shapes import built, fits
@@ -82,8 +81,6 @@ class Profile:
                 f"A kernel's job cannot set {taken[0]}.", "Use --image or --python instead."
             )
         runtime = Runtime.of(_image_named(image), python, submit)
-        if runtime.image and os.path.isabs(runtime.image):
-            check_image(runtime.image)
         seconds = None if _word(time) in ("", "none", "default") else parse_duration(time)
         size = parse_size(_MEMORY if _word(memory) == "default" else memory, "M")
         where = runtime.image, runtime.python
