@@ -7,11 +7,12 @@ import csv
 import io
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from ..errors import InvalidSubmit, TooLarge
 from ..units import count_of
-from . import bounds
+from . import bounds, table_rows
 
 MOST_BYTES = 64 << 20
 _BYTES_A_LINE = 16  # A line costs far more memory than its text, so lines have a limit too.
@@ -65,11 +66,23 @@ def check_lines(text: str, label: str, most_bytes: int = MOST_BYTES) -> None:
         raise TooLarge(f"There are more than {most:,} lines in {label}.", "Split it up.")
 
 
-def table(text: str, label: str) -> list[dict[str, str]]:
-    """The rows of CSV or TSV text with a header. Empty rows and columns are left out."""
+def table(
+    text: str, label: str, notes: list[str] | None = None, used: Collection[str] = ()
+) -> list[dict[str, str]]:
+    """The rows of CSV or TSV text with a header. Empty rows and columns are left out.
+
+    So are a title, units and a total, each with a warning in `notes`. `used` has the names of
+    columns that are known to be needed, which helps to find the header.
+    """
+    notes = [] if notes is None else notes
     bounds.check(text.count("\n") - 2, bounds.MOST_JOBS, f"rows in {label}")
     declared = re.match(r'sep=([^"\r\n ])\r?\n', text)
     text = "\n" + text[declared.end() :] if declared else text
+    head = text.split("\n", 100)
+    title = head[: table_rows.title_lines(head[:100], used)]
+    if words := " ".join(line.strip(" \t\r,;") for line in title).strip():
+        notes.append(f"The text above the header of {label} was left out: {words[:80]!r}.")
+    text = "\n" * len(title) + "\n".join(head[len(title) :])
     first = next((line for line in text.splitlines() if line.strip(" \t,;")), "")
     between = declared[1] if declared else next((m for m in "\t,;|" if m in first), "\t")
     bounds.check(text.count(between), bounds.MOST_CELLS, f"values in {label}")
@@ -89,11 +102,12 @@ def table(text: str, label: str) -> list[dict[str, str]]:
             "The first line must name the columns, in letters, digits and underscores.",
         )
     least = max((at for at, name in enumerate(names, 1) if name), default=0)
-    for number, row in lines[1:]:
+    data = table_rows.without_units_and_total(lines[1:], label, notes)
+    for number, row in data:
         stray = any(v.strip() for n, v in enumerate(row) if n >= len(names) or not names[n])
         if stray or len(row) < least:
             raise InvalidSubmit(
                 f"Line {number} of {label} has {count_of(len(row), 'value')}, not {len(named)}.",
                 "Put quotes around a value that has the separator in it, and the header first.",
             )
-    return [{n: v.strip() for n, v in zip(names, row, strict=False) if n} for _, row in lines[1:]]
+    return [{n: v.strip() for n, v in zip(names, row, strict=False) if n} for _, row in data]
