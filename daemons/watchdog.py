@@ -60,7 +60,7 @@ def check(scratch: Path, processes: set[psutil.Process], condor_hold: str) -> No
     ad = (scratch / ".job.ad").read_text(errors="replace")
     if job := re.search(r'^GlobalJobId = "([^#]+)#([\d.]+)#', ad, re.MULTILINE):
         reason = (
-            f"The memory watchdog (not a cgroup) found the job over its {limit[1]} megabytes. "
+            f"The memory watchdog found the job over its {limit[1]} megabytes. "
             f"Last measured usage: {used} megabytes."
         )
         hold = [condor_hold, "-name", job[1], "-reason", reason, job[2]]

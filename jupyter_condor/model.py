@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
@@ -14,6 +15,13 @@ Ad = dict[str, Any]
 
 SPOOLING = 16  # The hold code of a job whose input is still on its way to the schedd.
 _ID = re.compile(r"(?:([^#\s]+)#)?([0-9]{1,9})(?:\.([0-9]{1,9}))?(?:#[0-9]+)?")
+
+
+class Expression(str):
+    """The text of an attribute that is a ClassAd expression, and not a string."""
+
+    def __repr__(self) -> str:
+        return f"Expression({super().__repr__()})"
 
 
 class Status(StrEnum):
@@ -40,6 +48,15 @@ class Status(StrEnum):
             return cls(str(text).strip().lower())
         except ValueError:
             raise InvalidInput(f"{text!r} is not a status.", f"Use {', '.join(cls)}.") from None
+
+
+def parse_states(words: Iterable[object]) -> tuple[frozenset[Status], bool]:
+    """The statuses among the words of a filter, and whether "failed" is one of the words."""
+    given = {str(word).strip().lower() for word in words}
+    try:
+        return frozenset(map(Status.parse, given - {"failed"})), "failed" in given
+    except InvalidInput as error:
+        raise InvalidInput(error.message, f"Use {', '.join(Status)} or failed.") from None
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -110,6 +127,8 @@ class JobInfo:
     stale: bool = False  # Its schedd could not be asked.
     dag_node: bool = False
     progress: str = ""  # What a notebook's job last said of itself.
+    description: str = ""  # Its submit key of that name, shown in place of the arguments.
+    dag_file: str = ""  # Of a DAG's manager that we submitted.
 
     @property
     def done(self) -> bool:
@@ -118,6 +137,11 @@ class JobInfo:
     @property
     def failed(self) -> bool:
         return self.status is Status.COMPLETED and bool(self.exit_code or self.exit_signal)
+
+    @property
+    def state(self) -> str:
+        """Its status, or "failed" for a job that completed with an error."""
+        return "failed" if self.failed else self.status.value
 
     @property
     def stuck(self) -> bool:
@@ -149,7 +173,8 @@ class JobInfo:
     def to_dict(self) -> dict[str, Any]:
         row = {each.name: getattr(self, each.name) for each in fields(self)}
         place = {"schedd": self.id.schedd, "cluster": self.id.cluster, "proc": self.id.proc}
-        return row | place | {"id": str(self.id), "detail": self.detail, "failed": self.failed}
+        derived = {"detail": self.detail, "failed": self.failed, "state": self.state}
+        return row | place | {"id": str(self.id)} | derived
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,6 +206,7 @@ class Problem:
     message: str
     hint: str
     advertised: dict[str, int] = field(default_factory=dict)
+    pending: bool = False  # The answer is slow, and its deadline has not passed.
 
     @property
     def of_collector(self) -> bool:
@@ -259,6 +285,7 @@ class Batch:
     uploading: int = 0
     stale: bool = False
     dag_node: bool = False
+    superseded_by: str | None = None  # The batch of a later run of the same DAG.
 
     @property
     def id(self) -> str:

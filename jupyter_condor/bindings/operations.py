@@ -13,6 +13,7 @@ import classad2
 import htcondor2
 
 from . import matching
+from .wire import EXPRESSIONS
 
 Ad = dict[str, Any]
 OPERATIONS: dict[str, Callable[..., object]] = {}
@@ -67,9 +68,16 @@ def _value(value: object) -> Any:
     return str(value)
 
 
-def _parts(ads: list[classad2.ClassAd]) -> Iterator[list[Ad]]:
+def _whole(ad: classad2.ClassAd) -> Ad:
+    """With the names of the attributes whose text is an expression."""
+    values = plain(ad)
+    texts = [name for name, value in values.items() if type(value) is str and value != "\ufffd"]
+    return values | {EXPRESSIONS: [n for n in texts if type(ad.get(n)) is classad2.ExprTree]}
+
+
+def _parts(ads: list[classad2.ClassAd], whole: bool = False) -> Iterator[list[Ad]]:
     for start in range(0, len(ads), _ROWS_PER_PART):
-        yield [plain(ad) for ad in ads[start : start + _ROWS_PER_PART]]
+        yield [_whole(ad) if whole else plain(ad) for ad in ads[start : start + _ROWS_PER_PART]]
 
 
 def _schedd(location: Ad) -> htcondor2.Schedd:
@@ -108,7 +116,8 @@ def query(
     location: Ad, constraint: str, projection: list[str], limit: int, clusters: bool
 ) -> Iterator[list[Ad]]:
     options = htcondor2.QueryOpt.IncludeClusterAd if clusters else htcondor2.QueryOpt.Default
-    return _parts(_schedd(location).query(constraint, projection, limit=limit, opts=options))
+    ads = _schedd(location).query(constraint, projection, limit=limit, opts=options)
+    return _parts(ads, whole=not projection)
 
 
 @operation
@@ -116,7 +125,8 @@ def history(
     location: Ad, constraint: str, projection: list[str], limit: int, since: str | None
 ) -> Iterator[list[Ad]]:
     stop = classad2.ExprTree(since) if since else None
-    return _parts(_schedd(location).history(constraint, projection, match=limit, since=stop))
+    ads = _schedd(location).history(constraint, projection, match=limit, since=stop)
+    return _parts(ads, whole=not projection)
 
 
 @operation

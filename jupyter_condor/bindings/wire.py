@@ -7,6 +7,7 @@ import socket
 import struct
 from typing import Any
 
+EXPRESSIONS = " expressions"  # A key of a whole ad. No attribute can have this name.
 _LENGTH = struct.Struct("!I")
 
 

@@ -11,10 +11,11 @@ import click
 
 from ..errors import InvalidInput
 from ..model import Outcome, Status
-from ..pool import Pool
+from ..pool import Pool, kind_of
 from ..queue import dag, listing, text_files
 from ..queue.actions import Actions, first_failure
 from ..queue.description import pairs
+from ..queue.findings import CheckFailed
 from ..queue.jobs import JobSet
 from ..units import count_of
 from .common import (
@@ -41,12 +42,17 @@ _MOST_OUTCOMES = 20
 @click.option("--dry-run", is_flag=True, help="Show the jobs. Queue nothing, and run no command.")
 @click.option("--check/--no-check", default=None, help="Look for mistakes first. Default: yes.")
 @click.option(
-    "--afresh", is_flag=True, default=None, help="Run every node of a DAG, despite its rescue file."
+    "--afresh", is_flag=True, default=None, help="Run every node of a failed DAG; do not resume it."
 )
 @click.option("--output", metavar="FILE", help="Where a notebook's executed copy goes.")
 @click.option("--kernel", metavar="NAME", help="Run a notebook with this kernel.")
 @click.option("--image", help="Run a notebook in this container.")
 @click.option("--python", metavar="PATH", help="Run a notebook with this Python.")
+@click.option(
+    "--results-folder",
+    metavar="FOLDER",
+    help="Return all new files, in subfolders too, into this folder, such as 'job-$(ProcId)'.",
+)
 @click.option("--name", help="The batch's name.")
 @click.option(
     "--spool/--no-spool", default=None, help="Send input to the schedd. Default: if it is remote."
@@ -83,11 +89,16 @@ def submit(
     """
     source = text_files.decode(sys.stdin.buffer.read()) + "\n" if file == "-" else Path(file)
     given: dict[str, Any] = {"variables": pairs(variables), "append": pairs(append), "check": check}
-    if dry_run:
-        shown = pool.dry_run(source, items, **given)
-        print_json(shown.to_dict()) if as_json else say(repr(shown))
-        return
-    queued = pool.submit_any(source, items=items, **given, **switches)
+    try:
+        if dry_run:
+            shown = pool.dry_run(source, items, **given, results_folder=switches["results_folder"])
+            print_json(shown.to_dict()) if as_json else say(repr(shown))
+            return
+        queued = pool.submit_any(source, items=items, **given, **switches)
+    except CheckFailed as error:
+        if kind_of(source) != "A notebook":
+            error.hint += " To skip the check, add --no-check."
+        raise
     for warning in queued.warnings:
         say(warning, err=True)
     if not as_json:

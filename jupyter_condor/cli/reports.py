@@ -32,7 +32,12 @@ from .common import (
 
 
 @click.command()
-@click.option("--status", multiple=True, type=click.Choice([*map(str, Status)]), help="Repeatable.")
+@click.option(
+    "--status",
+    multiple=True,
+    type=click.Choice([*map(str, Status), "failed"]),
+    help="Repeatable. `failed` includes last week's history.",
+)
 @constraint_option
 @all_users_option
 @json_option
@@ -219,4 +224,14 @@ def logs(pool: Pool, job_id: str, stderr: bool, follow: bool) -> None:
             say(noted := chunk.note, err=True)
 
 
-COMMANDS = (show_dag, doctor, jobs, batches, history, schedds, slots, why, timeline, logs)
+@click.command()
+@click.argument("job_id", metavar="ID")
+@json_option
+@with_pool
+def files(pool: Pool, job_id: str, as_json: bool) -> None:
+    """List the files that a job wrote or returned."""
+    found = pool.job(job_id).files()
+    print_json(found.to_dict()) if as_json else say(repr(found))
+
+
+COMMANDS = (show_dag, doctor, jobs, batches, history, schedds, slots, why, timeline, logs, files)

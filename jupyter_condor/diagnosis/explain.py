@@ -57,6 +57,11 @@ def _ended(facts: Facts) -> Explanation:
         return Explanation(
             job.id, "completed", f"Job {job.id} completed {how} {after}{_memory(facts)}.", details
         )
+    if facts.dag_reasons:
+        first, *others = facts.dag_reasons
+        again = facts.dag_superseded_by
+        details = others + [f"The DAG was run again as job {again}."] * bool(again)
+        return Explanation(job.id, "failed", f"The DAG of job {job.id} failed. {first}", details)
     if job.exit_signal:
         names = {each.value: f" ({each.name})" for each in signal.Signals}
         how = f"was killed by signal {job.exit_signal}{names.get(job.exit_signal, '')} {after}"

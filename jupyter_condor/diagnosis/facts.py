@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,3 +52,5 @@ class Facts:
     slot_error: str = ""  # The last error in the event log.
     match: Match | None = None
     backlog: Backlog | None = None
+    dag_reasons: Sequence[str] = ()  # For a DAG's manager that failed.
+    dag_superseded_by: str | None = None

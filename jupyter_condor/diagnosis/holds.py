@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import math
 import os
 import re
+import shlex
 
 from ..model import Explanation, Fix
 from ..units import format_duration, format_size
@@ -75,9 +77,9 @@ _ADVICE = {
     "spooling": "It starts by itself when the upload ends. If the submit was cut off, remove it.",
 }
 _NO_TICKET = (
-    "A Kerberos home closes like this when its owner has no ticket, as after a reboot. Sign in "
-    "and release the job; the setting release_when_folder_opens does that for you. It starts over, "
-    "which a job that was submitted with --reboot-safe does not."
+    "If the folder is protected by Kerberos, this happens when you have no ticket, as after a "
+    "reboot. Sign in and release the job; the setting release_when_folder_opens does that for you. "
+    "The job then starts over, unless it was submitted to outlive a reboot."
 )
 _FILES = (
     r"(?:reading from|writing to|sending) file (.+?): \(errno",
@@ -112,7 +114,10 @@ def explain(facts: Facts) -> Explanation:
         cause = _about_file(facts, kind, cause, path[1])
     elif code in (0, 1, 3, 21, 26) and reason:
         cause = f"{cause} ({reason.rstrip('.')})"
-    if kind in _ADVICE:
+    if path and code == 6 and _errno(facts) == errno.EACCES:
+        program = shlex.quote(str(facts.job.command or path[1]))
+        cause += f". Make it executable with `chmod +x {program}`, and then release the job"
+    elif kind in _ADVICE:
         details.append(_ADVICE[kind])
     denied = (
         kind in ("folder", "file", "input", "output") and facts.ad.get("HoldReasonSubCode") == 13
@@ -134,17 +139,29 @@ def _held(facts: Facts, kind: str, cause: str, details: list[str], fixes: list[F
     )
 
 
+def _errno(facts: Facts) -> int:
+    found = re.search(r"errno[ =](\d{1,9})", facts.job.hold_reason or "")
+    return int(found[1] if found else _number(facts.ad.get("HoldReasonSubCode")))
+
+
 def _about_file(facts: Facts, kind: str, cause: str, path: str) -> str:
     reason = facts.job.hold_reason or ""
-    found = re.search(r"errno[ =](\d+)", reason)
-    errno = int(found[1]) if found else facts.ad.get("HoldReasonSubCode")
+    number = _errno(facts)
     in_sandbox = re.sub(r".*/dir_\d+/(scratch/)?", "", path)
-    if kind == "output" and errno == 2 and "writing to" not in reason:
+    if kind == "output" and number == errno.ENOENT and "writing to" not in reason:
         return f"it ended without writing its output file {in_sandbox}"
     if "invalid interpreter" in reason:
         return f"{cause}: the #! line of {in_sandbox} names a program that the slot lacks"
-    why = f" ({os.strerror(errno).lower()})" if isinstance(errno, int) and 0 < errno < 134 else ""
+    why = f" ({os.strerror(number).lower()})" if 0 < number < 134 else ""
     return f"{cause}: {in_sandbox}{why}"
+
+
+def memory_used(in_ad: int | None, hold_reason: str | None, asked: int | None) -> int | None:
+    """A job's use in MB. The figure in the reason for a hold is newer than the ad's."""
+    if not (peak := re.search(r"(?:Peak|Last measured) usage: (\d{1,18})", hold_reason or "")):
+        return in_ad
+    # The ad's figure counts shared pages twice, and the reason's can be 0 after a quick kill.
+    return int(peak[1]) if int(peak[1]) > (asked or 0) else max(in_ad or 0, int(peak[1]))
 
 
 def _resources(facts: Facts, details: list[str]) -> Explanation | None:
@@ -161,13 +178,17 @@ def _resources(facts: Facts, details: list[str]) -> Explanation | None:
             if by_code or used > asked
             else None
         )
-    asked, used = facts.job.request_memory or 0, facts.job.memory_used or 0
-    if peak := re.search(r"(?:Peak|Last measured) usage: (\d+)", reason):
-        # The ad's figure counts shared pages twice, and the reason's can be 0 after a quick kill.
-        used = int(peak[1]) if int(peak[1]) > asked else max(used, int(peak[1]))
+    asked = facts.job.request_memory or 0
+    used = memory_used(facts.job.memory_used, reason, asked) or 0
     if by_code or (re.search("memory|ResidentSetSize", reason, re.IGNORECASE) and used > asked):
         largest = facts.match.most_memory if facts.match else 0
         most = largest // MEMORY_STEP * MEMORY_STEP or math.inf
+        limit = re.search(r"(?:over its|limit of) (\d{1,18}) ?(?:megabytes|M[Bb])", reason)
+        if limit and int(limit[1]) > asked:
+            details.append(
+                f"HTCondor rounded the request of {format_size(asked)} up to "
+                f"{format_size(int(limit[1]))}, which was the job's real limit."
+            )
         return _more(facts, "memory", asked, used, most, details)
     return None
 
@@ -181,7 +202,8 @@ def _more(
     if most <= max(asked, used):
         details.append(f"No slot has more than {format_size(most)}, so the job must use less.")
         return _held(facts, what, cause, details, [])
-    wanted = math.ceil(max(2 * asked, 1.25 * used, 1) / MEMORY_STEP) * MEMORY_STEP
+    # The job was stopped while it grew, so its use is only a lower bound.
+    wanted = math.ceil(max(2 * asked, 1.5 * used, 1) / MEMORY_STEP) * MEMORY_STEP
     size = int(min(wanted, most))
     details.append(f"For later submits, raise request_{what} in the description too.")
     label = f"Raise request_{what} to {format_size(size)} and release it"

@@ -107,7 +107,7 @@ def explain(facts: Facts) -> Explanation:
     return Explanation(
         job.id,
         "not_negotiated",
-        f"{waited} and is not yet negotiated: {free}.",
+        f"{waited} for HTCondor's next round of matching jobs to slots: {free}.",
         details,
     )
 

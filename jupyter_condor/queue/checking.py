@@ -6,19 +6,20 @@ import contextlib
 import difflib
 import os
 import re
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from ..diagnosis.room import room_for
-from ..errors import CondorError, InvalidSubmit
+from ..errors import CondorError
 from ..model import Slot
 from ..units import count_of, parse_size
-from . import expansion
+from . import expansion, quoting
 from .description import Description
 from .expansion import Group
+from .findings import Finding
+from .macro_checks import MacroCheck
 from .statements import Statement, with_includes
 from .vocabulary import KEYS
 
@@ -32,35 +33,8 @@ _STRICT = re.compile(
     r"(request_\w+|requirements|rank|universe|(periodic|on_exit)_(hold|release|remove))$"
 )
 _PER_JOB = re.compile(r"\$(?!\((cluster|clusterid)\))", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Finding:
-    """An `error` is sure to fail, and stops the submit. Line 0 is no line."""
-
-    error: bool
-    file: str
-    line: int
-    message: str
-    hint: str
-
-    @property
-    def placed(self) -> str:
-        return f"{self.file}, line {self.line}: {self.message}" if self.line else self.message
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    def __str__(self) -> str:
-        return f"{self.placed} {self.hint}"
-
-
-def refuse_errors(findings: Sequence[Finding]) -> None:
-    if errors := [each for each in findings if each.error]:
-        raise InvalidSubmit(
-            "\n".join([errors[0].placed, *map(str, errors[1:10])]),
-            f"{errors[0].hint} Nothing was queued; --no-check (check=False) submits it as it is.",
-        )
+_MOVED = {"transfer_output_remaps", "output_destination", "output_directory", "initialdir", "iwd"}
+OWN_FOLDERS = "Give each job a folder of its own, or use a different file name in each job."
 
 
 class Check:
@@ -70,20 +44,26 @@ class Check:
         cwd: Path,
         defaults: list[Statement],
         slots: Callable[[], Sequence[Slot]],
+        inputs_exist: bool = True,
     ) -> None:
+        """`inputs_exist` is false for a DAG's node, whose inputs an earlier node may write."""
+        self._inputs_exist = inputs_exist
         self._description, self._cwd, self._slots = description, cwd, slots
         self._statements = list(with_includes(description.statements, cwd))
         self._groups = expansion.groups([*defaults, *description.statements], cwd)
+        self._macros = MacroCheck(description, cwd, defaults)
 
     def findings(self) -> list[Finding]:
         found = [*self._typing(), *self._spelling(), *self._shared_outputs()]
+        found += self._macros.findings()
         for group in self._groups:
             found += [*self._files(group), *self._requests(group), *self._short_rows(group)]
+            found += [*self._streaming(group), *self._shared_results(group)]
         first = {(f.file, f.line, f.hint, f.line or f.message): f for f in reversed(found)}
         return sorted(first.values(), key=lambda each: (each.file, each.line))
 
     def _at(self, where: Statement, error: bool, message: str, hint: str) -> Finding:
-        return Finding(error, where.file or self._description.label, where.line, message, hint)
+        return Finding.at(where, self._description.label, error, message, hint)
 
     def _typing(self) -> Iterator[Finding]:
         for each in self._statements:
@@ -126,6 +106,7 @@ class Check:
             streams = ("input", *(() if word("output_destination") else ("output", "error")))
             keys += [key for key in streams if word(f"transfer_{key}") in ("", "true")]
             keys.append("transfer_input_files")
+        keys = [key for key in keys if self._inputs_exist or "input" not in key]
         for item in group.samples():
             start = next(filter(None, (group.expand(k, item) for k in ("initialdir", "iwd"))), "")
             if "$" in start or group.expand("initial_dir", item):
@@ -139,7 +120,11 @@ class Check:
             contained = word("container_image") or word("docker_image")
             program = group.expand("executable", item)
             if program and not contained and word("transfer_executable") in ("", "true"):
-                yield from self._line_ends(group.keys.get("executable", group.statement), program)
+                where = group.keys.get("executable", group.statement)
+                # HTCondor sets the execute bit of a program that it transfers.
+                in_place = word("should_transfer_files") != "yes" and word("universe") != "java"
+                broken = list(self._line_ends(where, program))
+                yield from broken or (self._execute_bit(where, program) if in_place else ())
 
     def _line_ends(self, where: Statement, program: str) -> Iterator[Finding]:
         first = b""
@@ -150,6 +135,31 @@ class Check:
         if first.startswith(b"#!") and first.endswith(b"\r\n"):
             said = f"{program} has Windows line ends (CRLF), so its #! line cannot work."
             yield self._at(where, True, said, "Convert it, as with dos2unix.")
+
+    def _execute_bit(self, where: Statement, program: str) -> Iterator[Finding]:
+        with contextlib.suppress(OSError, ValueError):
+            if (path := self._cwd / program).is_file() and not path.stat().st_mode & 0o111:
+                said = f"{program} is not executable, so the job will be held on a shared disk."
+                hint = f"In a terminal, run: chmod +x {shlex.quote(str(path))}"
+                yield self._at(where, False, said, hint)
+
+    def _streaming(self, group: Group) -> Iterator[Finding]:
+        for key in ("stream_output", "stream_error"):
+            if (group.expand(key, {}) or "").lower() in ("true", "yes"):
+                said = f"With `{key}`, HTCondor can lose the last 64 KB that the job writes."
+                hint = "Take it out. The output of a running job can be read without it."
+                yield self._at(group.keys[key], False, said, hint)
+
+    def _shared_results(self, group: Group) -> Iterator[Finding]:
+        where = group.keys.get("transfer_output_files")
+        if not where or not group.certain or (group.size or 0) < 2 or _MOVED & group.keys.keys():
+            return
+        names = [name.strip() for name in where.value.strip('"').split(",")[:_MOST_LISTED]]
+        same = [name for name in names if name and not _PER_JOB.search(name)]
+        # The files of a folder are merged into it, and may well differ in their names.
+        if files := [n for n in same if not n.endswith("/") and not os.path.isdir(self._cwd / n)]:
+            said = f"All {group.size:,} jobs return {files[0]}, so only one copy will be kept."
+            yield self._at(where, False, said, OWN_FOLDERS)
 
     def _requests(self, group: Group) -> Iterator[Finding]:
         keys = ("request_cpus", "request_memory", "request_gpus", "request_disk")
@@ -171,7 +181,8 @@ class Check:
                 room = room_for(slots, cpus, memory, gpus, False, disk // 1024)
                 if not room.slots:
                     where = next(group.keys[key] for key in keys[::-1] if sizes[key])
-                    yield self._at(where, False, room.text, "It waits until such a slot joins.")
+                    hint = "Ask for less. The job cannot start on the pool's present machines."
+                    yield self._at(where, False, room.text, hint)
 
     def _short_rows(self, group: Group) -> Iterator[Finding]:
         if row := short_row(group):
@@ -208,6 +219,9 @@ def _missing(start: Path, key: str, name: str) -> tuple[str, str] | None:
     if not name or "://" in name:
         return None
     if key in ("input", "transfer_input_files"):
+        if key != "input" and name.endswith(f"/{quoting.NOTHING}"):
+            whole = start / name.removesuffix(quoting.NOTHING)
+            return f"An item is empty, so its job would be sent all of {whole}.", "Fill it in."
         if "$" in name or not _absent(start / name):
             return None
         return f"The input {start / name} does not exist.", "Put it there, or correct the name."

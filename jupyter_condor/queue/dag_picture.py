@@ -61,9 +61,10 @@ def _box(label: str, members: list[Node], x: float, y: float) -> str:
         f"{html.escape(text if len(text) < 23 else text[:21] + '…')}</text>"
         for down, text in ((16, name), (32, state))
     )
+    title = f"{name}: {state}" + (f"\n{node.detail}" if node.detail and not members[1:] else "")
     colour = _COLOURS[node.state]
     return (
-        f'<g {link}><title>{html.escape(f"{name}: {state}")}</title><rect x="{x}" y="{y}" rx="4" '
+        f'<g {link}><title>{html.escape(title)}</title><rect x="{x}" y="{y}" rx="4" '
         f'width="{_WIDTH}" height="{_HEIGHT}" stroke="{colour}" stroke-width="2" fill="{colour}" '
         f'fill-opacity="0.12"/>{texts}</g>'
     )

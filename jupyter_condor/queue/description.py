@@ -22,6 +22,7 @@ Source = str | os.PathLike[str] | Mapping[str, Any]
 Items = Iterable[object] | os.PathLike[str]
 _READ_PAST = "Unlike condor_submit, we read past the encoding or unseen characters of {}."
 _OTHER_KINDS = {".dag": "submit_dag", ".ipynb": "run_notebook"}
+_QUEUE = Statement("queue", "queue")
 _KEY = re.compile(r"\+?[A-Za-z_][\w.]*", re.ASCII)
 
 
@@ -35,6 +36,8 @@ class Description:
     from_mapping: bool = False
     path: Path | None = None  # The user's file, whoever reads it.
     notes: tuple[str, ...] = ()  # Where we read it differently from condor_submit.
+    written: Sequence[Statement] = ()  # The statements before `items` were worked into them.
+    items: Sequence[Mapping[str, str]] = ()
 
     @property
     def text(self) -> str:
@@ -77,15 +80,20 @@ def describe(
         macros.check_growth(statements.with_includes(found, cwd))
         if isinstance(items, str | os.PathLike):
             table = text_files.located(items, cwd)
-            items = text_files.table(text_files.read(table, "table", "cp1252")[0], table.name)
-        if items is not None:
-            found = item_data.apply(found, items)
+            text = text_files.read(table, "table", "cp1252")[0]
+            used = {name for each in found for name in statements.references(each.value)}
+            items = text_files.table(text, table.name, notes, used)
+        written, rows = found, [] if items is None else item_data.as_rows(items)
+        if rows:
+            found = item_data.apply(found, rows)
+            written = written + [_QUEUE] * all(each.key != "queue" for each in written)
     except TooLarge:
         raise
     except InvalidInput as error:
         raise InvalidSubmit(error.message, error.hint) from None
     file = path if readable and found == as_saved else None
-    description = Description(found, label, file, isinstance(source, Mapping), path, tuple(notes))
+    from_mapping = isinstance(source, Mapping)
+    description = Description(found, label, file, from_mapping, path, tuple(notes), written, rows)
     if not description.queues:
         raise InvalidSubmit(
             f"There is no queue statement in {label}, so it makes no jobs.",
@@ -141,8 +149,8 @@ def _read(source: Source, cwd: Path) -> tuple[list[Statement], str, Path | None,
     path = text_files.located(source, cwd)
     if way := _OTHER_KINDS.get(path.suffix.lower()):
         raise InvalidSubmit(
-            f"{path.name} is not a submit description, so it has no check or dry run.",
-            f"Submit it without one. In Python that is pool.{way}().",
+            f"{path.name} is not a submit description.",
+            f"In Python, submit it with pool.{way}(). A notebook has no check or dry run.",
         )
     text, readable = statements.read_file(path)
     return statements.parse(text), os.fspath(source), path, readable

@@ -14,12 +14,13 @@ from ..errors import InvalidSubmit
 from ..model import Ad
 from ..units import count_of
 from . import tools
-from .checking import Finding
 from .description import Description, assignments
 from .expansion import QueueLine
+from .findings import Finding
 from .forwarding import has_producer
 from .site import Site
 from .statements import Statement, with_includes
+from .submit import warnings_in
 from .vocabulary import LATE_KEYS
 
 MOST_JOBS = 10_000
@@ -28,15 +29,27 @@ _INCLUDES = re.compile(r"^[^\S\n]*@?(include|use)\b(?!\s*@?=)", re.IGNORECASE | 
 
 @dataclass(frozen=True, repr=False)
 class DryRun:
-    """`jobs` are whole ads, each of cluster 1. `warnings` also says what was left out."""
+    """`jobs` are whole ads, each of cluster 1. `warnings` also says what was left out.
+
+    A DAG has no ads. Its `dag` has the number of `nodes`, and any `rescue` file that it would
+    resume from, with the number of nodes `skipped`.
+    """
 
     jobs: list[Ad]
     warnings: list[str]
+    dag: dict[str, Any] | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return {"jobs": self.jobs, "warnings": self.warnings}
+        return {"jobs": self.jobs, "warnings": self.warnings, "dag": self.dag}
 
     def __repr__(self) -> str:
+        if self.dag:
+            said = f"Nothing was queued. The DAG has {count_of(self.dag['nodes'], 'node')}."
+            if self.dag["rescue"]:
+                said += (
+                    f" It would resume from {self.dag['rescue']} and skip {self.dag['skipped']}."
+                )
+            return "\n".join([*self.warnings, said])
         lines = [
             f"  {ad.get('ProcId')}: {ad.get('Cmd')} {ad.get('Arguments') or ad.get('Args') or ''}"
             for ad in self.jobs[:20]
@@ -68,6 +81,7 @@ def dry_run(site: Site, description: Description, cwd: Path, findings: list[Find
                 f"HTCondor refuses {description.label}: {said.removeprefix('ERROR: ')}",
                 partial or "Correct it and try again.",
             )
+        warnings += warnings_in(done.stderr, description)
         jobs = ads_in(ads.read_text(errors="replace") if ads.exists() else "")
     if not jobs:
         warnings.append(f"The queue statement of {description.label} makes no jobs.")

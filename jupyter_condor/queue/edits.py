@@ -38,7 +38,9 @@ _COUNTS = ("requestcpus", "requestgpus", "jobprio")
 def attributes(site: Site, changes: Mapping[str, object]) -> dict[str, str]:
     """ClassAd text by attribute. A key is a submit key, an attribute, or +Name for a new one."""
     if not changes:
-        raise InvalidInput("The edit changes nothing.", "Give a key, as in request_memory=4GB.")
+        raise InvalidInput(
+            "The edit changes nothing.", "Name a value to change, such as the memory."
+        )
     return {_attribute(key): _value(site, key, value) for key, value in changes.items()}
 
 
@@ -59,7 +61,7 @@ def _value(site: Site, key: str, value: object) -> str:
     what = f"The value of {key}"
     attribute, text = _attribute(key).lower(), quoting.as_text(value, what)
     if attribute == "jobbatchname":
-        return quoting.classad_string(text, what)
+        return quoting.classad_string(quoting.escaped(text), what)
     # A bare word is a valid expression, but as a request it is surely a slip.
     if not re.search(r"[(*/+?]", text):
         if unit := _SIZE_UNITS.get(attribute):

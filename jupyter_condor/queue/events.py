@@ -12,6 +12,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from ..diagnosis.holds import memory_used
 from ..model import JobId, JobInfo, Status
 from ..paths import state_folder
 from .schedd import Schedd
@@ -93,6 +94,7 @@ def applied(row: JobInfo, event: Event) -> JobInfo:
     text, now = event.text, seconds_of(event)
     if event.code == IMAGE_SIZE:
         used = _number(r"\b(\d+)\s+-\s+MemoryUsage", text)
+        used = used and memory_used(used, row.hold_reason, row.request_memory)
         return replace(row, memory_used=used) if used else row
     status = _STATUS_AFTER.get(event.code)
     if (
@@ -115,9 +117,9 @@ def applied(row: JobInfo, event: Event) -> JobInfo:
         )
     if event.code == HELD:
         reason = " ".join(re.sub(r"\tCode \d+ Subcode.*", "", text).partition("\n")[2].split())
-        return replace(
-            changed, hold_reason=reason, hold_code=_number(r"\tCode (\d+) Subcode", text)
-        )
+        used = memory_used(row.memory_used, reason, row.request_memory)
+        code = _number(r"\tCode (\d+) Subcode", text)
+        return replace(changed, hold_reason=reason, hold_code=code, memory_used=used)
     if event.code == TERMINATED:
         used = _number(r"Memory \(MB\) +: +(\d+) +\d+ +\d+", text)
         changed = replace(changed, memory_used=used or row.memory_used)

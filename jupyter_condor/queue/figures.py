@@ -41,7 +41,7 @@ def seconds_left(rows: Sequence[JobInfo]) -> float | None:
 
 def progress(rows: Sequence[JobInfo]) -> dict[str, Any]:
     """The counts by status with the failed jobs apart, and a line that says how far they are."""
-    counts = Counter("failed" if row.failed else row.status.value for row in rows)
+    counts = Counter(row.state for row in rows)
     done, left = sum(row.done for row in rows), seconds_left(rows)
     text = f"{done:,} of {len(rows):,} done" + (
         f", about {format_duration(left)} left" if left else ""
@@ -73,10 +73,17 @@ def histograms(rows: Sequence[JobInfo]) -> dict[str, list[dict[str, int]]]:
 def as_csv(rows: Sequence[JobInfo]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
-    columns = (*_CSV_COLUMNS, *_CSV_NUMBERS, "hold_reason")
-    writer.writerow(columns)
-    writer.writerows([_cell(getattr(row, name)) for name in columns] for row in rows)
+    columns = (*_CSV_COLUMNS, *_CSV_NUMBERS, "hold_reason", "state", "description")
+    writer.writerow([*columns, "submitted_utc", "ended_utc"])
+    for row in rows:
+        times = map(_date, (row.submitted, row.since if row.done else None))
+        writer.writerow([*(_cell(getattr(row, name)) for name in columns), *times])
     return text.getvalue()
+
+
+def _date(seconds: int | None) -> str:
+    """Spreadsheets read this as a date, and would not if it named its time zone."""
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(seconds)) if seconds else ""
 
 
 def _cell(value: object) -> object:

@@ -10,6 +10,7 @@ import random
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from ..errors import CondorError, NoAnswer
@@ -69,7 +70,8 @@ class Follower:
         schedd, error, since = self.watcher.schedd, self.watcher.error, self.asking_since
         if not error and since and (waited := time.monotonic() - since) >= 1:
             message = f"The schedd {schedd.name} has not answered yet, after {waited:.0f} s."
-            error = NoAnswer(message, "It may be overloaded or paused. We go on asking.")
+            slow = NoAnswer(message, "It may be overloaded or paused. We go on asking.")
+            return replace(schedd.problem(slow), pending=True)
         return schedd.problem(error) if error else None
 
     def _run(self) -> None:

@@ -20,7 +20,11 @@ from ..model import Slot
 from ..personal import image
 from ..units import parse_size
 from . import bounds, quoting, text_files
+from .checking import OWN_FOLDERS
 from .description import describe
+from .findings import Finding
+from .results_folder import PER_JOB
+from .statements import references
 
 _MOST_PREVIEWED_LINES = 60
 _LONGEST_ARGUMENTS = 200_000  # shlex takes quadratic time over one long word.
@@ -45,6 +49,7 @@ class SubmitForm:
     schedd: str = ""
     forward_ticket: bool = False
     reboot_safe: bool = False
+    own_folders: bool = False
 
     @classmethod
     def from_dict(cls, given: Mapping[str, object]) -> SubmitForm:
@@ -59,7 +64,26 @@ class SubmitForm:
     @property
     def switches(self) -> dict[str, Any]:
         """A box that is not ticked leaves the choice to the setting."""
-        return {name: True for name in ("forward_ticket", "reboot_safe") if getattr(self, name)}
+        ticked = {name: True for name in ("forward_ticket", "reboot_safe") if getattr(self, name)}
+        return ticked | {"results_folder": self.results_folder}
+
+    @property
+    def results_folder(self) -> str:
+        return PER_JOB if self.own_folders else "."
+
+    def findings(self) -> list[Finding]:
+        """Mistakes that the submit keys no longer show."""
+        notes: list[str] = []
+        jobs = len(self.item_rows(notes) or ())
+        said = [(note, "") for note in notes]
+        for label, text in (("Memory", self.memory.strip()), ("Disk", self.disk.strip())):
+            if re.fullmatch(r"[0-9.]+", text) and (size := parse_size(text, "M")) < 128:
+                hint = f"If you meant gigabytes, write {text}GB."
+                said.append((f"{label} is {text} with no unit, which means {size} MB.", hint))
+        if jobs > 1 and not self.own_folders and not self.outputs.strip():
+            clash = f"If the {jobs:,} jobs write files of the same name, only one copy is kept."
+            said.append((clash, OWN_FOLDERS))
+        return [Finding(False, "the form", 0, *each) for each in said]
 
     def keys(self, cwd: Path) -> dict[str, Any]:
         program = quoting.check_text(self.executable.strip(), "The program's name")
@@ -72,26 +96,27 @@ class SubmitForm:
                     f"There is no program {program} in {cwd} or on PATH.", "Check its name."
                 )
             keys = {"executable": found, "transfer_executable": False}
-        if self.arguments.strip():
-            keys["arguments"] = self._arguments()
+        words, inputs, outputs = self._words(), _listed(self.inputs), _listed(self.outputs)
+        in_scratch = bool(inputs or outputs or self.own_folders)
+        if in_scratch:
+            interpreted = "transfer_executable" in keys
+            words, inputs = _with_named_files(words, inputs, interpreted, cwd)
+        if words:
+            keys["arguments"] = _quoted(words)
         keys["request_cpus"], keys["request_memory"] = self._cpus, self._size(self.memory or "1GB")
         keys |= {"request_disk": self._size(self.disk)} if self.disk.strip() else {}
         keys |= {"request_gpus": self._gpus} if self._gpus else {}
-        for key, names in (
-            ("transfer_input_files", self.inputs),
-            ("transfer_output_files", self.outputs),
-        ):
-            if listed := [
-                name.strip() for name in names.replace("\n", ",").split(",") if name.strip()
-            ]:
-                keys |= {key: ", ".join(listed), "should_transfer_files": "YES"}
+        keys |= {"transfer_input_files": ", ".join(inputs)} if inputs else {}
+        keys |= {"transfer_output_files": ", ".join(outputs)} if outputs else {}
+        keys |= {"should_transfer_files": "YES"} if in_scratch else {}
         return keys | self._container(cwd)
 
-    def item_rows(self) -> list[dict[str, str]] | None:
+    def item_rows(self, notes: list[str] | None = None) -> list[dict[str, str]] | None:
         lines = [line for line in self.items.splitlines() if line.strip()]
         if not self.header:
             return [{"item": line.strip()} for line in lines] or None
-        return text_files.table(self.items, "the items") if lines else None
+        used = references(" ".join((self.executable, self.arguments, self.inputs, self.outputs)))
+        return text_files.table(self.items, "the items", notes, used) if lines else None
 
     def preview(self, cwd: Path) -> dict[str, Any]:
         """The description as a person would write it, and the same submit in Python."""
@@ -102,6 +127,7 @@ class SubmitForm:
             values = [f"    {', '.join(item.values())}" for item in items[:_MOST_PREVIEWED_LINES]]
             more = [f"    # and {len(items) - len(values):,} more"] if items[len(values) :] else []
             lines[-1:] = [f"queue {', '.join(items[0])} from (", *values, *more, ")"]
+        lines[:0] = [f"# Each job's files come back into {PER_JOB}"] * self.own_folders
         options = {"items": items, "name": self.name, "schedd": self.schedd, "cwd": str(cwd)}
         options |= self.switches
         given = [
@@ -135,18 +161,15 @@ class SubmitForm:
         megabytes = parse_size(text, "M")
         return f"{megabytes}MB" if megabytes % 1024 else f"{megabytes // 1024}GB"
 
-    def _arguments(self) -> str:
+    def _words(self) -> list[str]:
         hint = "Put them in an input file."
         bounds.check(len(self.arguments), _LONGEST_ARGUMENTS, "characters of arguments", hint)
         try:
-            words = shlex.split(self.arguments)
+            return shlex.split(self.arguments)
         except ValueError as error:
             raise InvalidSubmit(
                 f"The arguments cannot be read: {error}.", "Quote as in a shell."
             ) from None
-        plain = re.compile(r"""[^\s'"]+""")
-        quoted = (w if plain.fullmatch(w) else f"'{quoting.in_single_quotes(w)}'" for w in words)
-        return f'"{" ".join(quoted)}"'
 
     def _container(self, cwd: Path) -> dict[str, Any]:
         name = self.container.strip()
@@ -155,6 +178,35 @@ class SubmitForm:
         binds = image.binds([*image.python_folders(sys.executable), cwd])
         keys = {"universe": "container", "container_image": f"{image.location()}/"}
         return keys | {"transfer_container": False, "environment": {image.BIND_VARIABLE: binds}}
+
+
+def _listed(names: str) -> list[str]:
+    return [name.strip() for name in names.replace("\n", ",").split(",") if name.strip()]
+
+
+def _quoted(words: list[str]) -> str:
+    plain = re.compile(r"""[^\s'"]+""")
+    quoted = (w if plain.fullmatch(w) else f"'{quoting.in_single_quotes(w)}'" for w in words)
+    return f'"{" ".join(quoted)}"'
+
+
+def _with_named_files(
+    words: list[str], inputs: list[str], interpreted: bool, cwd: Path
+) -> tuple[list[str], list[str]]:
+    """A scratch folder has only what is sent, so send the files that the arguments name.
+
+    HTCondor puts them all at its top. So of the files in subfolders, only an interpreter's script
+    and the listed inputs are taken, and their arguments lose the folder.
+    """
+    script = next((word for word in words if word[:1] != "-"), None) if interpreted else None
+    sent, arguments = dict.fromkeys(inputs), []
+    for word in words:
+        wanted = "/" not in word.removeprefix("./") or word == script or word in sent
+        plain = not re.search(r"[,$]|^/|^\s|\s$", word)
+        if is_sent := wanted and plain and os.path.isfile(cwd / word):
+            sent.setdefault(word if word in sent else os.path.normpath(word))
+        arguments.append(os.path.basename(word) if is_sent else word)
+    return arguments, list(sent)
 
 
 def _whole(text: str, what: str) -> int:

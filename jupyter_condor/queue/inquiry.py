@@ -6,14 +6,16 @@ import contextlib
 import os
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
+from ..bindings.wire import EXPRESSIONS
 from ..diagnosis.facts import Backlog, Clause, Facts, Match
 from ..diagnosis.idle import split_clauses
 from ..errors import CondorError
-from ..model import Ad, JobId, Status
+from ..model import Ad, Expression, JobId, Status
 from ..units import release_of
-from . import events, rows
+from . import dag, events, rows
 from .actions import not_found
 from .output import Chunk
 from .quoting import classad_string
@@ -33,6 +35,8 @@ def fresh_ad(watcher: Watcher, job: JobId) -> tuple[Ad, bool]:
         ads = queued or watcher.schedd.history(this, [], limit=1)
     if not ads:
         raise not_found(job)
+    for name in ads[0].pop(EXPRESSIONS, ()):
+        ads[0][name] = Expression(ads[0][name])
     watcher.absorb(ads, in_queue=bool(queued), asked=asked)
     return ads[0], bool(queued)
 
@@ -51,7 +55,12 @@ def gather(watcher: Watcher, job: JobId, read_stderr: Callable[[], Chunk]) -> Fa
                 backlog = _backlog(watcher.schedd, job, ad)
     errors = [e.text for e in events_of(watcher.schedd, job, ad) if e.code in events.SLOT_ERRORS]
     slot_error = " ".join(errors[-1].split()) if errors else ""
-    return Facts(row, ad, stderr, slot_error, match, backlog)
+    facts = Facts(row, ad, stderr, slot_error, match, backlog)
+    if row.failed and dag.is_dag(row) and watcher.schedd.is_local:
+        with contextlib.suppress(CondorError):
+            found = dag.read(row, ad)
+            return replace(facts, dag_reasons=found.reasons, dag_superseded_by=found.superseded_by)
+    return facts
 
 
 def events_of(schedd: Schedd, job: JobId, ad: Ad) -> list[events.Event]:

@@ -40,9 +40,8 @@ _QUOTERS: dict[str, Callable[[str, str], str]] = {
 _SEPARATORS = {" ": "JC_SPACE", "\t": "JC_TAB", ",": "JC_COMMA"}
 
 
-def apply(statements: list[Statement], items: Iterable[object]) -> list[Statement]:
+def apply(statements: list[Statement], rows: list[dict[str, str]]) -> list[Statement]:
     """Rewrite a description so that it queues its jobs once for each item."""
-    rows = _rows(items)
     queues = [each for each in statements if each.key == "queue"]
     if len(queues) > 1 or (queues and not re.fullmatch(r"\d*", queues[0].value)):
         raise InvalidSubmit(
@@ -51,7 +50,9 @@ def apply(statements: list[Statement], items: Iterable[object]) -> list[Statemen
         )
     body = statements[: statements.index(queues[0])] if queues else statements
     uses = _Uses(list(rows[0]), body)
-    body = [*map(uses.rewrite, body), *map(uses.define, rows[0])]
+    # A key such as `request_memory = $(request_memory)GB` keeps what it makes of its item.
+    built_on = {each.key for each in body if each.key in references(each.value)}
+    body = [*map(uses.rewrite, body), *(uses.define(n) for n in rows[0] if n not in built_on)]
     sizes = {name: len(rows) + sum(len(row[name]) for row in rows) for name in rows[0]}
     size = sum(sizes[name] for _, run in uses.columns for name in run)
     bounds.check(size, bounds.MOST_ITEM_BYTES, "bytes of item values", "Put them in input files.")
@@ -81,7 +82,7 @@ def _cell(value: str) -> str:
     return re.sub("[ \t,]", lambda found: f"$({_SEPARATORS[found[0]]})", quoting.literal(value))
 
 
-def _rows(items: Iterable[object]) -> list[dict[str, str]]:
+def as_rows(items: Iterable[object]) -> list[dict[str, str]]:
     """Rows with the same keys. A key that an item lacks is empty there."""
     if hasattr(items, "to_dict") and hasattr(items, "columns"):
         # An empty cell is NaN or NA there, and turns a column of whole numbers into floats.

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 from ..diagnosis.explain import explain
 from ..errors import NotAllowed, Unreachable
 from ..model import Ad, Explanation, JobInfo, Outcome, Status
-from . import inquiry, output, spool, timeline
+from . import inquiry, job_files, output, spool, timeline
 from .actions import not_found
 from .dag import Dag
 from .dag import read as read_dag
+from .job_files import JobFiles
 from .output import Chunk, Stream
 from .timeline import Timeline
 
@@ -50,7 +51,7 @@ class Job:
 
     @property
     def ad(self) -> Ad:
-        """The whole ad, asked for now. Undefined is None, and an expression is its text."""
+        """The whole ad, asked for now. Undefined is None, and an expression is an `Expression`."""
         return inquiry.fresh_ad(self.watcher, self.id)[0]
 
     def refresh(self) -> Job:
@@ -80,10 +81,19 @@ class Job:
             watcher.reconcile([self.id])
         if self.id not in watcher.files:
             raise not_found(self.id)
-        if (owner := self.info.owner) != watcher.schedd.user():
-            raise NotAllowed(f"Job {self.id} is {owner}'s.", "Only its owner can read its output.")
-        spool.fetch(watcher, [self.id])
+        self._fetch_own()
         return output.read(watcher.schedd, self.info, watcher.files[self.id], stream, offset, limit)
+
+    def files(self) -> JobFiles:
+        """The files that the job wrote or returned, once it has ended."""
+        self._fetch_own()
+        ad = self.ad
+        return job_files.of(self.info, ad)
+
+    def _fetch_own(self) -> None:
+        if (owner := self.info.owner) != self.watcher.schedd.user():
+            raise NotAllowed(f"Job {self.id} is {owner}'s.", "Only its owner can read its output.")
+        spool.fetch(self.watcher, [self.id])
 
     def read_text(self, stream: Stream, offset: int, limit: int) -> dict[str, Any]:
         """Part of the output in the REST shape. Half a character is left for the next part."""

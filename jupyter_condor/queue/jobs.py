@@ -15,7 +15,7 @@ from typing import Any, overload
 from ..errors import CondorError, InvalidInput, JobHeld, NoPool, Unreachable, WrongState
 from ..model import Explanation, Fix, JobId, JobInfo, Outcome, Problem, Status
 from ..units import count_of
-from . import errands, spool, tables
+from . import causes, errands, spool, tables
 from .actions import Actions, first_failure
 from .figures import pandas_module, progress
 from .job import Job
@@ -226,12 +226,8 @@ class JobSet(Sequence[Job]):
         return [group[0].explain() for group in self.alike()]
 
     def alike(self) -> list[JobSet]:
-        """The jobs in groups of one batch, state, exit and request."""
-        groups: dict[object, list[JobInfo]] = {}
-        for row in self.infos():
-            groups.setdefault(row.cause, []).append(row)
-        # The job that used the most speaks for its group, so that its fix is enough for all.
-        return [self._part(sorted(g, key=lambda r: -(r.memory_used or 0))) for g in groups.values()]
+        """The jobs in groups of one batch, state, request and message."""
+        return list(map(self._part, causes.groups(self.infos(), self._watchers)))
 
     def fix(self, name: str | None = None) -> list[Outcome]:
         return _checked(self.try_fix(name))

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from ..errors import InvalidInput
-from ..model import Health, JobInfo, JobRef, Problem, Status
+from ..model import Health, JobInfo, JobRef, Problem, Status, parse_states
 from .jobs import JobSet
 
-_TEXT_KEYS = ("name", "owner", "status", "arguments", "host")
+_TEXT_KEYS = ("name", "owner", "status", "state", "arguments", "host")
 _NUMBER_KEYS = ("submitted", "since", "run_seconds", "exit_code", "memory_used", "request_memory")
 _MAY_BE_UNKNOWN = {"host", *_NUMBER_KEYS} - {"run_seconds"}
 _SAMPLE = 1000
@@ -41,6 +41,12 @@ def healths_to_dict(healths: Sequence[Health], problems: Sequence[Problem]) -> d
     return {"schedds": [h.to_dict() for h in healths], "problems": [p.to_dict() for p in problems]}
 
 
+def states_in(text: str) -> dict[str, Any]:
+    """A Selection's `statuses` and `failed`, from words with commas between them."""
+    statuses, failed = parse_states(text.replace(",", " ").split())
+    return {"statuses": statuses, "failed": failed}
+
+
 @dataclass(frozen=True)
 class Selection:
     """Which jobs to show. `sort` is one of SORT_KEYS, with a minus sign for descending order."""
@@ -54,6 +60,7 @@ class Selection:
     sort: str = "id"
     offset: int = 0
     limit: int = 100
+    failed: bool = False  # Failed jobs too, beside those of `statuses`.
 
     def __post_init__(self) -> None:
         if self.sort.removeprefix("-") not in SORT_KEYS:
@@ -73,14 +80,14 @@ class Selection:
         return self._page_of(self._filtered(rows))
 
     def _filtered(self, rows: list[JobInfo]) -> list[JobInfo]:
-        if not self.finished and not self.statuses & {Status.COMPLETED, Status.REMOVED}:
+        if not (self.finished or self.failed or self.statuses & {Status.COMPLETED, Status.REMOVED}):
             rows = [row for row in rows if row.in_queue]
         if self.schedd:
             rows = [row for row in rows if row.id.schedd == self.schedd]
         if self.cluster is not None:
             rows = [row for row in rows if row.id.cluster == self.cluster]
-        if self.statuses:
-            rows = [row for row in rows if row.status in self.statuses]
+        if self.statuses or self.failed:
+            rows = [r for r in rows if r.status in self.statuses or (self.failed and r.failed)]
         for word in self.search.casefold().split():
             rows = _having(word, rows)
         return rows
@@ -135,6 +142,8 @@ def _having(word: str, rows: list[JobInfo]) -> list[JobInfo]:
         r
         for r in rows
         if word in r.arguments.casefold()
+        or (r.description and word in r.description.casefold())
+        or (word == "failed" and r.failed)
         or shared(r.name, r.owner, r.status, r.host, r.hold_reason)
         or (
             r.id.cluster == cluster

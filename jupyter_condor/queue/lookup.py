@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 from ..errors import AmbiguousJob, CondorError, InvalidInput
-from ..model import Health, JobId, JobInfo, JobRef, Outcome, Problem, Slot, Status
+from ..model import Health, JobId, JobInfo, JobRef, Outcome, Problem, Slot, parse_states
 from ..settings import CondorSettings, load_settings
 from ..threads import in_parallel
 from . import rows
@@ -16,7 +16,7 @@ from .actions import not_found, unknown_job
 from .directory import Directory
 from .job import Job
 from .jobs import JobSet
-from .mirror import FEW_ROWS, Batches, Mirror
+from .mirror import FEW_ROWS, FINISHED_SECONDS, FIRST_FINISHED_JOBS, Batches, Mirror
 from .watcher import Watcher
 
 
@@ -69,25 +69,31 @@ class Lookup:
     ) -> JobSet:
         """The jobs in the queue. A schedd that cannot be asked is in the result's `problems`.
 
+        `status` may also be "failed", which includes last week's failed jobs from the history.
         `on_rows` gets each schedd's rows as soon as it answers, without waiting for the others.
         """
-        wanted = {Status.parse(s) for s in ([status] if isinstance(status, str) else status or ())}
+        wanted, failed = parse_states([status] if isinstance(status, str) else status or ())
         clauses = self._clauses(constraint)
-        if wanted:
-            clauses.append(f"member(JobStatus, {{{','.join(str(s.number) for s in wanted)}}})")
+        states = [f"JobStatus == {each.number}" for each in wanted] + [rows.FAILED] * failed
+        clauses += [f"({' || '.join(states)})"] if states else []
 
         def last_known(watcher: Watcher) -> list[JobInfo]:
             return [] if constraint else watcher.queued(all_users)
 
         def ask(watcher: Watcher) -> list[JobInfo]:
             found = watcher.listing(clauses, all_users)
+            if failed:
+                scope = watcher.scope([*clauses, rows.FAILED], all_users)
+                older = rows.older_than(int(time.time()) - FINISHED_SECONDS)
+                left = watcher.ask_history(scope, FIRST_FINISHED_JOBS, older)
+                found = list({row.id: row for row in (*found, *left)}.values())
             if on_rows:
                 on_rows(sorted(found, key=_by_id))
             return found
 
         found, problems, watchers = self._gather(ask, self.watchers(), last_known)
-        found = sorted((r for r in found if not wanted or r.status in wanted), key=_by_id)
-        return JobSet(found, watchers, problems=problems)
+        found = [r for r in found if not states or r.status in wanted or (failed and r.failed)]
+        return JobSet(sorted(found, key=_by_id), watchers, problems=problems)
 
     def batches(self, all_users: bool = False) -> Batches:
         """One row for each cluster, finished ones too, with `problems` as for `jobs`."""
@@ -203,7 +209,8 @@ class Lookup:
     def recent_slots(self, refresh: bool = False) -> list[Slot]:
         """Shared by all viewers and checks, so that they add nothing to the collector's load."""
         asked_at, slots = self.directory.recent_slots
-        if refresh or time.monotonic() - asked_at >= self.site.steady_interval:
+        starting = self.site.personal and not slots
+        if refresh or time.monotonic() - asked_at >= (1 if starting else self.site.steady_interval):
             self.directory.recent_slots = (time.monotonic(), slots := self.slots())
         return slots
 

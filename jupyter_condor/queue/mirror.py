@@ -14,8 +14,8 @@ from .watcher import Watcher
 
 FEW_ROWS = 2000  # So many cost a schedd next to nothing.
 _ROWS_PER_QUERY = 20_000  # Bounds a worker's memory, and the time until it first answers.
-_FINISHED_SECONDS = 7 * 86400
-_FIRST_FINISHED_JOBS = 1000
+FINISHED_SECONDS = 7 * 86400
+FIRST_FINISHED_JOBS = 1000
 _MOST_NEWLY_FINISHED = 20_000
 _MOST_FINISHED_BATCHES = 200
 _COUNTS = {"idle": "JobsIdle", "running": "JobsRunning", "held": "JobsHeld"}
@@ -82,10 +82,9 @@ class Mirror:
 
     def _take_in(self, changed: list[JobInfo], scope: str, since: int | None, now: int) -> None:
         first = since is None
-        older = f"EnteredCurrentStatus < {now - _FINISHED_SECONDS if since is None else since - 5}"
-        limit = _FIRST_FINISHED_JOBS if first else _MOST_NEWLY_FINISHED
-        # A spooled job may leave long after it ended, so its record does not mark the place.
-        left = self.watcher.ask_history(scope, limit, f"{older} && StageInStart is undefined")
+        older = rows.older_than(now - FINISHED_SECONDS if since is None else since - 5)
+        limit = FIRST_FINISHED_JOBS if first else _MOST_NEWLY_FINISHED
+        left = self.watcher.ask_history(scope, limit, older)
         seen, gone = {row.id for row in changed}, {row.id for row in left} | self._leaving
         for job in seen:
             self._present.setdefault(job.cluster, set()).add(job.proc)
@@ -163,8 +162,21 @@ class Mirror:
     def batches(self, all_users: bool) -> list[Batch]:
         found = map(self._batch, {*self.cluster_ads, *list(self.watcher.clusters)})
         mine = [batch for batch in found if batch and self._in_scope(batch.owner, all_users)]
+        mine = self._with_later_runs(mine)
         stale = self.watcher.error is not None
         return [replace(b, stale=True) if stale and b.state != "finished" else b for b in mine]
+
+    def _with_later_runs(self, batches: list[Batch]) -> list[Batch]:
+        """Each run of a DAG but its latest names that one."""
+        latest: dict[tuple[str, str], str] = {}
+        found = []
+        for batch in sorted(batches, key=lambda each: -each.cluster):
+            manager = self.watcher.row(JobId(batch.schedd, batch.cluster, 0))
+            if manager and manager.dag_file:
+                newest = latest.setdefault((manager.owner, manager.dag_file), batch.id)
+                batch = batch if newest == batch.id else replace(batch, superseded_by=newest)
+            found.append(batch)
+        return found
 
     def _batch(self, cluster: int) -> Batch | None:
         ad = self.cluster_ads.get(cluster, {})

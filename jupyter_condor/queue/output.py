@@ -41,11 +41,7 @@ class OutputFiles(NamedTuple):
     @classmethod
     def of(cls, ad: Ad) -> OutputFiles:
         folder = rows.text(ad, "SUBMIT_Iwd") or rows.text(ad, "Iwd")
-        listed = rows.text(ad, "SUBMIT_TransferOutputRemaps") or rows.text(
-            ad, "TransferOutputRemaps"
-        )
-        pairs = (re.split(r"(?<!\\)=", each, maxsplit=1) for each in re.split(r"(?<!\\);", listed))
-        remaps = {p[0].strip(): re.sub(r"\\([;=])", r"\1", p[1].strip()) for p in pairs if p[1:]}
+        remaps = remaps_of(ad)
 
         def path(attribute: str) -> str | None:
             name = rows.text(ad, attribute)
@@ -56,6 +52,13 @@ class OutputFiles(NamedTuple):
         streams: dict[Stream, str] = {"stdout": "StreamOut", "stderr": "StreamErr"}
         streamed = tuple(stream for stream, attribute in streams.items() if ad.get(attribute))
         return cls(path("Out"), path("Err"), streamed, rows.text(ad, "ShouldTransferFiles"))
+
+
+def remaps_of(ad: Ad) -> dict[str, str]:
+    """Where files come back to, by their names in the slot."""
+    listed = rows.text(ad, "SUBMIT_TransferOutputRemaps") or rows.text(ad, "TransferOutputRemaps")
+    pairs = (re.split(r"(?<!\\)=", each, maxsplit=1) for each in re.split(r"(?<!\\);", listed))
+    return {p[0].strip(): re.sub(r"\\([;=])", r"\1", p[1].strip()) for p in pairs if p[1:]}
 
 
 @dataclass(frozen=True)

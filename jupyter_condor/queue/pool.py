@@ -10,15 +10,18 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import CondorError, InvalidSubmit, WrongState
-from ..paths import prune
-from . import checking, dag, events, forwarding, receipts
+from ..model import JobId
+from ..paths import prune, state_root
+from . import checking, dag, dag_checks, events, forwarding, receipts, results_folder, text_files
 from .description import Description, Items, Source, assignments, describe
 from .dry_run import DryRun, dry_run
+from .findings import Finding, refuse_errors
 from .form import SubmitForm
 from .job import Job
 from .jobs import JobSet
 from .lookup import Lookup
 from .provisions import Provisions
+from .rows import DAG_FILE
 from .spool import marker_folder
 from .submit import Submission
 from .watcher import Watcher
@@ -45,6 +48,7 @@ class BasePool(Lookup):
         variables: Mapping[str, Any] | None = None,
         append: Mapping[str, Any] | None = None,
         check: bool | None = None,
+        results_folder: str | None = None,
     ) -> JobSet:
         """Queue the jobs of a submit file, of submit text, or of a mapping of submit keys.
 
@@ -58,9 +62,12 @@ class BasePool(Lookup):
         `items` may be the path of a CSV or TSV file. As with condor_submit, `variables` come before
         the description, and `append` just before each queue statement. `check=False` skips the
         search for mistakes.
+
+        With `results_folder`, all of a job's new files come back into that folder, those in
+        subfolders too. It may be ".", or differ for each job, as "job-$(ProcId)" does.
         """
         folder = working_folder(cwd)
-        described = describe(description, items, folder, variables, append)
+        described = self._described(description, items, folder, variables, append, results_folder)
         findings = self._checked(described, folder, check)
         tag = receipts.tag_for(idempotency_key) if idempotency_key else uuid.uuid4().hex
         watcher = self.submit_watcher(schedd or (idempotency_key and receipts.schedd_for(tag)))
@@ -70,10 +77,19 @@ class BasePool(Lookup):
         spool = not watcher.schedd.is_local if spool is None else spool
         submission = Submission(watcher.schedd, described, folder, tag, name, spool)
         submission.warnings += [*described.notes, *map(str, findings)]
-        with Provisions(submission, forward_ticket, reboot_safe):
-            ids = receipts.run_once(submission) if idempotency_key else submission.run()
-        if submission.spool:
-            (marker_folder(watcher.schedd) / str(ids[0].cluster)).touch()
+        ids: list[JobId] = []
+        try:
+            with Provisions(submission, forward_ticket, reboot_safe):
+                ids = receipts.run_once(submission) if idempotency_key else submission.run()
+            if submission.spool:
+                (marker_folder(watcher.schedd) / str(ids[0].cluster)).touch()
+        except OSError as error:
+            if not ids:
+                raise _cannot_write(error) from error
+            submission.warnings.append(
+                f"The jobs are queued. {_cannot_write(error).message} Results that wait on the "
+                "schedd will come back only when you run: jupyter-condor fetch"
+            )
         watcher.expect(ids, name or "", submission.event_log)
         with contextlib.suppress(CondorError):  # The jobs are queued, whatever happens now.
             watcher.reconcile(ids[:_MOST_ASKED_AFTER_SUBMIT])
@@ -87,9 +103,11 @@ class BasePool(Lookup):
 
     def check(
         self, description: Source, items: Items | None = None, *, cwd: Folder = None
-    ) -> list[checking.Finding]:
+    ) -> list[Finding]:
         """The mistakes that `submit` would refuse or warn of. No command in it is run."""
         folder = working_folder(cwd)
+        if path := _dag_file(description, folder):
+            return self._dag_findings(path, folder)
         return self._findings(describe(description, items, folder), folder)
 
     def dry_run(
@@ -101,21 +119,51 @@ class BasePool(Lookup):
         variables: Mapping[str, Any] | None = None,
         append: Mapping[str, Any] | None = None,
         check: bool | None = None,
+        results_folder: str | None = None,
     ) -> DryRun:
-        """The ads that `submit` would queue, and its warnings. No command in it is run."""
+        """The ads that `submit` would queue, and its warnings. No command in it is run.
+
+        For a DAG there are no ads, and its file and its nodes' files are checked.
+        """
         folder = working_folder(cwd)
-        described = describe(description, items, folder, variables, append)
+        if path := _dag_file(description, folder):
+            if items is not None or variables or append:
+                raise InvalidSubmit("A DAG takes no items or submit keys.", "Use its VARS lines.")
+            findings = self._dag_findings(path, folder) if self._wants(check) else []
+            refuse_errors(findings)
+            return DryRun([], list(map(str, findings)), dag.plan(path, folder))
+        described = self._described(description, items, folder, variables, append, results_folder)
         findings = self._checked(described, folder, check)
         return dry_run(self.site, described, folder, findings)
 
-    def _checked(
-        self, described: Description, folder: Path, check: bool | None
-    ) -> list[checking.Finding]:
-        wanted = self.settings.check_submits if check is None else check
-        checking.refuse_errors(findings := self._findings(described, folder) if wanted else [])
+    def _described(
+        self,
+        source: Source,
+        items: Items | None,
+        cwd: Path,
+        variables: Mapping[str, Any] | None,
+        append: Mapping[str, Any] | None,
+        results: str | None,
+    ) -> Description:
+        try:
+            described = describe(source, items, cwd, variables, append)
+        except OSError as error:  # A list of items may need a tidy copy.
+            raise _cannot_write(error) from error
+        if results is None:
+            return described
+        return results_folder.apply(described, results, cwd, self.settings.submit_defaults)
+
+    def _wants(self, check: bool | None) -> bool:
+        return self.settings.check_submits if check is None else check
+
+    def _checked(self, described: Description, folder: Path, check: bool | None) -> list[Finding]:
+        refuse_errors(findings := self._findings(described, folder) if self._wants(check) else [])
         return findings
 
-    def _findings(self, described: Description, folder: Path) -> list[checking.Finding]:
+    def _dag_findings(self, path: Path, folder: Path) -> list[Finding]:
+        return dag_checks.findings(path, folder, self.recent_slots)
+
+    def _findings(self, described: Description, folder: Path) -> list[Finding]:
         defaults = assignments(self.settings.submit_defaults)
         return checking.Check(described, folder, defaults, self.recent_slots).findings()
 
@@ -127,15 +175,21 @@ class BasePool(Lookup):
         name: str | None = None,
         cwd: Folder = None,
         afresh: bool = False,
+        check: bool | None = None,
     ) -> JobSet:
-        """Queue a DAG's manager, whose `dag()` has the nodes. It resumes, unless `afresh`."""
+        """Queue a DAG's manager, whose `dag()` has the nodes.
+
+        A DAG whose last run failed resumes from there, unless `afresh`. What the check finds is
+        only warned of, since the other nodes can still run.
+        """
         folder, watcher = working_folder(cwd), self.submit_watcher(schedd)
-        manager, notes = dag.prepare(
-            watcher.schedd, folder / os.path.expanduser(file), folder, afresh
-        )
+        path = folder / os.path.expanduser(file)
+        manager, notes = dag.prepare(watcher.schedd, path, folder, afresh)
+        notes += map(str, self._dag_findings(path, folder) if self._wants(check) else [])
         plain: dict[str, Any] = dict.fromkeys(
             ("spool", "forward_ticket", "reboot_safe", "check"), False
         )
+        plain["append"] = {f"MY.{DAG_FILE}": Path(os.path.abspath(path))}
         label = name or os.path.basename(file)
         jobs = self.submit(manager, schedd=watcher.schedd.name, name=label, cwd=folder, **plain)
         jobs.warnings[:0] = notes
@@ -144,7 +198,10 @@ class BasePool(Lookup):
     def resume_dag(self, job: Job) -> JobSet:
         """Run what a DAG that has ended left undone."""
         if not (found := job.dag()).rescue:
-            raise WrongState(f"{found.file} has nothing to resume.", "Only a failed DAG has.")
+            raise WrongState(
+                f"{found.file} cannot be resumed, because its last run has not failed.",
+                "To run it again, submit the file.",
+            )
         return self.submit_dag(
             found.file, schedd=job.id.schedd, name=job.info.name, cwd=found.folder
         )
@@ -153,15 +210,25 @@ class BasePool(Lookup):
         self, form: SubmitForm, cwd: Path | None = None, idempotency_key: str | None = None
     ) -> JobSet:
         folder = working_folder(cwd)
-        return self.submit(
+        refuse_errors(findings := self.check_form(form, folder) if self._wants(None) else [])
+        jobs = self.submit(
             form.keys(folder),
             form.item_rows(),
             schedd=form.schedd or None,
             name=form.name.strip() or None,
             cwd=folder,
             idempotency_key=idempotency_key,
+            check=False,
             **form.switches,
         )
+        jobs.warnings[:0] = map(str, findings)
+        return jobs
+
+    def check_form(self, form: SubmitForm, cwd: Path | None = None) -> list[Finding]:
+        folder = working_folder(cwd)
+        keys, rows = form.keys(folder), form.item_rows()
+        described = self._described(keys, rows, folder, None, None, form.results_folder)
+        return self._findings(described, folder) + form.findings()
 
     def forward_ticket(self) -> str:
         """Pass your present ticket on to jobs that are queued or running. Says what was done."""
@@ -171,6 +238,20 @@ class BasePool(Lookup):
         """The schedd that a submit would go to."""
         name = schedd or self.schedd_name
         return self.directory.watcher(name) if name else self.directory.for_submit()
+
+
+def _dag_file(source: Source, cwd: Path) -> Path | None:
+    is_name = isinstance(source, os.PathLike) or (isinstance(source, str) and "\n" not in source)
+    path = text_files.located(str(source), cwd) if is_name else None
+    return path if path and path.suffix.lower() == ".dag" else None
+
+
+def _cannot_write(error: OSError) -> CondorError:
+    return CondorError(
+        f"Cannot write {error.filename or f'in {state_root()}'}: {error.strerror}.",
+        "Nothing was queued. Free some space on that disk or correct its permissions, and submit "
+        "again.",
+    )
 
 
 def working_folder(cwd: Folder) -> Path:

@@ -12,6 +12,7 @@ from ..errors import InvalidInput
 # HTCondor expands an undefined macro to nothing, which shields what it would trim or misread.
 NOTHING = "$(JC_NOTHING)"
 _CANNOT_CARRY = re.compile("[\0\n\r\x1f\ud800-\udfff]")
+_ESCAPE = re.compile(r"\$\$\((?:DOLLARDOLLAR|JC_NOTHING:(\w+))\)")
 _NAMES = {
     "\0": "a NUL",
     "\n": "a line break",
@@ -58,6 +59,18 @@ def _dollars(run: re.Match[str]) -> str:
     # The text $(DOLLAR) would be expanded again, so its name is filled in when the job starts.
     name = f"($$(JC_NOTHING:{run[2]}))" if run[2] else ""
     return "$$(DOLLARDOLLAR)" * pairs + "$(DOLLAR)" * single + name
+
+
+def escaped(text: str) -> str:
+    """`text` for an attribute that is set directly, in which the schedd would expand `$$(`."""
+    return text.replace("$$", "$$(DOLLARDOLLAR)")
+
+
+def unescaped(text: str) -> str:
+    """What the user gave, from an attribute that holds the escapes of `literal`."""
+    if "$$(" not in text:
+        return text
+    return _ESCAPE.sub(lambda found: found[1] or "$$", text)
 
 
 def in_single_quotes(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import itertools
 import time
@@ -46,6 +47,7 @@ def run_once(submission: Submission) -> list[JobId]:
                 raise
         clusters = [list(jobs) for _, jobs in itertools.groupby(ids, lambda job: job.cluster)]
         spans = [(jobs[0].cluster, jobs[0].proc, jobs[-1].proc) for jobs in clusters]
-        write_record(path, _VERSION, **fields, jobs=spans)
+        with contextlib.suppress(OSError):  # A repeat then finds the jobs by their tag.
+            write_record(path, _VERSION, **fields, jobs=spans)
     prune(folder)
     return ids

@@ -9,12 +9,16 @@ import socket
 import sys
 from collections.abc import Iterable
 
+from ..diagnosis.holds import memory_used
 from ..model import Ad, JobId, JobInfo, Slot, Status
+from .quoting import unescaped
 
 TAG = "JupyterCondorTag"
 COMMAND = "JupyterCondorCommand"  # The job's own, where its Cmd is our wrapper.
 PROGRESS = "JupyterCondorProgress"
+DAG_FILE = "JupyterCondorDag"
 SPOOLED_FROM = "JupyterCondorSpooledFrom"
+FAILED = "(JobStatus == 4 && (ExitBySignal is true || (ExitCode ?: 0) != 0))"
 JOB_ATTRIBUTES = (
     *("ClusterId", "ProcId", "JobStatus", "Owner", "JobBatchName", "Cmd", "Args", "Arguments"),
     *(
@@ -37,6 +41,8 @@ JOB_ATTRIBUTES = (
         COMMAND,
         "DAGManJobId",
         PROGRESS,
+        "JobDescription",
+        DAG_FILE,
     ),
 )
 SLOT_ATTRIBUTES = [
@@ -54,13 +60,14 @@ def job_row(schedd: str, ad: Ad, *, in_queue: bool = True) -> JobInfo:
     signalled = ad.get("ExitBySignal") is True
     command = text(ad, COMMAND) or text(ad, "Cmd")
     host = text(ad, "RemoteHost") or text(ad, "LastRemoteHost")
+    reason = text(ad, "HoldReason") if held else None
     return JobInfo(
         id=JobId(schedd, ad["ClusterId"], ad["ProcId"]),
         status=status,
         owner=text(ad, "Owner"),
-        name=text(ad, "JobBatchName") or sys.intern(command.rpartition("/")[2]),
+        name=unescaped(text(ad, "JobBatchName")) or sys.intern(command.rpartition("/")[2]),
         command=command,
-        arguments=_as_in_a_shell(text(ad, "Arguments")) or text(ad, "Args"),
+        arguments=_as_in_a_shell(unescaped(text(ad, "Arguments"))) or unescaped(text(ad, "Args")),
         submitted=number(ad, "QDate"),
         since=number(ad, "EnteredCurrentStatus"),
         run_seconds=number(ad, "RemoteWallClockTime") or 0,
@@ -69,14 +76,16 @@ def job_row(schedd: str, ad: Ad, *, in_queue: bool = True) -> JobInfo:
         host=host.rpartition("@")[2] or None,
         exit_code=number(ad, "ExitCode") if ended and not signalled else None,
         exit_signal=number(ad, "ExitSignal") if ended and signalled else None,
-        hold_reason=text(ad, "HoldReason") if held else None,
+        hold_reason=reason,
         hold_code=number(ad, "HoldReasonCode") if held else None,
         request_cpus=number(ad, "RequestCpus"),
         request_memory=number(ad, "RequestMemory"),
-        memory_used=number(ad, "MemoryUsage"),
+        memory_used=memory_used(number(ad, "MemoryUsage"), reason, number(ad, "RequestMemory")),
         in_queue=in_queue,
         dag_node="DAGManJobId" in ad,
         progress=text(ad, PROGRESS),
+        description=unescaped(text(ad, "JobDescription")),
+        dag_file=text(ad, DAG_FILE),
         may_stay=ad.get("LeaveJobInQueue") not in (None, False),
         removal_stuck=held and ad.get("JobStatusOnRelease") == Status.REMOVED.number,
         to_fetch=in_queue and ad.get(SPOOLED_FROM) == _THIS_HOST and not ad.get("StageOutFinish"),
@@ -123,6 +132,11 @@ def text(ad: Ad, name: str) -> str:
 def number(ad: Ad, name: str) -> int | None:
     value = ad.get(name)
     return int(value) if isinstance(value, int | float) else None
+
+
+def older_than(seconds: int) -> str:
+    """Where a search of the history can stop. A spooled job may leave long after it ended."""
+    return f"EnteredCurrentStatus < {seconds} && StageInStart is undefined"
 
 
 def in_clusters(clusters: Iterable[int]) -> str:

@@ -59,7 +59,7 @@ def _logs(schedd: Schedd, due: list[JobId]) -> dict[JobId, Path]:
         if not mounts.is_open(folder):
             raise CondorError(
                 f"Cannot fetch the results of job {due[0]}: {folder} cannot be opened.",
-                "They stay on the schedd. Restore the folder, or on a Kerberos home, sign in.",
+                "They stay on the schedd. Restore the folder, or sign in if it needs a ticket.",
             )
     return {
         JobId(schedd.name, ad["ClusterId"], ad["ProcId"]): Path(rows.text(ad, "SUBMIT_Iwd"), log)

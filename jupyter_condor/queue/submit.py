@@ -16,9 +16,9 @@ from ..credentials import tickets
 from ..diagnosis.failures import connection_error, tidy
 from ..errors import CondorError, InvalidSubmit, NoAnswer, Unreachable
 from ..model import JobId
-from . import checking, events, expansion, quoting, tools
+from . import checking, events, expansion, quoting, results_folder, tools
 from .description import Description, assignments
-from .rows import SPOOLED_FROM, TAG
+from .rows import SPOOLED_FROM, TAG, older_than
 from .schedd import Schedd
 from .statements import Statement, with_includes, words
 from .vocabulary import LATE_KEYS
@@ -27,6 +27,7 @@ OUTPUT_FOLDER = ".condor-output"
 _ENVIRONMENT = ("environment", "env")
 _MOST_IDLE = 2000
 _NEVER_LATE = {*LATE_KEYS, "hold", "my.cmd", "machine_count", "grid_resource"}
+_BREAKS_REMAP = re.compile("[ =]")
 _RANGE = re.compile(r"^(\d+)\.(\d+) - \d+\.(\d+)$", re.MULTILINE)
 
 
@@ -70,6 +71,8 @@ class Submission:
         groups = expansion.groups([*defaults, *self.description.statements], self.cwd)
         if all(map(_has_count_zero, groups)):
             return []
+        if self.spool:
+            self._check_remaps(groups)
         *body, queue = self.description.statements
         if added := self._unbuffered(defaults):
             self.description = replace(self.description, statements=[*body, *added, queue])
@@ -114,9 +117,36 @@ class Submission:
         """
         keys: dict[str, object] = {}
         for key, alias, suffix in (("output", "stdout", "out"), ("error", "stderr", "err")):
-            if given.get(key, alias) is None and (folder := self._output_folder()):
-                keys[key] = f"{quoting.literal(str(folder))}/$(ClusterId).$(ProcId).{suffix}"
+            if given.get(key, alias) is None and (prefix := self._output_prefix(given)):
+                keys[key] = f"{quoting.literal(prefix)}$(ClusterId).$(ProcId).{suffix}"
         return assignments(keys)
+
+    def _output_prefix(self, given: Description) -> str | None:
+        if not (folder := self._output_folder()):
+            return None
+        if not (self.spool and _BREAKS_REMAP.search(str(folder))):
+            return f"{folder}/"
+        if given.get("initialdir", "initial_dir", "iwd"):
+            return f"{OUTPUT_FOLDER}-{folder.name}-"
+        return f"{folder.relative_to(self.cwd)}/"
+
+    def _check_remaps(self, groups: list[expansion.Group]) -> None:
+        """The schedd silently drops a spooled job's remap if a path in it has a space or a `=`."""
+        for group, item in ((g, item) for g in groups for item in g.samples()):
+            listed = (group.expand("transfer_output_remaps", item) or "").strip('"').split(";")
+            paths = [path.strip() for entry in listed for path in entry.split("=", 1)]
+            paths += [
+                p for key in ("output", "error") if "/" in (p := group.expand(key, item) or "")
+            ]
+            if lost := next(filter(_BREAKS_REMAP.search, paths), None):
+                said = (
+                    f"HTCondor cannot return a spooled job's file to {lost[:200]!r}, because the "
+                    "path has a space or an equals sign."
+                )
+                if f"my.{results_folder.ATTRIBUTE.lower()}" in group.keys:
+                    raise InvalidSubmit(said, "Nothing was queued. Choose another results folder.")
+                self.warnings.append(f"{said} It will arrive in the job's folder instead.")
+                return
 
     def _output_folder(self) -> Path | None:
         try:
@@ -163,8 +193,7 @@ class Submission:
         printed, said = os.fsdecode(done.stdout), done.stderr.decode(errors="replace")
         if done.returncode:
             raise self._refusal(said or printed or f"condor_submit ended with {done.returncode}")
-        notes = re.split(r"(?im)^(?=warning)", said)
-        self.warnings += [tidy(note) for note in notes if note.strip() and "JC_" not in note]
+        self.warnings += warnings_in(done.stderr, self.description)
         return [(int(c), range(int(a), int(b) + 1)) for c, a, b in _RANGE.findall(printed)]
 
     def _with_bindings(
@@ -258,6 +287,14 @@ class Submission:
             self._output_path.parent.rmdir()
 
 
+def warnings_in(stderr: bytes, description: Description) -> list[str]:
+    """condor_submit's warnings, except those about the lines that we wrote for the items."""
+    notes = map(tidy, re.split(r"(?im)^(?=warning)", stderr.decode(errors="replace")))
+    names = "|".join(["JC_\\w+", *(description.items[0] if description.items else ())])
+    ours = re.compile(rf"'({names})( =|')", re.IGNORECASE)
+    return [note for note in notes if note and not ours.search(note)]
+
+
 def _has_count_zero(group: expansion.Group) -> bool:
     """The bindings and HTCondor 25's condor_submit would take it for 1."""
     macro = re.match(r"\$\((\w+)\)(\s+[A-Za-z_]|$)", group.statement.value)
@@ -279,6 +316,6 @@ def find_tagged(schedd: Schedd, tag: str, since: float) -> list[JobId]:
     tagged, wanted = f'{TAG} == "{tag}"', ["ClusterId", "ProcId"]
     ads = schedd.query(tagged, wanted)
     # The margin is for a schedd whose clock is behind ours.
-    older = f"EnteredCurrentStatus < {int(since) - 600} && StageInStart is undefined"
+    older = older_than(int(since) - 600)
     ads += schedd.history(tagged, wanted, limit=-1, since=older)
     return sorted({JobId(schedd.name, ad["ClusterId"], ad["ProcId"]) for ad in ads})

@@ -24,7 +24,7 @@ def job_cells(row: JobInfo) -> tuple[str, ...]:
     running = time.time() - row.since if row.status is Status.RUNNING and row.since else 0
     ran = format_duration(row.run_seconds + running) if row.starts or running else ""
     memory = format_size(row.memory_used) if row.memory_used else ""
-    status = f"{row.status} (stale)" if row.stale else row.status
+    status = f"{row.state} (stale)" if row.stale else row.state
     return (str(row.id), row.owner, row.name, status, ran, memory, row.detail)
 
 
@@ -42,7 +42,7 @@ def as_text(columns: Sequence[str], cells: Iterable[Sequence[str]]) -> str:
 
 
 def summary(rows: Sequence[JobInfo]) -> str:
-    counts = Counter("failed" if row.failed else str(row.status) for row in rows)
+    counts = Counter(row.state for row in rows)
     listed = ", ".join(f"{count:,} {word}" for word, count in sorted(counts.items()))
     return f"{count_of(len(rows), 'job')}: {listed}" if rows else "No jobs"
 

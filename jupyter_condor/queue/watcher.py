@@ -39,6 +39,7 @@ class Watcher:
         self.clusters: dict[int, dict[int, JobInfo]] = {}
         self.files: dict[JobId, OutputFiles] = {}
         self.errors_in_slot: dict[JobId, str] = {}
+        self.last_stderr_lines: dict[JobId, str] = {}  # Of failed jobs.
         self.edited: set[int] = set()  # Clusters that some process has edited.
         self.listeners: list[Callable[[JobInfo], None]] = []  # Called with the lock held.
         self.cluster_versions: dict[int, int] = {}
@@ -72,7 +73,12 @@ class Watcher:
     def forget(self, cluster: int) -> None:
         with self.lock:
             for row in self.clusters.pop(cluster, {}).values():
-                for table in (self.files, self.errors_in_slot, self._ended_by_event):
+                for table in (
+                    self.files,
+                    self.errors_in_slot,
+                    self.last_stderr_lines,
+                    self._ended_by_event,
+                ):
                     table.pop(row.id, None)
                 self._in_history.discard(row.id)
             self.cluster_versions.pop(cluster, None)

@@ -11,7 +11,7 @@ import prometheus_client
 
 from ..doctor.examination import diagnose
 from ..errors import InvalidInput, JobNotFound, NotFound, WrongState
-from ..model import JobInfo, JobRef, Problem, Status
+from ..model import Expression, JobInfo, JobRef, Problem, Status
 from ..queue import dag_picture, figures, listing
 from ..queue.description import Source
 from ..queue.form import SubmitForm
@@ -26,7 +26,16 @@ from .service import Reply, Service
 
 Json = dict[str, Any]
 _MOST_GROUPS = 10
-_DESCRIBING = ("description", "file", "items", "cwd", "variables", "append", "check")
+_DESCRIBING = (
+    "description",
+    "file",
+    "items",
+    "cwd",
+    "variables",
+    "append",
+    "check",
+    "results_folder",
+)
 _SUBMITTING: dict[str, type] = dict.fromkeys(("name", "output", "kernel", "image", "python"), str)
 _SUBMITTING |= dict.fromkeys(("spool", "afresh", "forward_ticket", "reboot_safe"), bool)
 
@@ -100,6 +109,9 @@ class Api:
         flag = self._request.flag
         return self._service.monitor.batches(flag("all_users"), flag("refresh")).to_dict()
 
+    def blocked_batches(self) -> Json:
+        return {"batches": self._service.blocked_batches()}
+
     def batch(self) -> Json:
         path, monitor = self._request.path, self._service.monitor
         name, ref = (
@@ -119,18 +131,20 @@ class Api:
             [r for r in rows if r.stuck or r.failed or r.status is Status.IDLE],
             {name: monitor.pool.directory.watcher(name)},
         )
-        groups = sorted(troubled.alike(), key=lambda g: (g[0].status is Status.IDLE, -len(g)))[
-            :_MOST_GROUPS
-        ]
+        groups = sorted(troubled.alike(), key=lambda g: (g[0].status is Status.IDLE, -len(g)))
         causes = [
             {
                 "jobs": list(map(str, sorted(g.ids, key=lambda job: job.proc))),
                 "explanation": self._service.explained(g[0]),
             }
-            for g in groups
+            for g in groups[:_MOST_GROUPS]
         ]
         figured = {"progress": figures.progress(rows), "histograms": figures.histograms(rows)}
-        return batch.to_dict() | figured | {"groups": causes}
+        return (
+            batch.to_dict()
+            | figured
+            | {"groups": causes, "ungrouped": sum(map(len, groups[_MOST_GROUPS:]))}
+        )
 
     def jobs(self) -> Json:
         selection, rows, problems = self._selected(100, MOST_ROWS)
@@ -150,7 +164,7 @@ class Api:
         selection = Selection(
             schedd=schedd and self._service.pool.directory.watcher(schedd).schedd.name,
             cluster=request.number("cluster", 0) if query.get("cluster") else None,
-            statuses=frozenset(map(Status.parse, filter(None, query.get("status", "").split(",")))),
+            **listing.states_in(query.get("status", "")),
             search=query.get("q", "")[:200],
             all_users=request.flag("all_users"),
             finished=request.flag("finished"),
@@ -172,7 +186,7 @@ class Api:
         self._request.only("form", "cwd")
         form = SubmitForm.from_dict(self._request.required("form", dict))
         cwd = self._cwd()
-        found = self._service.pool.check(form.keys(cwd), form.item_rows(), cwd=cwd)
+        found = self._service.pool.check_form(form, cwd)
         more = {
             "fit": form.fit(self._service.pool.recent_slots()),
             "findings": [f.to_dict() for f in found],
@@ -229,7 +243,7 @@ class Api:
         return text + "\n" if isinstance(text, str) else request.required("description", dict)
 
     def _details(self) -> Json:
-        kinds = {"variables": dict, "append": dict, "check": bool}
+        kinds = {"variables": dict, "append": dict, "check": bool, "results_folder": str}
         kinds["items"] = str if isinstance(self._request.body.get("items"), str) else list
         given = {name: self._request.optional(name, kind) for name, kind in kinds.items()}
         return given | {"cwd": self._cwd()}
@@ -237,7 +251,17 @@ class Api:
     def job(self) -> Json:
         job = self._job()
         ad = job.ad
-        return job.info.to_dict() | {"ad": ad}
+        expressions = [name for name, value in ad.items() if isinstance(value, Expression)]
+        return job.info.to_dict() | {"ad": ad, "expressions": expressions}
+
+    def files(self) -> Json:
+        listed, root = self._job().files().to_dict(), self._service.root.resolve()
+        for file in listed["files"]:
+            path = Path(file["path"]).resolve()
+            file["contents_path"] = (
+                str(path.relative_to(root)) if path.is_relative_to(root) else None
+            )
+        return listed
 
     def explanation(self) -> Json:
         return self._job().explain().to_dict()

@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 from ..credentials import tickets
 from ..errors import CondorError
+from ..model import Status
 from ..pool import Pool
 from ..queue import errands
 from ..queue.job import Job
+from ..queue.jobs import JobSet
 from ..queue.monitor import Monitor
 from ..settings import load_settings
 from ..tasks.roster import Roster
@@ -24,6 +26,9 @@ from .starter import PoolStarter
 
 if TYPE_CHECKING:
     from .extension import CondorExtension
+
+_MOST_BLOCKED = 10
+_BLOCKED_INTERVALS = 5
 
 
 @dataclass(frozen=True)
@@ -69,18 +74,37 @@ class Service:
     def roster(self) -> Roster:
         return Roster(self.pool)
 
-    def explained(self, job: Job) -> dict[str, Any] | None:
-        """One explanation serves all jobs alike and all redraws, to spare the schedd."""
-        cause, now = job.info.cause, time.monotonic()
+    def explained(self, job: Job, intervals: int = 1) -> dict[str, Any] | None:
+        """One explanation serves all redraws for so many refresh intervals, to spare the schedd."""
+        info, now = job.info, time.monotonic()
+        # Idle jobs of one cause are all alike, and the first of them changes as they start.
+        key = (info.cause, None if info.status is Status.IDLE else (info.id, info.since))
         interval = self.pool.site.steady_interval
-        fresh = {key: each for key, each in self._explained.items() if now - each[0] < interval}
-        if cause not in fresh:
+        kept = _BLOCKED_INTERVALS * interval
+        known = {k: each for k, each in self._explained.items() if now - each[0] < kept}
+        if key not in known or now - known[key][0] >= intervals * interval:
             try:
-                fresh[cause] = (now, job.explain().to_dict())
+                known[key] = (now, job.explain().to_dict())
             except CondorError:
                 return None  # The sidebar's banner has the cause.
-        self._explained = fresh
-        return fresh[cause][1]
+        self._explained = known
+        return known[key][1]
+
+    def blocked_batches(self) -> list[str]:
+        """Of the newest batches that wait with no job running, those that can never start."""
+        batches = self.monitor.batches()
+        waiting = [b for b in batches if b.counts["idle"] and not (b.counts["running"] or b.stale)]
+        blocked = []
+        for batch in waiting[:_MOST_BLOCKED]:
+            watcher = self.pool.directory.watcher(batch.schedd)
+            idle = next(
+                (r for r in watcher.rows_of(batch.cluster) if r.status is Status.IDLE), None
+            )
+            if idle and time.time() - (idle.since or 0) >= self.pool.site.steady_interval:
+                job = JobSet([idle], {batch.schedd: watcher})[0]
+                why = self.explained(job, _BLOCKED_INTERVALS)
+                blocked += [batch.id] if why and why["code"] == "never" else []
+        return blocked
 
     def answer(self, name: str, request: Request) -> Reply:
         from .api import Api

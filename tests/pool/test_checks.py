@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import jupyter_condor as jc
-from support import Daemons, cli, eventually
+from support import NEVER_STARTS, Daemons, cli, eventually
 
 CLEAN = """executable = /bin/echo
 arguments = "'run $(size)' $(colour)"
@@ -16,6 +16,7 @@ requirements = false
 queue size, colour from items.txt
 """
 ITEMS = "10, red\n20, gr\xfcn\n"
+TITLES = ["My runs!\n", "Runs\n", "Runs,\n,\n", "# sizes, in cm\n# by Ada\n", '"Runs, 2026"\n\n']
 EXPECTED = ["'run 10' red", "'run 20' 'gr\xfcn'"]
 
 
@@ -49,6 +50,7 @@ def test_files_includes_and_lists_however_they_were_saved(either_pool, way):
     "data",
     [
         *saved_as(f"size,colour\n{ITEMS}").values(),
+        *(f"{title}size,colour\n{ITEMS}".encode() for title in TITLES),
         "sep=;\nsize;colour;\n10;red;\n;;\n20;gr\xfcn;\n".encode("cp1252"),
         '"size"\t"colour"\n10\t"red"\n20\tgr\xfcn'.encode(),
     ],
@@ -58,11 +60,72 @@ def test_items_from_a_table(pool, data):
     assert arguments_of(pool.submit(CLEAN.partition("queue")[0], "table.csv")) == EXPECTED
 
 
-@pytest.mark.parametrize("text", ["My runs!\na,b\n1,2\n", "a,b\n1,2,3\n", "1,2\n3,4"])
+@pytest.mark.parametrize("text", ["My runs!\n1,2\n", "a,b\n1,2,3\n", "1,2\n3,4"])
 def test_a_table_that_cannot_be_read_names_its_line(pool, text):
     Path("table.csv").write_text(text)
     with pytest.raises(jc.InvalidSubmit, match=r"Line \d of table.csv"):
         pool.submit(CLEAN.partition("queue")[0], "table.csv")
+
+
+@pytest.mark.parametrize(
+    ("rows", "jobs", "warning"),
+    [
+        (f"cm,\n{ITEMS}", 2, "Line 2 of t.csv (cm, ) is a row of units, so it was left out"),
+        (f"[furlongs],-\n{ITEMS}", 2, "Line 2 of t.csv ([furlongs], -) is a row of units"),
+        (f"{ITEMS}30,Total\n", 2, "Line 4 of t.csv (30, Total) is a total, so it was left out"),
+        (f"{ITEMS}Total,\n", 3, "Line 4 of t.csv (Total, ) looks like a total"),
+        (f"auto,blue\n{ITEMS}", 3, "Line 2 of t.csv (auto, blue) looks like a row of units"),
+        (f"{ITEMS}7,sum\n", 3, "Line 4 of t.csv (7, sum) looks like a total"),
+    ],
+)
+def test_rows_of_units_and_totals_are_named(pool, rows, jobs, warning):
+    Path("t.csv").write_text(f"size,colour\n{rows}")
+    shown = pool.dry_run(CLEAN.partition("queue")[0], "t.csv")
+    assert (len(shown.jobs), [warning in each for each in shown.warnings]) == (jobs, [True])
+
+
+@pytest.mark.parametrize(
+    ("keys", "items", "refused", "words"),
+    [
+        ({"arguments": "--seed $(itme)"}, [1], False, "Did you mean `$(item)`?"),
+        ({"arguments": "$(Proces)"}, None, False, "Did you mean `$(Process)`?"),
+        ({"arguments": "$(ProcId)"}, [1, 2], False, "Nothing in the description uses the items"),
+        ({"transfer_input_files": "./$(nam)"}, [{"name": "a"}], True, "the whole folder"),
+        ({"transfer_input_files": "./$(item)"}, [""], True, "An item is empty"),
+        ({"+Stage": "$(s)"}, [{"s": 1}, {"s": "Owner"}], False, 'write +Stage = "$(s)"'),
+        ({"+Project": "dark"}, None, False, "name of another attribute"),
+        ({"output": "log.$(ProcId)"}, [{"output": "r.txt"}], True, "a column `output`"),
+        ({"arguments": "$(error)"}, [{"error": 0.1}], True, "a column `error`"),
+        ({"rank": "1", "arguments": "$(rank)"}, [{"rank": 5}], True, "a column `rank`"),
+        ({"stream_output": True}, None, False, "can lose the last"),
+        ({"transfer_output_files": "r.txt", "queue": 2}, None, False, "All 2 jobs return r.txt"),
+    ],
+)
+def test_mistakes_with_macros_and_items(pool, keys, items, refused, words):
+    (finding,) = pool.check(NEVER_STARTS | keys, items)
+    assert (finding.error, words in str(finding)) == (refused, True), finding
+
+
+def test_a_column_may_be_a_submit_key(pool):
+    keys = NEVER_STARTS | {"request_memory": "$(request_memory)GB", "request_cpus": 1}
+    rows = [{"request_memory": 2, "request_cpus": 2, "output": "own.txt", "note": "unused"}]
+    jobs = pool.submit(keys, rows)
+    ad = jobs[0].ad
+    assert (ad["RequestMemory"], ad["RequestCpus"], ad["Out"]) == (2048, 2, "own.txt")
+    assert jobs.warnings == []
+
+
+def test_an_ad_tells_expressions_from_text(pool):
+    ad = pool.submit(NEVER_STARTS | {"+Stage": "Owner", "+Text": '"Owner"'})[0].ad
+    assert (repr(ad["Stage"]), repr(ad["Text"])) == ("Expression('Owner')", "'Owner'")
+
+
+def test_the_warnings_of_condor_submit_are_passed_on(pool):
+    keys = NEVER_STARTS | {"notify_user": "never", "colour": "$(item)"}
+    for result in (pool.dry_run(keys, ["a b"]), pool.submit(keys, ["a b"])):
+        said = " ".join(result.warnings)
+        assert ("notify_user=never" in said, "'colour = " in said) == (True, True)
+        assert "'item = " not in said
 
 
 @pytest.mark.parametrize(
@@ -107,6 +170,9 @@ def test_mistakes(pool, line, refused, words):
         "transfer_input_files = http://example.org/a, $ENV(HOME)/$(ProcId)",
         "initialdir = sub\ninput = inside",
         "output = $(colour).out",
+        "arguments = $(size) $(later) $(other:1) $$(Memory) $(OPSYS)\nlater = 1",
+        "arguments = $INT(size,%03d)",
+        '+Limit = RequestMemory\n+Big = true\n+Size = $(size)\n+Colour = "$(colour)"',
     ],
 )
 def test_what_may_work_is_left_alone(pool, lines):

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,100 @@ def test_a_failed_node_its_stderr_and_a_resume(pool):
     (again,) = json.loads(cli("dag", job.id, "--resume", "--json").stdout)["jobs"]
     assert set(states(pool.job(again).wait(120)).values()) == {"done"}
     assert Path("ran").read_text().split() == ["A", "B", "B", "B", "C"]
+
+    assert states(job) == {"A": "done", "B": "failed", "C": "not run"}
+    assert (job.dag().superseded_by, job.dag().rescue) == (again, None)
+    later = {b.cluster: b.superseded_by for b in pool.batches()}
+    assert f"{later[job.id.cluster]}.0" == again
+    # The rescue file is still there, and belongs to a run that has been completed.
+    assert pool.dry_run("flow.dag").dag == {"nodes": 3, "rescue": None, "skipped": 0}
+    Path("ran").unlink()
+    assert set(states(pool.submit_dag("flow.dag").wait(120)[0]).values()) == {"done"}
+    assert Path("ran").read_text().split() == ["A", "B", "C"]
+
+
+def test_states_and_reasons_while_scripts_run_and_retries_end(pool, htcondor_version):
+    script("post.sh", "until [ -e gate ]; do sleep 0.1; done")
+    Path("flow.dag").write_text("""
+        JOB Pre n.sub
+        SCRIPT PRE Pre /bin/false
+        RETRY Pre 1
+        JOB Next n.sub
+        PARENT Pre CHILD Next
+        JOB B n.sub
+        RETRY B 5 UNLESS-EXIT 3
+        JOB Post n.sub
+        SCRIPT POST Post post.sh
+        JOB Judged n.sub
+        SCRIPT POST Judged /bin/false
+        JOB Skipped n.sub
+        SCRIPT PRE Skipped /bin/false
+        PRE_SKIP Skipped 1
+        JOB Missing missing.sub
+        VARS ALL_NODES node="$(JOB)"
+        CONFIG dagman.conf
+    """)
+    Path("dagman.conf").write_text("DAGMAN_MAX_SUBMIT_ATTEMPTS = 1")
+    jobs = pool.submit_dag("flow.dag")
+    assert ["missing.sub of node Missing does not exist" in w for w in jobs.warnings] == [True]
+    (job,) = jobs
+    wanted = dict.fromkeys(("Pre", "B", "Judged", "Missing"), "failed")
+    wanted |= {"Next": "not run", "Post": "running", "Skipped": "done"}
+
+    def details():
+        return {node.name: node.detail for node in job.dag().nodes}
+
+    eventually(lambda: states(job) == wanted and "POST script is running" in details()["Post"])
+    Path("gate").touch()
+    assert states(job.wait(60)) == wanted | {"Post": "done"}
+    assert "PRE script failed with status 1" in job.explain().summary
+    assert "last attempt returned 3" in details()["B"]
+    assert "POST script failed with status 1" in details()["Judged"]
+    assert "missing.sub: No such file" in " ".join(job.explain().details)
+    assert pool.dry_run("flow.dag", check=False).dag["skipped"] == 2
+
+    Path("flow.dag").write_text("JOB Post n.sub\nVARS Post node=bare\n")
+    (job,) = json.loads(cli("submit", "flow.dag", "--afresh", "--json").stdout)["jobs"]
+    assert not Path("flow.dag.rescue001").exists()
+    if htcondor_version < (25,):
+        assert "(line 2): node's value must be quoted" in pool.job(job).wait(60).explain().summary
+
+
+@pytest.mark.parametrize(
+    ("lines", "refused", "words"),
+    [
+        ("JOB B absent.sub", True, "line 3: The file .*absent.sub of node B does not exist"),
+        ("JOB B absent.sub\nPARENT A CHILD B", False, "unless an earlier step writes it"),
+        ("VARS A size=3", True, "line 3: The value in `size=3` is not in double quotes"),
+        ("SCRIPT DEFER 1 5 PRE A n.sub", False, "chmod"),
+        ('JOB B size.sub\nVARS B size="1"', False, r"size.sub, line 2: .*mean `\$\(size\)`"),
+        ("JOB B other.sub", True, "other.sub, line 2: The input .*absent does not exist"),
+        ("SPLICE S inner.dag", True, "other.sub, line 2: The input"),
+        ("JOB B lost.sub", True, "lost.sub, line 1: The program .*lost does not exist"),
+    ],
+)
+def test_a_dry_run_checks_the_dag_and_its_nodes(pool, lines, refused, words):
+    Path("other.sub").write_text("executable = n.sh\ninput = absent\nqueue")
+    Path("size.sub").write_text("executable = n.sh\narguments = $(sise)\nqueue")
+    Path("lost.sub").write_text("executable = lost\nqueue")
+    Path("inner.dag").write_text("JOB X other.sub")
+    Path("a.dag").write_text(f'JOB A n.sub\nVARS A node="a \\"b\\""\n{lines}\n')
+    (finding,) = pool.check("a.dag")
+    assert (finding.error, bool(re.search(words, str(finding)))) == (refused, True), finding
+    if refused:
+        with pytest.raises(jc.InvalidSubmit, match=words):
+            pool.dry_run("a.dag")
+
+
+def test_a_dry_run_of_a_sound_dag_queues_and_writes_nothing(pool):
+    Path("reads.sub").write_text("executable = n.sh\ninput = from-A\nqueue")
+    inline = "JOB I {\n executable = n.sh\n}\nJOB N absent.sub NOOP\n"
+    Path("a.dag").write_text(f"{THREE}{inline}JOB R reads.sub\nPARENT A CHILD R\n")
+    before = set(Path().iterdir())
+    assert (
+        cli("submit", "a.dag", "--dry-run").stdout == "Nothing was queued. The DAG has 6 nodes.\n"
+    )
+    assert (set(Path().iterdir()), len(pool.jobs())) == (before, 0)
 
 
 @pytest.mark.slow

@@ -135,7 +135,7 @@ def test_a_cool_down(pool):
 def test_not_yet_negotiated(twin_pool, two_schedds):
     with two_schedds.paused("negotiator"):
         job = twin_pool.submit({"executable": "/bin/true", "request_memory": 1000})[0]
-        assert "not yet negotiated" in job.explain().summary
+        assert "next round of matching" in job.explain().summary
 
 
 def test_a_job_that_fails_to_start_in_a_loop(containers, pool):

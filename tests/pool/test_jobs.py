@@ -94,7 +94,8 @@ def test_following_output_that_is_more_than_the_slot_gives_loses_and_repeats_not
     job = pool.submit(gated("seq 700000") | {"should_transfer_files": "YES"})[0]
     eventually(lambda: job.read().tail_only)
     pieces = job.follow()
-    assert "last 4 MB" in (first := next(pieces)).note
+    first = next(pieces)
+    assert "last 4 MB" in first.note
     Path("gate").touch()
     lines = b"".join(chunk.data for chunk in (first, *pieces)).split()
     assert lines == [b"%d" % n for n in range(1, 700_001)] + [b"done"]
