@@ -4,49 +4,40 @@ from __future__ import annotations
 
 import contextlib
 import os
-import stat
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 
+from ..slot.scratch import Scratch
 from ..slot.workplace import RESULTS
-
-_NOT_THE_USERS = (".", "_condor_", "jupyter-condor")
 
 
 @contextlib.contextmanager
 def returned_to(folder: str) -> Iterator[None]:
     """Files that are made or changed meanwhile go back, to this folder within the job's own."""
-    for name in ("TMPDIR", "TMP", "TEMP"):  # HTCondor points these at the scratch folder.
-        if os.path.realpath(os.environ.get(name, "/")) == os.getcwd():
-            os.makedirs(".tmp", exist_ok=True)
-            os.environ[name] = os.path.abspath(".tmp")
-    before = _versions()
+    scratch = Scratch(here := Path.cwd(), [], most_entries=None)
+    proxy = Path(os.environ.get("X509_USER_PROXY", "")).name  # HTCondor may renew it.
+    os.environ.update(scratch.hide_temporary_files())
     try:
         yield
     finally:
-        for path, version in _versions().items():
-            if before.get(path) != version:
-                target = os.path.join(RESULTS, folder, path)
-                os.makedirs(os.path.dirname(target), exist_ok=True)
-                os.rename(path, target)
+        for path in (os.path.relpath(each, here) for each in scratch.written()):
+            if path != proxy and not path.startswith("../"):
+                send_back(path, os.path.join(folder, path))
 
 
-def _versions() -> dict[str, tuple[int, int]]:
-    # A site may mount /tmp from the scratch folder, and HTCondor renews a proxy in it.
-    outside = ("/tmp", "/var/tmp", os.environ.get("X509_USER_PROXY", ""))
-    foreign = {_identity(os.stat(path)) for path in outside if os.path.exists(path)}
-    found = {}
-    waiting = [name for name in os.listdir() if not name.startswith(_NOT_THE_USERS)]
-    while waiting:
-        with contextlib.suppress(OSError):
-            facts = os.lstat(path := waiting.pop())
-            if _identity(facts) in foreign or os.path.basename(path) == "__pycache__":
-                continue
-            if stat.S_ISDIR(facts.st_mode):
-                waiting += [os.path.join(path, name) for name in os.listdir(path)]
-            elif stat.S_ISREG(facts.st_mode):
-                found[path] = (facts.st_mtime_ns, facts.st_size)
-    return found
+def send_back(path: str, name: str) -> str:
+    """Move a file to where HTCondor takes it from at the end, to deliver it under `name`."""
+    first, slash, rest = os.path.normpath(name).partition("/")
+    if "," in first and _is_spooled():  # A schedd lists these with commas, and would return none.
+        first = first.replace(",", "_")
+        print(f"{path} is returned as {first}{slash}{rest}, without commas.", file=sys.stderr)
+    target = os.path.join(RESULTS, first + slash + rest)
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    os.rename(path, target)
+    return target
 
 
-def _identity(facts: os.stat_result) -> tuple[int, int]:
-    return facts.st_dev, facts.st_ino
+def _is_spooled() -> bool:
+    with open(os.environ.get("_CONDOR_JOB_AD", os.devnull), errors="replace") as ad:
+        return any(line.lower().startswith("submit_iwd ") for line in ad)

@@ -18,6 +18,7 @@ from . import UNFIT_SLOT, new_files
 from .chirp import Chirp
 
 _PROGRESS = "JupyterCondorProgress"
+_DRAFT = "jupyter-condor-draft"
 _SAVE_EVERY = 2
 
 
@@ -55,10 +56,10 @@ class Progress:
         """Gives a hash of what it wrote."""
         import nbformat
 
-        with open(f"{self._path}.draft", "w", encoding="utf-8") as file:
+        with open(_DRAFT, "w", encoding="utf-8") as file:
             os.fchmod(file.fileno(), os.stat(self._path).st_mode & 0o666)  # It goes home with it.
             file.write(text := nbformat.writes(self._notebook))
-        os.replace(f"{self._path}.draft", self._path)
+        os.replace(_DRAFT, self._path)
         return hash(text)
 
 
@@ -71,8 +72,11 @@ def main(order: dict[str, Any]) -> int:
         return UNFIT_SLOT
     name = glob.glob("jupyter-condor-notebook-*.ipynb")[0]
     notebook = nbformat.read(name, 4)
-    progress = Progress(notebook, os.path.abspath(name), order["homes"].get(name))
+    path = new_files.send_back(name, order["outputs"][name]) if order["outputs"] else name
+    progress = Progress(notebook, os.path.abspath(path), order["homes"].get(name))
     shared = order["folder"] and is_shared(order["folder"])
+    if order["home"] and is_shared(order["home"]):
+        os.environ["HOME"] = order["home"]["path"]
     if not os.access(os.environ.get("HOME", ""), os.W_OK):
         os.environ["HOME"] = os.getcwd()
     in_place = shared or order["files_to"] is None

@@ -53,6 +53,11 @@ class SubmitFormView(ipywidgets.VBox):
                 first.items, description="Items", placeholder="a line for each job: $(item)"
             ),
             "header": ipywidgets.Checkbox(first.header, description="The first line has names"),
+            "own_folders": ipywidgets.Checkbox(
+                first.own_folders,
+                description="Keep each job's files in a folder of its own",
+                indent=False,
+            ),
         }
         if tickets.ticket(self._pool.settings).state != "no_kerberos":
             self.fields |= {
@@ -76,17 +81,15 @@ class SubmitFormView(ipywidgets.VBox):
         try:
             shown = self._form().preview(Path.cwd())
             fit = self._form().fit(self._pool.recent_slots())["text"]
+            findings = self._pool.check_form(self._form())
         except CondorError as error:
             self._said.value, self.button.disabled = static_view.paragraphs([error]), True
             return
         text = html.escape(shown["description"])
-        self._said.value = (
-            f'<pre style="line-height: 1.4">{text}</pre>{static_view.paragraphs([fit])}'
-        )
-        self.button.description, self.button.disabled = (
-            f"Submit {count_of(shown['jobs'], 'job')}",
-            False,
-        )
+        words = static_view.paragraphs([*findings, fit])
+        self._said.value = f'<pre style="line-height: 1.4">{text}</pre>{words}'
+        self.button.description = f"Submit {count_of(shown['jobs'], 'job')}"
+        self.button.disabled = any(each.error for each in findings)
 
     def _submit(self, button: object) -> None:
         try:

@@ -13,7 +13,7 @@ from ..errors import CondorError
 from ..model import JobInfo, Status
 from ..queue import figures
 from ..queue.jobs import JobSet, act_by_name
-from ..queue.listing import Selection
+from ..queue.listing import Selection, states_in
 from .live import LiveWidget
 
 _FIRST_QUERY = {"offset": 0, "limit": 50, "sort": "id", "q": "", "status": ""}
@@ -39,9 +39,8 @@ class JobView(LiveWidget):
         self.wake()
 
     def _selection(self, query: dict[str, Any]) -> Selection:
-        statuses = frozenset(map(Status.parse, query["status"].split()))
         return Selection(
-            statuses=statuses,
+            **states_in(query["status"]),
             search=query["q"],
             finished=True,
             sort=query["sort"],

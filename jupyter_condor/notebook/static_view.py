@@ -35,10 +35,17 @@ def jobs(
 ) -> dict[str, str]:
     """A MIME bundle. The widget's style hides it while the live view is beside it."""
     parts = [paragraphs([*problems, *([tables.summary(rows)] if rows or not problems else [])])]
-    parts += [table(tables.JOB_COLUMNS, map(tables.job_cells, rows[:_MOST_ROWS]))] if rows else []
+    parts += [_job_table(rows[:_MOST_ROWS])] if rows else []
     parts += [paragraphs([f"… and {len(rows) - _MOST_ROWS:,} more"])] if rows[_MOST_ROWS:] else []
     code = f"jc.Pool().select({', '.join(map(repr, batches))})" if batches else None
     return _snapshot(tables.jobs_as_text(rows, problems), "".join(parts), code)
+
+
+def _job_table(rows: Sequence[JobInfo]) -> str:
+    if not any(row.description for row in rows):
+        return table(tables.JOB_COLUMNS, map(tables.job_cells, rows))
+    cells = ((*tables.job_cells(row), row.description) for row in rows)
+    return table((*tables.JOB_COLUMNS, "DESCRIPTION"), cells)
 
 
 def run(status: RunStatus) -> dict[str, str]:

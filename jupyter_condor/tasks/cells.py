@@ -20,9 +20,10 @@ from . import by_value, cell_shell, mapping
 from .cell_names import NameUses, names_in_text
 from .options import Options
 from .parcel import FUNCTION
-from .pickling import can_pickle, refusal, unpack
+from .pickling import Packer, can_pickle, refusal, unpack
 from .run import Run
 from .store import Store
+from .tracker import Tracker
 
 cloudpickle.register_pickle_by_value(cell_shell)
 _LONGEST_TITLE = 24
@@ -48,22 +49,34 @@ def start(
         raise InvalidInput(
             f"Line {error.lineno} of the cell is not Python: {error.msg}.", "Nothing was queued."
         ) from None
-    cell = {"source": source, "variables": _to_send(uses, variables), "wanted": list(wanted)}
     name = _new_name(source, wanted) if name is None else name
+    if not replace and (names := _sent_by_first_release(pool, name)) is not None:
+        sent = {each: variables[each] for each in names if each in variables}
+    else:
+        sent = _to_send(uses, variables)
+        uses.modules += _modules_behind(sent)  # An edit to one of these is a change of the cell.
+    cell = {"source": source, "variables": sent, "wanted": list(wanted)}
     runner = (None if replace else _stored_runner(name)) or _new_runner()
     return mapping.start(pool, runner, [cell], options, name, None, replace, uses.modules, "cell")
 
 
 def _to_send(uses: NameUses, variables: Mapping[str, Any]) -> dict[str, Any]:
     sent = {name: variables[name] for name in uses.read if name in variables}
-    if not can_pickle(sent):
-        raise refusal("The cell", sent, TypeError("a variable cannot be pickled"))
     queries = [each for each in sent.values() if type(each) is str and len(each) < _LONGEST_QUERY]
     in_queries = [name for each in queries for name in names_in_text(each)]
     for name in [*uses.mentioned, *(name for name in in_queries if name not in uses.bound)]:
         if name in variables and name not in sent and can_pickle(variables[name]):
             sent[name] = variables[name]
     return sent
+
+
+def _modules_behind(variables: dict[str, Any]) -> set[str]:
+    packer = Packer()
+    try:
+        packer.pack(variables)
+    except Exception as error:  # Pickling runs the objects' own code.
+        raise refusal("The cell", variables, error) from None
+    return packer.modules
 
 
 def _new_name(source: str, wanted: Sequence[str]) -> str:
@@ -91,6 +104,14 @@ def _stored_runner(name: str) -> Callable[[Any], Any] | None:
         if cell_shell.__name__.encode() in (data := path.read_bytes()):
             runner: Callable[[Any], Any] = unpack(data)
             return runner
+    return None
+
+
+def _sent_by_first_release(pool: BasePool, name: str) -> list[str] | None:
+    """That release found fewer of a cell's variables, and more of them would count as a change."""
+    with contextlib.suppress(Exception):  # Unpickling runs the objects' own code.
+        if Store(name).read().modules is None and _stored_runner(name):
+            return list(Run(Tracker(pool, name)).input(0)["variables"])
     return None
 
 

@@ -52,7 +52,9 @@ def submit(
     `common` are parameters for the sets that lack them.
     """
     cwd, notebook = Path(options.folder), notebook_files.read(path)
-    sets: list[Mapping[str, Any]] = [{**common, **s} for s in _parameter_sets(parameters, cwd)]
+    notes: list[str] = []
+    given = _parameter_sets(parameters, cwd, notes)
+    sets: list[Mapping[str, Any]] = [{**common, **each} for each in given]
     size = len(sets) * (len(nbformat.writes(notebook_files.with_parameters(notebook, common))))
     bounds.check(size, MOST_COPIED_BYTES, "bytes in the notebook's copies")
     texts = [nbformat.writes(notebook_files.with_parameters(notebook, each)) for each in sets]
@@ -66,12 +68,7 @@ def submit(
     staged = f"{OUTPUT_FOLDER}/notebook-{uuid.uuid4().hex[:8]}"
     homes = {_IN_SLOT.format(n): str(each) for n, each in enumerate(outputs)}
     order: dict[str, Any] = {"runner": "notebook", "python": None, "kernel": spec}
-    order["homes"] = homes if schedd.is_local else {}
-    listed = options.value(pool, "transfer_output_files")
-    in_scratch = listed or options.value(pool, "transfer_input_files")
-    order["folder"] = None if in_scratch else archive.folder_marks(path.parent)
-    beside = str(path.parent.relative_to(cwd)) if path.is_relative_to(cwd) else "."
-    order["files_to"] = None if listed else beside
+    order |= {"homes": homes if schedd.is_local else {}, **_places(pool, options, path, outputs)}
     items = [
         {"n": n, "home": str(home).replace(";", r"\;"), "parameters": shown}
         for n, (home, shown) in enumerate(zip(outputs, _descriptions(path, sets), strict=True))
@@ -88,7 +85,7 @@ def submit(
                 home.write_text(text, encoding="utf-8")
             write_private(cwd / staged / in_slot, text, home.stat().st_mode & 0o666 | 0o600)
         jobs = pool.submit(
-            _keys(pool, options, staged),
+            _keys(pool, options, staged, remapped=not order["outputs"]),
             items,
             schedd=schedd.name,
             name=name or path.name,
@@ -110,22 +107,44 @@ def submit(
             f"Cannot write {error.filename}: {error.strerror}.", "Nothing was queued."
         ) from None
     jobs.warnings += [f"{path.name}: {said}" for said in (about_kernel, about_parameters) if said]
+    jobs.warnings += notes
     jobs.outputs = outputs
     return jobs
 
 
-def _keys(pool: BasePool, options: Options, staged: str) -> dict[str, Any]:
-    in_slot = _IN_SLOT.format("$(n)")
+def _places(pool: BasePool, options: Options, path: Path, outputs: list[Path]) -> dict[str, Any]:
+    """Where the notebook runs, and where in the job's folder its files and its copy are to go."""
+    cwd, homes = Path(options.folder), options.homes(pool)
+    listed = options.value(pool, "transfer_output_files")
+    in_scratch = listed or options.value(pool, "transfer_input_files")
+    beside = str(path.parent.relative_to(cwd)) if path.is_relative_to(cwd) else "."
+    # A remap is the last resort: a schedd drops it from a spooled job if it has a space in it.
+    inside = [os.path.relpath(each, cwd) for each in outputs]
+    if listed or any(each.startswith("../") or "," in each.partition("/")[0] for each in inside):
+        inside = []
+    return {
+        "folder": None if in_scratch else archive.folder_marks(path.parent),
+        "home": archive.folder_marks(homes[0]) if homes else None,
+        "files_to": None if listed else beside,
+        "outputs": {_IN_SLOT.format(n): each for n, each in enumerate(inside)},
+    }
+
+
+def _keys(pool: BasePool, options: Options, staged: str, remapped: bool) -> dict[str, Any]:
+    in_slot, cwd = _IN_SLOT.format("$(n)"), Path(options.folder)
     files = [f"{staged}/{ORDER}", f"{staged}/{in_slot}"]
-    others = options.value(pool, "transfer_output_files") or f"{archive.RESULTS}/"
-    keys = options.runtime.submit_keys(pool, options.submit, Path(options.folder), files, staged)
+    keys = options.runtime.submit_keys(
+        pool, options.submit, cwd, files, staged, also_bound=options.homes(pool)
+    )
     keys |= {"max_materialize": options.max_running} if options.max_running else {}
     keys |= {} if options.value(pool, "description") else {"description": "$(parameters)"}
-    return keys | {
-        "want_io_proxy": True,
-        "transfer_output_files": f"{in_slot}, {others}",
-        "transfer_output_remaps": f'"{in_slot} = $(home)"',
-    }
+    if not (returned := options.value(pool, "transfer_output_files")):
+        returned = f"{archive.RESULTS}/"
+        keys["preserve_relative_paths"] = False  # `submit_keys` has done that for the inputs.
+    if remapped:
+        returned = f"{in_slot}, {returned}"
+        keys["transfer_output_remaps"] = f'"{in_slot} = $(home)"'
+    return keys | {"want_io_proxy": True, "transfer_output_files": returned}
 
 
 def _descriptions(path: Path, sets: list[Mapping[str, Any]]) -> list[str]:
@@ -147,10 +166,11 @@ def _descriptions(path: Path, sets: list[Mapping[str, Any]]) -> list[str]:
     return list(map(describe, sets, texts))
 
 
-def _parameter_sets(parameters: Any, cwd: Path) -> list[Mapping[str, Any]]:
+def _parameter_sets(parameters: Any, cwd: Path, notes: list[str]) -> list[Mapping[str, Any]]:
+    """`notes` gets a warning for each row of a table that is left out."""
     if isinstance(parameters, str | os.PathLike):
         table = text_files.located(parameters, cwd)
-        rows = text_files.table(text_files.read(table, "table", "cp1252")[0], table.name)
+        rows = text_files.table(text_files.read(table, "table", "cp1252")[0], table.name, notes)
         parameters = [{k: notebook_files.parse_value(v) for k, v in r.items()} for r in rows]
     elif hasattr(parameters, "itertuples"):
         parameters = parameters.to_dict("records")

@@ -109,5 +109,6 @@ def test_the_toolbar_button(lab, page):
     dialog.get_by_label("File of parameter sets").fill("sets.csv")
     dialog.get_by_role("button", name="Submit").click()
     expect(page.locator(".jc-page:visible")).to_contain_text("2 completed")
+    expect(page.locator(".jc-page:visible")).to_contain_text("rate=2.5")
     for number, printed in ((1, "3.0\n"), (2, "5.0\n")):
         assert nbformat.read(f"test.out-{number}.ipynb", 4).cells[3].outputs[0].text == printed

@@ -110,7 +110,7 @@ def test_views_stay_true_through_a_reload_and_a_restart(lab, page, pool):
     expect(page.locator(".jc-widget")).to_have_count(0)
     shoot(page, "views-restarted")
     page.reload()
-    expect(jobs.get_by_text("1 job: 1 failed")).to_be_visible()
+    expect(jobs.get_by_role("cell", name="failed", exact=True)).to_be_visible()
     expect(jobs.get_by_text("model not found")).to_be_hidden()
     for view in (cell, jobs):
         view.get_by_role("button", name="Reconnect").click()

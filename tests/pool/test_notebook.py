@@ -115,6 +115,8 @@ def test_a_view_polls_only_while_it_is_open_and_has_work(pool):
     jobs.remove()
     eventually(lambda: not view.polling)
     assert view.page["progress"]["counts"] == {"removed": 1}
+    view.query = view.query | {"status": "failed"}
+    assert view.page["total"] == 0
 
 
 def test_a_wake_during_a_views_last_update_is_not_lost():
@@ -147,6 +149,8 @@ def test_the_form_widget_submits(pool):
     assert form.button.description == "Submit 2 jobs"
     form.button.click()
     assert [job.stdout() for job in form.jobs.wait(60)] == ["<it's, so> 1\n", "<b> 2\n"]
+    form.fields["arguments"].value = "$(wrod)"
+    assert "$(word)" in form.children[1].value
     form.fields["memory"].value = "lots"
     assert form.button.disabled
 

@@ -1,5 +1,7 @@
 """Cells and notebooks give in a job what they give in a local kernel."""
 
+import functools
+import importlib
 import re
 from pathlib import Path
 
@@ -7,6 +9,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+import jupyter_condor as jc
 from jupyter_condor.tasks import cell_shell
 from jupyter_condor.tasks.cell_names import NameUses
 
@@ -162,11 +165,20 @@ def test_results_never_replace_newer_values_and_failures_keep_their_output(pool)
     }
 
 
-def test_a_named_cell_reattaches_after_our_runner_has_changed(pool, monkeypatch):
-    first = pool.run_cell("b = a", {"a": 1}, ["b"], name="kept", hold=True)
+def test_a_named_cell_changes_with_the_users_code_and_not_with_ours(
+    pool, local_module, monkeypatch
+):
+    local_module("helper.py", "a = 1")
+    variables = {"helper": importlib.import_module("helper")}
+    start = functools.partial(pool.run_cell, "helper.a", variables, name="kept", hold=True)
+    first = start()
     monkeypatch.setattr(cell_shell, "_MOST_TEXT", 1)
-    again = pool.run_cell("b = a", {"a": 1}, ["b"], name="kept", hold=True)
-    assert again.status().batches == first.status().batches
+    assert start().status().batches == first.status().batches
+    local_module("helper.py", "a = 1; b = 2")
+    with pytest.raises(jc.WrongState, match="local module"):
+        start()
+    with pytest.raises(jc.InvalidInput, match="It uses `rows`"):
+        pool.run_cell("rows", {"rows": (row for row in "ab")})
 
 
 @pytest.mark.parametrize(

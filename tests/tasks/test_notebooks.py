@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import nbformat
@@ -6,6 +7,7 @@ import numpy
 import pytest
 
 import jupyter_condor as jc
+from jupyter_condor.notebook import static_view
 from jupyter_condor.tasks import notebook_files
 from support import cli, eventually
 
@@ -30,7 +32,7 @@ def test_a_failed_notebook_comes_back_with_its_outputs_so_far(pool):
     source = write(
         "a.ipynb", "print(open('data').read())", "import helper\nhelper.go()", "print(3)"
     )
-    jobs = pool.run_notebook("a.ipynb", transfer_input_files="data")
+    jobs = pool.run_notebook("a.ipynb", transfer_input_files="data", transfer_output_files="data")
     Path("helper.py").unlink()
     (job,) = jobs.wait().refresh()
     assert job.info.failed
@@ -61,7 +63,7 @@ def test_sets_of_parameters_and_progress_by_cell(pool, image):
 def test_the_command_line_types_parameters_and_overwrites_nothing(pool):
     write("a.ipynb", "x = n = 0", "print(repr((x, n)))")
     Path("a.out.ipynb").write_text("mine")
-    Path("sets.csv").write_text("n\n007\n")
+    Path("sets.csv").write_text("# made by hand\nn\n007\n")
     words = ("submit", "a.ipynb", "x=2.5", "--items", "sets.csv", "--wait", "--json", "--spool")
     (output,) = json.loads(cli(*words).stdout)["outputs"]
     assert printed(output) == ["(2.5, '007')\n"]
@@ -95,30 +97,47 @@ def test_refusals(pool):
     assert "no check or dry run" in cli("submit", "a.ipynb", "--dry-run", code=1).stderr
 
 
-@pytest.mark.parametrize("spool", [False, True])
-def test_files_come_back_from_the_scratch_folder(pool, spool):
-    Path("work/figures").mkdir(parents=True)
-    Path("work/figures/old.txt").write_text("old")
-    Path("data.csv").write_text("1,2")
+def test_files_come_back_from_the_scratch_folder(pool):
     code = """
 import os, sys, tempfile
 os.makedirs("figures")
 for name in ("figure, 1.png", "figures/new.txt"):
     with open(name, "w") as file:
-        file.write(open("data.csv").read())
+        file.write(open(data).read())
 tempfile.mkstemp()
 sys.exit(0)"""
-    write("work/a.ipynb", code, "print('after the exit')")
-    (job,) = pool.run_notebook("work/a.ipynb", transfer_input_files="data.csv", spool=spool).wait()
-    assert job.exit_code == 0
-    assert nbformat.read("work/a.out.ipynb", 4).cells[1].outputs == []
-    files = {str(p): p for p in Path().rglob("*") if p.is_file() and ".condor" not in str(p)}
-    assert {name: p.read_text() for name, p in files.items() if p.suffix != ".ipynb"} == {
-        "data.csv": "1,2",
-        "work/figure, 1.png": "1,2",
-        "work/figures/new.txt": "1,2",
-        "work/figures/old.txt": "old",
+    Path("in").mkdir()
+    Path("in/data.csv").write_text("1,2")
+    ways = {
+        "plain": {},
+        "spooled a=b": {
+            "spool": True,
+            "cwd": "spooled a=b",
+            "transfer_input_files": Path("in/data.csv").absolute(),
+        },
+        "paths": {"preserve_relative_paths": True},
     }
+    submitted = []
+    for folder, options in ways.items():
+        Path(folder, "kept").mkdir(parents=True)
+        Path(folder, "kept/old.txt").write_text("old")
+        Path(folder, "figures").symlink_to("kept")
+        write(f"{folder}/a.ipynb", "data = ''", code, "print('after the exit')")
+        data = {"data": "in/data.csv" if folder == "paths" else "data.csv"}
+        options.setdefault("transfer_input_files", "in/data.csv")
+        submitted.append(pool.run_notebook(Path(folder, "a.ipynb").absolute(), data, **options))
+    for folder, jobs in zip(map(Path, ways), submitted, strict=True):
+        assert jobs.wait()[0].exit_code == 0
+        *_, exited, after = nbformat.read(folder / "a.out.ipynb", 4).cells
+        assert (exited.execution_count, after.outputs) == (3, [])
+        figure = "figure_ 1.png" if "spool" in ways[folder.name] else "figure, 1.png"
+        names = {"a.ipynb", "a.out.ipynb", figure, "figures", "kept"}
+        assert set(os.listdir(folder)) - {".condor-output"} == names
+        assert {p.name: p.read_text() for p in (folder / "kept").iterdir()} == {
+            "new.txt": "1,2",
+            "old.txt": "old",
+        }
+    assert sorted(os.listdir()) == sorted([".condor-output", "in", *ways])
 
 
 def test_a_sweep_is_named_and_described_by_its_parameters(pool):
@@ -130,6 +149,9 @@ def test_a_sweep_is_named_and_described_by_its_parameters(pool):
     ]
     jobs = pool.run_notebook("a.ipynb", sets, common=common, output="r-{a:03d}.ipynb", hold=True)
     assert [path.name for path in jobs.outputs] == ["r-007.ipynb", "r-012.ipynb"]
+    assert (
+        "a=12, word=&#x27;y&#x27;" in static_view.jobs(jobs.refresh().infos(), [], [])["text/html"]
+    )
     assert [job.ad["JobDescription"] for job in jobs] == [
         r"""a=7, word='x/"$(n)"\\', url='s3://…@host/1', api_key=…, rate=0.5""",
         "a=12, word='y', url='s3://…@host/2', api_key=…, rate=0.5",
