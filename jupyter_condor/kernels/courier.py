@@ -12,7 +12,6 @@ from ..errors import CondorError, NoTicket
 from ..queue.forwarding import has_producer, renewal_period
 from ..queue.pool import BasePool
 from ..settings import CondorSettings
-from ..units import count_of
 from . import records, status
 from .records import Record
 from .relay import Relay
@@ -90,10 +89,10 @@ def out_of_reach(pool: BasePool) -> list[str]:
         for record in records.stored()
         if record["principal"] and not record.lapsed and status.of(record)["state"] == "away"
     ]
-    if remote := [each for each in copies.stored() if each.record.get("remote")]:
+    if remote := {each.folder.parent.name for each in copies.stored() if each.record.get("remote")}:
         notes.append(
-            f"The jobs of {count_of(len(remote), 'submit')} to a schedd on another machine keep "
-            "their ticket. To end that, remove those jobs."
+            f"Jobs on a schedd on another machine keep their ticket ({', '.join(sorted(remote))}). "
+            "To end that, remove those jobs."
         )
     with contextlib.suppress(CondorError):
         if has_producer(pool.site):

@@ -246,20 +246,22 @@ def test_a_remote_schedd_gets_one_ticket_and_the_submit_says_so(realm, programs,
         )
         ours, state = [sys.executable, "-m", "jupyter_condor"], tmp_path / "state"
         env = {"CONDOR_CONFIG": "client", "JUPYTER_CONDOR_POOL": "", "JUPYTER_CONDOR_HOME": state}
+
+        def far(*words, input=""):
+            options = {"env": os.environ | env, "capture_output": True, "text": True}
+            return subprocess.run([*here, *ours, *words], input=input, **options).stderr
+
+        submit = ("submit", "-", "--forward-ticket")
         try:
             subprocess.run([*there, *ours, "pool", "start"], env=os.environ | site.env, check=True)
-            done = subprocess.run(
-                [*here, *ours, "submit", "-", "--forward-ticket", "--wait", "--timeout=60"],
-                input="executable = a.sh\nqueue",
-                env=os.environ | env,
-                capture_output=True,
-                text=True,
-            )
+            said = far(*submit, "--wait", "--timeout=60", input="executable = a.sh\nqueue")
+            assert "no later ticket can reach these jobs" in said
+            assert Path("result").read_text() == "has one\n"
+            assert [*tmp_path.glob("*-ticket"), *state.rglob("*-ticket")] == []
+            far(*submit, input="executable = a.sh\nrequirements = false\nqueue")
+            assert "on another machine keep their ticket" in far("ticket", "forget")
         finally:
             site.cli("pool", "stop")
-    assert "no later ticket can reach these jobs" in done.stderr
-    assert Path("result").read_text() == "has one\n"
-    assert [*tmp_path.glob("*-ticket"), *state.rglob("*-ticket")] == []
 
 
 def test_a_map_uses_the_ticket(realm, use_ticket, pool):

@@ -20,7 +20,7 @@ export function isInSlot(spec: { metadata?: Record<string, unknown> } | undefine
 }
 
 export class SavedProfiles {
-  readonly node = element('div', 'jc-profiles');
+  readonly node = element('div', '');
 
   constructor(
     private readonly app: JupyterFrontEnd,
