@@ -35,6 +35,10 @@ def page(browser, request):
         assert not any(errors)
 
 
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=isinstance(name, str)).click()
+
+
 class Lab(Server):
     """Set THEME=Dark to see the screenshots in that theme."""
 

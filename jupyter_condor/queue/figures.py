@@ -66,7 +66,7 @@ def histogram(values: Sequence[int]) -> list[dict[str, int]]:
 def histograms(rows: Sequence[JobInfo]) -> dict[str, list[dict[str, int]]]:
     return {
         "run_seconds": histogram([r.run_seconds for r in rows if r.status is Status.COMPLETED]),
-        "memory_used": histogram([r.memory_used for r in rows if r.memory_used is not None]),
+        "memory_used": histogram([r.memory_used for r in rows if r.memory_used]),
     }
 
 

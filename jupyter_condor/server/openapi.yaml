@@ -96,6 +96,16 @@ paths:
                   batches: {type: array, items: {$ref: "#/components/schemas/Batch"}}
                   problems: *problems
         default: *error
+  /batches/blocked:
+    get:
+      summary: Of the ten newest batches that wait with no job running, those that can never start
+      responses:
+        "200":
+          description: Their ids
+          content:
+            application/json:
+              schema: {type: object, required: [batches], properties: {batches: {type: array, items: {type: string}}}}
+        default: *error
   /jobs:
     get:
       summary: A page of the queue
@@ -105,7 +115,7 @@ paths:
         - &by_status
           name: status
           in: query
-          description: One or more statuses, with commas between them
+          description: One or more statuses, or failed, with commas between them
           schema: {type: string}
         - &by_q
           name: q
@@ -115,7 +125,7 @@ paths:
         - &by_finished
           name: finished
           in: query
-          description: Add jobs that left the queue recently. A status of completed or removed implies it.
+          description: Add jobs that left the queue recently. A status of completed, failed or removed implies it.
           schema: {type: boolean}
         - &by_sort
           name: sort
@@ -124,7 +134,7 @@ paths:
           schema:
             type: string
             default: id
-            pattern: ^-?(id|name|owner|status|arguments|host|submitted|since|run_seconds|exit_code|memory_used|request_memory)$
+            pattern: ^-?(id|name|owner|status|state|arguments|host|submitted|since|run_seconds|exit_code|memory_used|request_memory)$
         - &offset {name: offset, in: query, schema: {type: integer, minimum: 0, default: 0}}
         - {name: limit, in: query, schema: {type: integer, minimum: 0, maximum: 10000, default: 100}}
         - *constraint
@@ -203,7 +213,7 @@ paths:
               schema:
                 allOf:
                   - $ref: "#/components/schemas/Batch"
-                  - {type: object, required: [progress, histograms, groups]}
+                  - {type: object, required: [progress, histograms, groups, ungrouped]}
         default: *error
   /schedds/{schedd}/jobs:
     post:
@@ -225,7 +235,7 @@ paths:
               schema:
                 allOf:
                   - $ref: "#/components/schemas/Job"
-                  - {type: object, required: [ad], properties: {ad: {type: object}}}
+                  - {type: object, required: [ad, expressions], properties: {ad: {type: object}, expressions: {type: array, description: The attributes whose text is an expression}}}
         default: *error
   /schedds/{schedd}/jobs/{job}/explanation:
     get:
@@ -235,6 +245,15 @@ paths:
         "200":
           description: The explanation
           content: {application/json: {schema: {$ref: "#/components/schemas/Explanation"}}}
+        default: *error
+  /schedds/{schedd}/jobs/{job}/files:
+    get:
+      summary: The files that one of your own jobs wrote or returned
+      parameters: [*schedd, *job]
+      responses:
+        "200":
+          description: Each has name, path, size in bytes, and contents_path if Jupyter serves it
+          content: {application/json: {schema: {type: object, required: [folder, files, note]}}}
         default: *error
   /schedds/{schedd}/jobs/{job}/timeline:
     get:
@@ -326,10 +345,11 @@ paths:
                 variables: {type: object}
                 append: {type: object}
                 check: {type: boolean}
+                results_folder: {type: string}
       responses:
         "200":
-          description: The ads, and the warnings
-          content: {application/json: {schema: {type: object, required: [jobs, warnings]}}}
+          description: The ads and the warnings. For a DAG, `dag` has nodes, rescue and skipped.
+          content: {application/json: {schema: {type: object, required: [jobs, warnings, dag]}}}
         default: *error
   /check:
     post:
@@ -371,10 +391,10 @@ paths:
         - {name: job, in: path, required: true, schema: {type: string}}
       responses:
         "200":
-          description: Each node has name, kind, state, job, tries, retries, depth and parents
+          description: Each node has name, kind, state, job, tries, retries, depth, parents and detail
           content:
             application/json:
-              schema: {type: object, required: [file, nodes, counts, summary, ended, rescue, svg]}
+              schema: {type: object, required: [file, nodes, counts, summary, ended, rescue, errors, superseded_by, svg]}
         default: *error
     post:
       summary: Resume it from its rescue file
@@ -410,7 +430,7 @@ paths:
                 cache: {type: string, description: The content of a FILE cache in base64}
       responses: {"200": *ticket, default: *error}
     delete:
-      summary: Destroy it, and take it back from jobs and kernels
+      summary: Destroy it, and take it back from jobs and kernels. `warnings` names those that still have it.
       responses: {"200": *ticket, default: *error}
   /credentials/kerberos/renew:
     post:
@@ -478,7 +498,8 @@ paths:
               type: object
               additionalProperties: false
               properties:
-                changes: {type: object, description: Submit keys}
+                changes: {type: object, description: Submit keys and options}
+                reload_modules: {type: boolean, default: true, description: Send local modules as they are on disk now}
       responses: {"200": *run, default: *error}
   /kernels:
     get:
@@ -526,7 +547,13 @@ paths:
               schema:
                 type: object
                 required: [fits, summary, size]
-                properties: {fits: {enum: [now, later, never]}}
+                properties:
+                  fits: {enum: [now, later, never]}
+                  image: {type: [string, "null"]}
+                  questions:
+                    description: About a small memory or time with no unit
+                    type: array
+                    items: {type: object, required: [field, text, answers, warning]}
         default: *error
   /profiles:
     get:
@@ -557,7 +584,7 @@ paths:
                 kernel: {type: string, description: An installed kernel to run in ipykernel's place}
       responses:
         "201":
-          description: The profile
+          description: The profile, with `warnings`
           content: {application/json: {schema: {$ref: "#/components/schemas/Profile"}}}
         default: *error
   /profiles/{profile}:
@@ -624,6 +651,7 @@ components:
               variables: {type: object, description: "Submit keys that are read before the rest. For a notebook, parameters as typed."}
               append: {type: object, description: Submit keys that have the last word}
               check: {type: boolean, description: Look for mistakes first}
+              results_folder: {type: string, description: Where all of a job's new files come back to}
               afresh: {type: boolean, description: For a .dag file; ignore its rescue file}
               output: {type: string, description: For a notebook; where its executed copy goes}
               kernel: {type: string, description: For a notebook}
@@ -679,7 +707,8 @@ components:
       description: A schedd, or "collector NAME", that could not be asked
       type: object
       required: [schedd, code, message, hint, advertised]
-      properties: {schedd: *text, code: *text, message: *text, hint: *text, advertised: *counts}
+      properties: {schedd: *text, code: *text, message: *text, hint: *text, advertised: *counts,
+                   pending: {type: boolean, description: It is slow and may still answer}}
     Job:
       description: Times are Unix seconds, and memory is in MB
       type: object
@@ -714,13 +743,20 @@ components:
         removal_stuck: *flag
         stale: *flag
         progress: *text
+        state: {type: string, description: Its status or failed}
+        description: *text
+        dag_file: *text
     Run:
       description: Its counts are of inputs, by state. Its size is in bytes.
       type: object
       required: [name, state, created, total, counts, size, text, batches, failures, notes]
       properties:
         name: *text
-        state: {enum: [active, held, finished, failed]}
+        id: *text
+        kind: {enum: [map, cell, executor]}
+        state: {enum: [active, held, finished, failed, cancelled]}
+        more_failures: *whole
+        changed_modules: {type: array, items: *text}
         created: {type: number}
         total: *whole
         counts: {type: object, additionalProperties: *whole}
@@ -732,7 +768,7 @@ components:
           type: array
           items:
             type: object
-            required: [kind, summary, traceback, count, indices]
+            required: [kind, title, summary, traceback, count, indices]
     Batch:
       type: object
       required: [id, schedd, cluster, name, owner, submitted, state, total, counts, failed, stale]
@@ -743,6 +779,7 @@ components:
         counts: *counts
         failed: *whole
         uploading: *whole
+        superseded_by: *maybe_text
         stale: *flag
     Schedds:
       type: object
@@ -777,13 +814,17 @@ components:
     Profile:
       type: object
       required: [name, display_name, cpus, memory, gpus, time, image, python, confined, submit, pool]
+      properties: {removable: *flag}
     Ticket:
       description: Times are Unix seconds. `note` says why a Negotiate sign-in brought no ticket.
       type: object
       required:
         [state, cache, principal, signed_in, starts, expires, renew_until, flags, time_left,
          summary, warning, hint, note]
-      properties: {state: {enum: [valid, expired, none, no_extra, no_kerberos]}}
+      properties:
+        state: {enum: [valid, expired, none, no_extra, no_kerberos]}
+        forwarding: *text
+        needed: {type: boolean, description: Something is known to need a ticket}
     Choices:
       description: What a kernel asks for, as the flags of `kernel add`
       type: object
@@ -807,6 +848,7 @@ components:
         job_id: *text
         state: {enum: [queued, starting, running, unreachable, ended, away]}
         summary: *text
+        problem: {type: [string, "null"], description: The error code of a failed restart}
         job: {oneOf: [{$ref: "#/components/schemas/Job"}, {type: "null"}]}
         slot:
           description: What is in force, as read inside. Memory is in MB, and null is no limit.
@@ -826,4 +868,4 @@ components:
       properties:
         {executable: *text, arguments: *text, name: *text, cpus: *text, memory: *text, disk: *text,
          gpus: *text, container: *text, inputs: *text, outputs: *text, items: *text, header: *flag,
-         schedd: *text, forward_ticket: *flag, reboot_safe: *flag}
+         schedd: *text, forward_ticket: *flag, reboot_safe: *flag, own_folders: *flag}

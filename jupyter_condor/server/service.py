@@ -100,7 +100,7 @@ class Service:
             idle = next(
                 (r for r in watcher.rows_of(batch.cluster) if r.status is Status.IDLE), None
             )
-            if idle and time.time() - (idle.since or 0) >= self.pool.site.steady_interval:
+            if idle and time.time() - (idle.submitted or 0) >= self.pool.site.steady_interval:
                 job = JobSet([idle], {batch.schedd: watcher})[0]
                 why = self.explained(job, _BLOCKED_INTERVALS)
                 blocked += [batch.id] if why and why["code"] == "never" else []

@@ -139,7 +139,7 @@ function renderJobs(model: Model, root: HTMLElement): () => void {
     },
     ids: () =>
       table.selected.size
-        ? [...table.selected]
+        ? table.chosen()
         : call(model, 'ids', { ...table.query, offset: 0, limit: 1e9 }),
     changed: () => shown && explainShown(),
   });

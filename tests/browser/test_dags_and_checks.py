@@ -49,5 +49,5 @@ def test_the_editor_and_the_checks_page(lab, page):
     checks = lab.command(page, "Check the Pool")
     expect(checks).to_contain_text("The schedd ap1@localhost")
     checks.get_by_role("button", name="Send a probe job").click()
-    expect(checks).to_contain_text("dialled back")
+    expect(checks).to_contain_text("connected to this machine")
     shoot(page, "doctor")

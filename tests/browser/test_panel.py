@@ -7,13 +7,10 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from lab import press
 from support import NEVER_STARTS, eventually, gated, script, shoot, tool, write_settings
 
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=isinstance(name, str)).click()
 
 
 def test_submit_from_the_form_and_read_the_output(pool, start_lab, page):
@@ -27,7 +24,7 @@ def test_submit_from_the_form_and_read_the_output(pool, start_lab, page):
         form.get_by_label("Memory").fill("900GB")
         expect(form).to_contain_text("No slot could run it")
         form.get_by_label("Memory").fill("200MB")
-        expect(form).to_contain_text("1 of 1 slot could run it")
+        expect(form).to_contain_text("1 slot could run it")
         press(form, "Submit 2 jobs")
         press(page.get_by_role("grid"), re.compile(r"#\d+\.1$"))
         job = page.locator(".jc-page:visible")
@@ -39,7 +36,7 @@ def test_submit_from_the_form_and_read_the_output(pool, start_lab, page):
         press(job, "stderr")
         expect(job.get_by_role("log")).to_have_text("blue sheep\n")
         expect(job.locator(".jc-events")).to_contain_text(re.compile("Submitted.*Started.*Ended"))
-        job.get_by_label("Search the ad").fill("requestmemory 2")
+        job.get_by_label("Search attributes").fill("requestmemory 2")
         expect(job.locator(".jc-ad")).to_have_text("RequestMemory200")
         shoot(page, "job")
 

@@ -83,7 +83,7 @@ export class Api implements Backend {
             ok: false,
             changed: false,
             code,
-            message: `${message} ${hint}`,
+            message: code === 'invalid_input' ? message : `${message} ${hint}`,
             hint,
           })),
       ),
@@ -108,6 +108,13 @@ export class Api implements Backend {
     const body = new Widget({ node });
     return (await showDialog({ title, body, buttons, defaultButton: danger ? 0 : 1, ...focus }))
       .button.accept;
+  }
+
+  /** Gives the label of the button that was pressed, or null for Cancel. The last is the default. */
+  async choose(title: string, node: HTMLElement, labels: string[]): Promise<string | null> {
+    const buttons = [Dialog.cancelButton(), ...labels.map((label) => Dialog.okButton({ label }))];
+    const { button } = await showDialog({ title, body: new Widget({ node }), buttons });
+    return button.accept ? button.label : null;
   }
 
   private async request(route: string, query: object, init: RequestInit): Promise<Response> {

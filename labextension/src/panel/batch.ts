@@ -19,12 +19,15 @@ interface Details extends Batch {
   progress: Progress;
   histograms: Record<'run_seconds' | 'memory_used', Bin[]>;
   groups: { jobs: string[]; explanation: Explanation | null }[];
+  /** The jobs of the groups that are left out. */
+  ungrouped: number;
 }
 
 export class BatchPage extends LiveView {
   private readonly heading = element('div', 'jc-title');
   private readonly progress = element('div', '');
   private readonly groups = element('div', '');
+  private readonly ungrouped = element('div', 'jc-hint');
   private readonly plots = element('div', 'jc-columns');
   private readonly jobs: ServerTable;
   private readonly actions: ActionBar;
@@ -62,6 +65,7 @@ export class BatchPage extends LiveView {
       this.actions.said,
       this.progress,
       this.groups,
+      this.ungrouped,
       this.plots,
       this.jobs.node,
     ];
@@ -108,6 +112,9 @@ export class BatchPage extends LiveView {
         return [box];
       }),
     );
+    this.ungrouped.textContent = batch.ungrouped
+      ? `Other causes are not shown here (${countOf(batch.ungrouped, 'job')}). Filter the table to find them.`
+      : '';
     redraw(this.plots, batch.histograms, () => [
       histogram('Run time', batch.histograms.run_seconds, duration),
       histogram('Memory', batch.histograms.memory_used, size),

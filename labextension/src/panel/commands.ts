@@ -3,7 +3,6 @@
 import type { JupyterFrontEnd } from '@jupyterlab/application';
 import type { WidgetTracker } from '@jupyterlab/apputils';
 import { Clipboard, MainAreaWidget, Notification } from '@jupyterlab/apputils';
-import { PathExt } from '@jupyterlab/coreutils';
 import type { FileBrowser } from '@jupyterlab/filebrowser';
 import type { INotebookTracker } from '@jupyterlab/notebook';
 import { addIcon, refreshIcon, tableRowsIcon } from '@jupyterlab/ui-components';
@@ -19,11 +18,14 @@ import { addNotebookJobs } from './notebook-job';
 import { QueuePage } from './queue';
 import { RunPage } from './run';
 import type { Store } from './store';
-import { submit } from './submit';
+import { saveEdits } from './submit';
+import { submitFile } from './submit-file';
 import type { Navigation } from './view';
 import { showFailure } from './view';
 
 const RUN = 'run ';
+const SINGLE_PAGES = ['jobs', 'form', 'doctor'];
+const MOST_PAGES = 3; // Of jobs, batches and runs. More tabs leave no room for their labels.
 export const SIDEBAR = 'jupyter-condor-sidebar';
 export const COMMANDS = {
   open: 'jupyter-condor:open',
@@ -56,6 +58,7 @@ export function addCommands(
     openBatch: open,
     openForm: () => open('form'),
     openRun: (name) => open(RUN + name),
+    openFile: (path) => void commands.execute('docmanager:open', { path }),
   };
 
   const submitted = (jobs: string[]): void => {
@@ -91,12 +94,25 @@ export function addCommands(
     } else if (page === 'form') {
       return [
         'Submit to HTCondor',
-        new FormPage(store, { submitted, insertCode }, browser?.model.path ?? ''),
+        new FormPage(
+          store,
+          { submitted, insertCode, saveEdits: (folder) => saveEdits(app, store.api, folder) },
+          browser?.model.path ?? '',
+        ),
       ];
     }
     return /\.\d+$/.test(page)
       ? [`Job ${shortId(page)}`, new JobPage(store, go, page)]
       : [`Batch ${shortId(page)}`, new BatchPage(store, go, page)];
+  };
+
+  let recent: MainAreaWidget[] = [];
+  const closeOldPages = (opened: MainAreaWidget): void => {
+    if (!SINGLE_PAGES.includes(opened.title.caption)) {
+      recent = [opened, ...recent.filter((each) => each !== opened && !each.isDisposed)];
+      // One that can be seen was put beside the others on purpose.
+      recent.slice(MOST_PAGES).forEach((each) => each.isVisible || each.dispose());
+    }
   };
 
   commands.addCommand(COMMANDS.open, {
@@ -114,6 +130,7 @@ export function addCommands(
         await pages.add(widget);
       }
       shell.activateById(widget.id);
+      closeOldPages(widget);
     },
   });
   commands.addCommand(COMMANDS.jobs, {
@@ -159,7 +176,10 @@ export function addCommands(
     execute: async () => {
       for (const { path, name } of [...(browser?.selectedItems() ?? [])]) {
         try {
-          const { jobs } = await submit(store.api, { file: name, cwd: PathExt.dirname(path) });
+          const jobs = await submitFile(app, store.api, path);
+          if (!jobs) {
+            return;
+          }
           Notification.info(`Submitted ${countOf(jobs.length, 'job')} from ${name}`, {
             autoClose: 4000,
           });

@@ -9,8 +9,9 @@ import type { Navigation } from './view';
 interface Dag {
   summary: string;
   rescue: string | null;
+  superseded_by: string | null;
   svg: string;
-  nodes: { name: string; state: string; job: string | null }[];
+  nodes: { name: string; state: string; job: string | null; detail: string }[];
 }
 
 export class DagSection {
@@ -30,13 +31,13 @@ export class DagSection {
     this.node.hidden = false;
     try {
       const dag = await this.api.get<Dag>(`${routeOf('jobs', this.jobId)}/dag`);
-      redraw(this.body, [dag.svg, dag.rescue], () => this.draw(dag));
+      redraw(this.body, [dag.svg, dag.rescue, dag.superseded_by], () => this.draw(dag));
     } catch (error) {
       showProblems(this.banners, [error as Problem]);
     }
   }
 
-  private draw({ summary, rescue, svg, nodes }: Dag): HTMLElement[] {
+  private draw({ summary, rescue, superseded_by, svg, nodes }: Dag): HTMLElement[] {
     // The server has escaped every name in it.
     const picture = new DOMParser().parseFromString(svg, 'image/svg+xml').documentElement;
     const open = ({ target }: Event): void => {
@@ -55,8 +56,18 @@ export class DagSection {
         (error: Problem) => showProblems(this.banners, [error]),
       );
     const actions = rescue ? [button('Resume', resume, 'jc-primary')] : [];
+    if (superseded_by) {
+      actions.push(button('Show its latest run', () => this.go.openJob(superseded_by)));
+    }
+    const details = nodes
+      .filter(({ detail }) => detail)
+      .slice(0, 8)
+      .map(({ name, detail }) =>
+        element('div', 'jc-hint', element('strong', '', `${name}: `), detail),
+      );
     return [
       element('div', 'jc-toolbar', summary, ...failed, ...actions),
+      ...details,
       element('div', 'jc-dag', picture),
     ];
   }

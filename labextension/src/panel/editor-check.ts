@@ -37,12 +37,17 @@ export function addEditorCheck(app: JupyterFrontEnd, api: Api): void {
       }, 700);
       context.model.contentChanged.connect(check, strip);
       void context.ready.then(check);
+      // A missing file can be made, or a program made executable, without an edit here.
+      const again = (): unknown =>
+        banners.children.length && editor.isVisible && !document.hidden && check();
+      const timer = setInterval(again, 3000);
+      strip.disposed.connect(() => clearInterval(timer));
       return strip;
     },
   });
 }
 
-function placed({ file, line, ...rest }: Mistake): Problem {
+export function placed({ file, line, ...rest }: Mistake): Problem {
   const where = file === 'the description' ? `Line ${line}` : `${file}, line ${line}`;
   return { ...rest, message: line ? `${where}: ${rest.message}` : rest.message };
 }

@@ -26,10 +26,18 @@ interface Preview {
   fit: { slots: number; text: string };
 }
 
+interface Draft {
+  form: Record<string, string | boolean>;
+  cwd: string;
+}
+
 export interface FormHost {
   submitted(jobs: string[]): void;
   insertCode(code: string): void;
+  saveEdits(folder: string): Promise<boolean>;
 }
+
+const DRAFT = 'jupyter-condor:form';
 
 export class FormPage extends Widget {
   private readonly fields = new Map<
@@ -40,6 +48,12 @@ export class FormPage extends Widget {
   private readonly folder = input('Folder', 'the root of the file browser');
   private readonly description = element('pre', 'jc-output');
   private readonly kerberos: HTMLElement;
+  private readonly scratch = element(
+    'div',
+    'jc-hint',
+    'Each job starts in an empty folder. It gets the program, the input files, and the files that its arguments name.',
+  );
+  private findings: Problem[] = [];
   private readonly room = element('div', 'jc-fit');
   private readonly banners = element('div', '');
   private readonly submit = button('Submit', () => this.send(), 'jc-primary');
@@ -97,12 +111,14 @@ export class FormPage extends Widget {
           field('inputs', 'Input files', 'with commas between them'),
           field('outputs', 'Output files', 'default: all new files'),
         ),
+        this.scratch,
       ),
       this.kerberos,
       section(
         'Many jobs',
         this.add('items', 'Items', items),
         box('header', 'The first line names the columns'),
+        element('div', '', box('own_folders', 'Give each job a folder of its own')),
       ),
     );
     const right = section(
@@ -113,7 +129,11 @@ export class FormPage extends Widget {
       element('div', 'jc-toolbar', this.submit, this.insert),
     );
     this.node.append(element('div', 'jc-scroll', element('div', 'jc-columns', left, right)));
-    this.node.addEventListener('input', this.preview);
+    this.restore();
+    this.node.addEventListener('input', () => {
+      sessionStorage.setItem(DRAFT, JSON.stringify(this.body()));
+      this.preview();
+    });
     this.node.addEventListener(
       'keydown',
       (event) => event.key === 'Enter' && (event.ctrlKey || event.metaKey) && this.submit.click(),
@@ -123,6 +143,7 @@ export class FormPage extends Widget {
   }
 
   dispose(): void {
+    sessionStorage.removeItem(DRAFT);
     this.store.want(this, false);
     super.dispose();
   }
@@ -146,7 +167,22 @@ export class FormPage extends Widget {
     return labelled(label, control);
   }
 
-  private body(): object {
+  /** A reload keeps what was typed. Closing the tab does not. */
+  private restore(): void {
+    const draft = JSON.parse(sessionStorage.getItem(DRAFT) ?? 'null') as Draft | null;
+    for (const [name, value] of Object.entries(draft?.form ?? {})) {
+      if (name === 'schedd' && value) {
+        this.schedd.add(new Option(String(value)));
+      }
+      Object.assign(
+        this.fields.get(name) ?? {},
+        typeof value === 'string' ? { value } : { checked: value },
+      );
+    }
+    this.folder.value = draft?.cwd ?? this.folder.value;
+  }
+
+  private body(): Draft {
     const values = [...this.fields].map(
       ([name, field]) =>
         [
@@ -161,8 +197,12 @@ export class FormPage extends Widget {
 
   private readonly preview = coalesced(async () => {
     this.kerberos.hidden = !this.store.ticket.offered;
-    const names = this.store.schedds.map((each) => each.name);
+    const { form } = this.body();
+    this.scratch.hidden = !(form.inputs || form.outputs || form.own_folders);
     const chosen = this.schedd.value;
+    const names = [...new Set([...this.store.schedds.map((each) => each.name), chosen])].filter(
+      Boolean,
+    );
     redraw(this.schedd, names, () => [
       new Option('automatic', ''),
       ...names.map((name) => new Option(name, name, false, name === chosen)),
@@ -171,7 +211,13 @@ export class FormPage extends Widget {
     let shown: Preview | null = null;
     try {
       shown = begun ? await this.store.api.post<Preview>('preview', this.body()) : null;
-      showProblems(this.banners, shown?.fit.slots ? shown.findings : []);
+      this.findings = shown?.findings ?? [];
+      showProblems(
+        this.banners,
+        this.findings.filter(
+          ({ message }) => shown?.fit.slots || !message.startsWith(shown!.fit.text),
+        ),
+      );
     } catch (error) {
       showProblems(this.banners, [error as Problem]);
     }
@@ -186,8 +232,9 @@ export class FormPage extends Widget {
 
   private async send(): Promise<void> {
     try {
-      const { jobs } = await submit(this.store.api, this.body());
-      this.host.submitted(jobs);
+      if (await this.host.saveEdits(this.folder.value)) {
+        this.host.submitted((await submit(this.store.api, this.body(), this.findings)).jobs);
+      }
     } catch (error) {
       showProblems(this.banners, [error as Problem]);
     }

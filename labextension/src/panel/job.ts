@@ -9,10 +9,16 @@ import { OutputView } from '../shared/output';
 import { stateLabel } from '../shared/states';
 import { routeOf } from './api';
 import { DagSection } from './dag';
+import { FileSection } from './job-files';
 import { usePlot } from './plots';
 import type { Store } from './store';
 import type { Navigation } from './view';
 import { LiveView } from './view';
+
+interface Job extends JobRow {
+  ad: Record<string, unknown>;
+  expressions: string[];
+}
 
 interface Timeline {
   events: [number, string, string][];
@@ -25,12 +31,13 @@ export class JobPage extends LiveView {
   private readonly why = element('div', '');
   private readonly plots = element('div', 'jc-columns');
   private readonly events = element('div', 'jc-events');
-  private readonly search = input('Search the ad', 'Search attributes and values', 'search');
+  private readonly search = input('Search attributes', 'Search names and values', 'search');
   private readonly attributes = element('div', 'jc-ad');
   private readonly dag: DagSection;
+  private readonly files: FileSection;
   private readonly output: OutputView;
   private readonly actions: ActionBar;
-  private job: (JobRow & { ad: Record<string, unknown> }) | null = null;
+  private job: Job | null = null;
   private seen = { row: '', at: 0 };
 
   constructor(
@@ -40,6 +47,7 @@ export class JobPage extends LiveView {
   ) {
     super(store, 'jc-page');
     this.dag = new DagSection(store.api, go, jobId);
+    this.files = new FileSection(store.api, go, jobId);
     this.output = new OutputView(store.api, jobId);
     this.actions = new ActionBar(store.api, {
       describe: () => (this.job?.in_queue ? `job ${shortId(jobId)}` : ''),
@@ -61,12 +69,13 @@ export class JobPage extends LiveView {
         this.why,
         this.dag.node,
         section('Output', this.output.node),
-        section('Use', this.plots),
+        this.files.node,
+        section('Memory and CPU', this.plots),
         element(
           'div',
           'jc-columns',
           section('Timeline', this.events),
-          section('Ad', this.search, this.attributes),
+          section('Attributes', this.search, this.attributes),
         ),
       ),
     );
@@ -98,7 +107,7 @@ export class JobPage extends LiveView {
       return;
     }
     const route = routeOf('jobs', this.jobId);
-    const job = (this.job = await api.get<JobRow & { ad: Record<string, unknown> }>(route));
+    const job = (this.job = await api.get<Job>(route));
     const [why, timeline] = [
       await api.explain(this.jobId),
       await api.get<Timeline>(`${route}/timeline`),
@@ -112,7 +121,11 @@ export class JobPage extends LiveView {
     this.heading.replaceChildren(
       element('h2', '', job.name),
       stateLabel(job.failed ? 'failed' : job.status),
-      element('code', 'jc-hint', `${job.command.split('/').pop()} ${job.arguments}`),
+      element(
+        'code',
+        'jc-hint',
+        job.description || `${job.command.split('/').pop()} ${job.arguments}`,
+      ),
     );
     redraw(this.why, why, () => [explanationBox(why, api, this.actions)]);
     const cpus = (count: number): string => `${+count.toFixed(2)} CPU`;
@@ -128,6 +141,9 @@ export class JobPage extends LiveView {
       ]),
     );
     this.drawAd();
+    if (!job.in_queue && job.starts && !job.command.endsWith('condor_dagman')) {
+      await this.files.load();
+    }
   }
 
   private drawAd(): void {
@@ -137,11 +153,13 @@ export class JobPage extends LiveView {
         ([name, value]) =>
           [
             name,
-            typeof value === 'string'
-              ? value
-              : value === null
-                ? 'undefined'
-                : JSON.stringify(value),
+            this.job!.expressions.includes(name)
+              ? (value as string)
+              : typeof value === 'string'
+                ? `"${value}"`
+                : value === null
+                  ? 'undefined'
+                  : JSON.stringify(value),
           ] as const,
       )
       .filter((pair) => pair.join(' ').toLowerCase().includes(wanted))

@@ -30,7 +30,7 @@ export class ServerTable {
     const { table } = this;
     this.actions = new ActionBar(api, {
       describe: () => (table.selected.size ? countOf(table.selected.size, 'job') : ''),
-      ids: () => [...table.selected],
+      ids: () => table.chosen(),
       changed: (action) => {
         if (action === 'remove') {
           table.clearSelection();

@@ -4,7 +4,7 @@ import { button, coalesced, element, redraw, section, showProblems } from '../sh
 import { countOf, shortId } from '../shared/format';
 import type { Problem, Slot } from '../shared/model';
 import { freeLines, scheddLines } from '../shared/pool';
-import { bar, legend } from '../shared/states';
+import { bar, legend, stateLabel } from '../shared/states';
 import type { KernelList } from './kernel-list';
 import { RunList } from './run-list';
 import type { Batch, ServerStatus, Store } from './store';
@@ -17,6 +17,8 @@ export class Sidebar extends LiveView {
   private readonly runs: RunList;
   private readonly starter = element('div', '');
   private readonly work = element('div', 'jc-work');
+  private readonly finished = element('div', 'jc-work');
+  private blocked: string[] = [];
   private readonly schedds = element('div', '');
   private readonly free = element('div', '');
   private readonly limits = element('div', 'jc-hint');
@@ -43,6 +45,7 @@ export class Sidebar extends LiveView {
         kernels.node,
         this.work,
         this.runs.node,
+        this.finished,
       ),
       store.ticket.node,
       this.pool,
@@ -68,6 +71,7 @@ export class Sidebar extends LiveView {
     if (!this.pool.hidden) {
       // Not awaited: a slow collector must not hold up the batches.
       this.loadFree();
+      this.loadBlocked();
     }
     return Promise.resolve();
   }
@@ -83,10 +87,44 @@ export class Sidebar extends LiveView {
     const batches =
       this.store.batches?.filter(({ dag_node, state }) => !dag_node || state === 'held') ?? null;
     const quiet = !this.store.problems.length && !this.stopped;
-    redraw(this.work, [batches, quiet, this.finishedShown, this.runs.succeeded], () =>
-      this.drawWork(batches, quiet),
+    // A failure stops asking for attention after a day, or the list would only grow.
+    const recent = (batch: Batch): boolean => Date.now() / 1000 - (batch.submitted ?? 0) < 86400;
+    const failed = (batch: Batch): boolean =>
+      batch.failed > 0 && !batch.superseded_by && !this.runs.succeeded.includes(batch.id);
+    const troubled = (batch: Batch): boolean =>
+      batch.state === 'held' ||
+      this.isBlocked(batch) ||
+      (failed(batch) && (batch.state === 'active' || recent(batch)));
+    const all = batches ?? [];
+    const calm = (state: string): Batch[] => all.filter((b) => b.state === state && !troubled(b));
+    const [needy, active, finished] = [all.filter(troubled), calm('active'), calm('finished')];
+    redraw(this.work, [batches && all.length > 0, quiet, needy, active, this.blocked], () =>
+      all.length
+        ? [
+            ...this.drawGroup('Needs a look', needy, 100),
+            ...this.drawGroup('In progress', active, 100),
+          ]
+        : this.drawWelcome(batches, quiet),
+    );
+    redraw(this.finished, [finished, this.finishedShown], () =>
+      this.drawGroup('Finished', finished, this.finishedShown),
     );
   }
+
+  private isBlocked({ id, counts }: Batch): boolean {
+    return this.blocked.includes(id) && !!counts.idle && !counts.running;
+  }
+
+  private readonly loadBlocked = coalesced(async () => {
+    if (this.store.batches?.some(({ counts }) => counts.idle && !counts.running)) {
+      // The banner has the cause of a failure.
+      const reply = await this.store.api
+        .get<{ batches: string[] }>('batches/blocked')
+        .catch(() => null);
+      this.blocked = reply?.batches ?? this.blocked;
+      this.showWork();
+    }
+  }, 2000);
 
   private readonly loadFree = coalesced(async () => {
     try {
@@ -122,39 +160,19 @@ export class Sidebar extends LiveView {
     );
   }
 
-  private drawWork(batches: Batch[] | null, quiet: boolean): HTMLElement[] {
-    if (!batches?.length) {
-      const first = button('Submit a job', () => this.go.openForm(), 'jc-primary');
-      const words = batches
-        ? [element('p', '', 'No jobs yet.'), first]
-        : [element('p', '', 'Asking the pool…')];
-      return quiet ? [element('div', 'jc-welcome', ...words)] : [];
-    }
-    // A failure stops asking for attention after a day, or the list would only grow.
-    const recent = (batch: Batch): boolean => Date.now() / 1000 - (batch.submitted ?? 0) < 86400;
-    const failed = (batch: Batch): boolean =>
-      batch.failed > 0 && !this.runs.succeeded.includes(batch.id);
-    const troubled = (batch: Batch): boolean =>
-      batch.state === 'held' || (failed(batch) && (batch.state === 'active' || recent(batch)));
-    const calm = batches.filter((batch) => !troubled(batch));
-    const groups = [
-      ['Needs a look', batches.filter(troubled), 100],
-      ['In progress', calm.filter((batch) => batch.state === 'active'), 100],
-      ['Finished', calm.filter((batch) => batch.state === 'finished'), this.finishedShown],
-    ] as const;
-    return groups
-      .filter(([, members, most]) => members.length && most)
-      .map(([title, members, most]) => {
-        const more =
-          members.length > most
-            ? [element('div', 'jc-hint', `and ${members.length - most} more`)]
-            : [];
-        return section(
-          title,
-          ...members.slice(0, most).map((batch) => this.drawBatch(batch)),
-          ...more,
-        );
-      });
+  private drawWelcome(batches: Batch[] | null, quiet: boolean): HTMLElement[] {
+    const first = button('Submit a job', () => this.go.openForm(), 'jc-primary');
+    const words = batches
+      ? [element('p', '', 'No jobs yet.'), first]
+      : [element('p', '', 'Asking the pool…')];
+    return quiet ? [element('div', 'jc-welcome', ...words)] : [];
+  }
+
+  private drawGroup(title: string, members: Batch[], most: number): HTMLElement[] {
+    const rest = members.length - most;
+    const more = rest > 0 ? [element('div', 'jc-hint', `and ${rest} more`)] : [];
+    const shown = members.slice(0, most).map((batch) => this.drawBatch(batch));
+    return shown.length ? [section(title, ...shown, ...more)] : [];
   }
 
   private drawBatch(batch: Batch): HTMLElement {
@@ -167,6 +185,11 @@ export class Sidebar extends LiveView {
       bar(countsOf(batch)),
       legend(countsOf(batch)),
     );
+    if (this.isBlocked(batch)) {
+      made.append(stateLabel('failed', 'No slot can run it'));
+    } else if (batch.superseded_by) {
+      made.append(element('div', 'jc-hint', `Run again as ${shortId(batch.superseded_by)}`));
+    }
     made.title = `${batch.name}\n${batch.id}: ${countOf(batch.total, 'job')}`;
     made.dataset.key = batch.id;
     return made;

@@ -17,6 +17,7 @@ export interface Batch {
   failed: number;
   stale: boolean;
   dag_node: boolean;
+  superseded_by: string | null;
 }
 
 export interface ServerStatus {

@@ -10,6 +10,8 @@ export interface Navigation {
   openBatch(id: string): void;
   openForm(): void;
   openRun(name: string): void;
+  /** `path` starts from the root of the file browser. */
+  openFile(path: string): void;
 }
 
 /** For a failure that has no page to show its banner on. */

@@ -10,7 +10,16 @@ const EDITS = [
   ['request_disk', 'Disk', 'such as 10GB'],
   ['priority', 'Priority', 'higher runs first'],
 ] as const;
-const DONE = { hold: 'held', release: 'released', remove: 'removed', edit: 'edited', fix: 'fixed' };
+const DONE = {
+  hold: 'held',
+  release: 'released',
+  remove: 'removed',
+  edit: 'edited',
+  fix: 'given the fix',
+};
+const SHOWN_MILLISECONDS = 8000;
+// A number with no unit is in MB for memory, and in KB for disk.
+const NEED_UNITS: Record<string, number> = { request_memory: 128, request_disk: Infinity };
 
 export interface Targets {
   /** Words for them, such as "3 jobs". Empty if there are none. */
@@ -24,6 +33,7 @@ export class ActionBar {
   readonly said = element('div', 'jc-said');
   private readonly failures = element('div', '');
   private readonly line = element('div', 'jc-outcome');
+  private timer = 0;
 
   constructor(
     private readonly backend: Backend,
@@ -34,8 +44,8 @@ export class ActionBar {
     this.buttons = element(
       'span',
       'jc-actions',
-      button('Hold', () => this.run('hold')),
-      button('Release', () => this.run('release')),
+      button('Hold', () => this.act('hold')),
+      button('Release', () => this.act('release')),
       button('Edit…', () => this.edit()),
       button('Remove…', () => this.remove(), 'jc-danger'),
     );
@@ -49,11 +59,12 @@ export class ActionBar {
     }
   }
 
-  async run(action: Action, options: object = {}, ids?: string[]): Promise<void> {
+  async run(action: Action, options: object, ids: string[]): Promise<void> {
+    clearTimeout(this.timer);
     this.line.textContent = 'Working…';
     showProblems(this.failures, []);
     try {
-      const outcomes = await this.backend.act(action, ids ?? (await this.targets.ids()), options);
+      const outcomes = await this.backend.act(action, ids, options);
       this.report(action, outcomes);
       this.targets.changed(action);
       await this.offerForce(outcomes.filter((each) => each.code === 'removal_stuck'));
@@ -70,9 +81,17 @@ export class ActionBar {
     const only = outcomes.length === 1 ? outcomes[0] : undefined;
     const summary = `${changed.toLocaleString()} of ${countOf(outcomes.length, 'job')} ${DONE[action]}.`;
     this.line.textContent = only ? (only.ok ? only.message : '') : summary;
+    // The jobs move on, and it would soon contradict what the page shows.
+    this.timer = window.setTimeout(() => (this.line.textContent = ''), SHOWN_MILLISECONDS);
     showProblems(
       this.failures,
-      failed.slice(0, 3).map(({ message }) => ({ code: '', message, hint: '' })),
+      failed
+        .slice(0, 3)
+        .map(({ message, hint, code }) => ({
+          code: '',
+          message,
+          hint: code === 'invalid_input' ? hint : '',
+        })),
     );
   }
 
@@ -97,10 +116,31 @@ export class ActionBar {
     }
   }
 
+  /** They are fixed before a dialog opens, so that it acts on the jobs that it names. */
+  private async chosen(): Promise<string[]> {
+    try {
+      return await this.targets.ids();
+    } catch (error) {
+      showProblems(this.failures, [error as Problem]);
+      return [];
+    }
+  }
+
+  private async act(action: Action): Promise<void> {
+    const ids = await this.chosen();
+    if (ids.length) {
+      await this.run(action, {}, ids);
+    }
+  }
+
   private async remove(): Promise<void> {
+    const ids = await this.chosen();
     const body = element('div', 'jc-dialog', 'Running jobs are stopped. This cannot be undone.');
-    if (await this.backend.ask(`Remove ${this.targets.describe()}?`, body, 'Remove', true)) {
-      await this.run('remove');
+    if (
+      ids.length &&
+      (await this.backend.ask(`Remove ${this.targets.describe()}?`, body, 'Remove', true))
+    ) {
+      await this.run('remove', {}, ids);
     }
   }
 
@@ -113,19 +153,32 @@ export class ActionBar {
     const note = element(
       'p',
       'jc-hint',
-      'What you leave empty stays. A running job changes at its next start.',
+      'Empty fields keep their current values. A running job changes at its next start.',
     );
+    const banners = element('div', '');
     const body = element(
       'div',
       'jc-dialog',
+      banners,
       ...fields.map(({ label, field }) => labelled(label, field)),
       note,
     );
-    if (await this.backend.ask(`Edit ${this.targets.describe()}`, body, 'Save', false)) {
+    const ids = await this.chosen();
+    const title = `Edit ${this.targets.describe()}`;
+    while (ids.length && (await this.backend.ask(title, body, 'Save', false))) {
       const filled = fields.filter(({ field }) => field.value.trim());
-      await this.run('edit', {
-        changes: Object.fromEntries(filled.map(({ key, field }) => [key, field.value])),
-      });
+      const bare = filled.find(
+        ({ key, field }) => Number(field.value) < (NEED_UNITS[key] ?? -Infinity),
+      );
+      if (filled.length && !bare) {
+        const changes = Object.fromEntries(filled.map(({ key, field }) => [key, field.value]));
+        return this.run('edit', { changes }, ids);
+      }
+      const value = bare?.field.value.trim();
+      const [message, hint] = bare
+        ? [`${bare.label} is ${value} with no unit.`, `Write ${value}GB or ${value}MB.`]
+        : ['All fields are empty.', 'Fill in the ones that you want to change.'];
+      showProblems(banners, [{ code: '', message, hint }]);
     }
   }
 }

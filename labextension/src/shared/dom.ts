@@ -62,17 +62,21 @@ export function redraw(node: Element, data: unknown, draw: () => Child[]): void 
 }
 
 export function showProblems(node: Element, problems: Problem[]): void {
-  const texts = problems.map(({ message, hint, advertised }) => {
+  const texts = problems.map(({ message, hint, advertised, error, pending }) => {
     const counts = Object.entries(advertised ?? {}).filter(([, count]) => count > 0);
     const listed = counts
       .map(([status, count]) => `${count.toLocaleString()} ${status}`)
       .join(', ');
-    return [message + (listed && ` The collector counts ${listed} there, for all users.`), hint];
+    const said = message + (listed && ` The collector counts ${listed} there, for all users.`);
+    return pending
+      ? ['jc-pending', 'Waiting for HTCondor to answer. Some jobs may not be shown yet.', '']
+      : [error === false ? 'jc-warning' : '', said, hint];
   });
-  redraw(node, texts, () =>
-    texts.map(([message = '', hint = '']) => {
-      const banner = element('div', 'jc-problem', message, element('div', 'jc-hint', hint));
-      banner.role = 'alert';
+  const distinct = [...new Map(texts.map((each) => [each.join(), each])).values()];
+  redraw(node, distinct, () =>
+    distinct.map(([tone = '', message = '', hint = '']) => {
+      const banner = element('div', `jc-problem ${tone}`, message, element('div', 'jc-hint', hint));
+      banner.role = tone === 'jc-pending' ? 'status' : 'alert';
       return banner;
     }),
   );

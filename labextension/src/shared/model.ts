@@ -16,6 +16,7 @@ export interface JobRow {
   name: string;
   command: string;
   arguments: string;
+  description: string;
   detail: string;
   since: number | null;
   run_seconds: number;
@@ -34,6 +35,10 @@ export interface Problem {
   message: string;
   hint: string;
   advertised?: Counts;
+  /** False for a warning. */
+  error?: boolean;
+  /** A schedd that is slow, and may still answer. */
+  pending?: boolean;
 }
 
 export class Failure extends Error implements Problem {

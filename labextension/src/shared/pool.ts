@@ -18,7 +18,10 @@ const CAUSES: Record<string, string> = {
 export function scheddLines(schedds: Health[]): HTMLElement[] {
   return schedds.map(({ name, problem, stale_since }) => {
     const cause = problem && (CAUSES[problem.code] ?? 'failing');
-    const label = cause ? stateLabel('failed', cause) : stateLabel('completed', 'fine');
+    const failing = problem?.pending
+      ? stateLabel('idle', 'asking…')
+      : stateLabel('failed', cause ?? '');
+    const label = cause ? failing : stateLabel('completed', 'fine');
     const line = element('div', 'jc-line', element('span', 'jc-name', name), label);
     line.title = [problem?.message, stale_since && `Stale since ${clock(stale_since)}.`]
       .filter(Boolean)

@@ -1,18 +1,19 @@
 /** The job table of both the panel and the widget. Only the rows near the view are in the DOM. */
 
-import { button, element, input, redraw, showProblems } from './dom';
+import { button, coalesced, element, input, redraw, showProblems } from './dom';
 import { countOf, duration, shortId, size } from './format';
 import type { JobRow, Page, Problem, Query } from './model';
 import { STATES, stateLabel } from './states';
 
 const ROW_HEIGHT = 26;
 const STEP = 10;
+const MOST_IDS = 200_000;
 const COLUMNS = [
   ['id', 'Job'],
   ['owner', 'Owner'],
   ['name', 'Name'],
   ['arguments', 'Arguments'],
-  ['status', 'Status'],
+  ['state', 'Status'],
   ['run_seconds', 'Ran'],
   ['memory_used', 'Memory'],
   ['', 'Detail'],
@@ -45,7 +46,7 @@ export class JobTable {
 
   constructor(private readonly host: TableHost) {
     const search = input('Filter jobs', 'Filter by id, name or text', 'search');
-    const statuses = STATES.filter((state) => state !== 'failed').map((state) => new Option(state));
+    const statuses = STATES.map((state) => new Option(state));
     const status = element('select', 'jc-input', new Option('any status', ''), ...statuses);
     status.ariaLabel = 'Status';
     search.addEventListener('input', () => this.change({ q: search.value }));
@@ -71,7 +72,13 @@ export class JobTable {
   }
 
   show(page: Page): void {
+    const moved = JSON.stringify(page.counts) !== JSON.stringify(this.page.counts);
     this.page = page;
+    if (page.jobs.length >= page.total) {
+      this.keepSelected(page.jobs.map((job) => job.id));
+    } else if (moved) {
+      this.checkSelection();
+    }
     showProblems(this.problems, page.problems);
     const filtered = this.query.q || this.query.status;
     this.empty.textContent =
@@ -95,6 +102,24 @@ export class JobTable {
     }
     this.drawHead();
     this.host.query(this.query);
+  }
+
+  /** The selected jobs that still match the filter. A job that has left the view is dropped. */
+  async chosen(): Promise<string[]> {
+    const shown = new Set(this.page.jobs.map((job) => job.id));
+    if ([...this.selected].some((id) => !shown.has(id))) {
+      this.keepSelected(await this.host.ids({ ...this.query, offset: 0, limit: MOST_IDS }));
+      this.draw();
+    }
+    return [...this.selected];
+  }
+
+  // If it fails, the next action asks again and shows the reason.
+  private readonly checkSelection = coalesced(() => this.chosen().catch(() => null), 2000);
+
+  private keepSelected(ids: string[]): void {
+    const matching = new Set(ids);
+    this.selected.forEach((id) => matching.has(id) || this.selected.delete(id));
   }
 
   clearSelection(): void {
@@ -182,8 +207,11 @@ export class JobTable {
     link.title = job.id;
     const used = job.memory_used ? size(job.memory_used) : '';
     const detail = job.stale ? `(stale) ${job.detail}` : job.detail;
-    const state = stateLabel(job.failed ? 'failed' : job.status);
-    const contents = [link, job.owner, job.name, job.arguments, state, ran(job), used, detail];
+    const [given, state] = [
+      job.description || job.arguments,
+      stateLabel(job.failed ? 'failed' : job.status),
+    ];
+    const contents = [link, job.owner, job.name, given, state, ran(job), used, detail];
     return [
       cell('gridcell', 'pick', pick),
       ...COLUMNS.map(([key], at) => cell('gridcell', key, contents[at]!)),
