@@ -20,8 +20,8 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.25, 30
 _EXIT_TIMEOUT = 30
 _LOADING, _WORKING, _EXITING, _DISK_FULL = range(4)  # The child's stage, in shared memory.
 _DID_NOT_EXIT = (
-    f"A job's process was killed {_EXIT_TIMEOUT} s after its last input, because a thread, a child "
-    "process or an atexit handler was still running. Wait for them inside the function."
+    f"A job's process was killed over {_EXIT_TIMEOUT} s after its last input, because a thread, a "
+    "child process or an atexit handler was still running. Wait for them inside the function."
 )
 
 

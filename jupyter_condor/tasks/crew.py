@@ -252,7 +252,7 @@ class Crew:
         if why and why.code == "memory" and max_memory:
             return self._give_more(worst, why, max_memory)
         if why and worst.stuck and (full := self._full_disk()):
-            return replace(why, summary=f"{full} {why.summary}")
+            return replace(why, summary=f"{full} {why.summary}", details=["Make room there first."])
         return why
 
     def _give_more(self, held: JobInfo, why: Explanation, most: int) -> Explanation | None:

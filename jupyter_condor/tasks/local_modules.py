@@ -8,6 +8,7 @@ import importlib.machinery
 import importlib.util
 import itertools
 import os
+import re
 import struct
 import sys
 import sysconfig
@@ -25,6 +26,7 @@ MOST_BYTES = 64 << 20
 MAX_DATA_BYTES = 16 << 20
 _MAX_DATA_FILES = 5000
 _NEVER = {"__main__", "builtins", "cloudpickle", "jupyter_condor", *sys.stdlib_module_names}
+_SEEDING = ("seed", "manual_seed", "default_rng", "Random", "RandomState")
 _first_seen: dict[str, tuple[object, bytes]] = {}  # By module: its spec, and its source then.
 
 
@@ -111,8 +113,23 @@ def _data(place: Path) -> Iterator[Path]:
         inner[:] = sorted(name for name in inner if name[0] != "." and name != "__pycache__")
         for name in sorted(files):
             path, is_data = Path(folder, name), not name.endswith((".py", ".pyc"))
-            if is_data and name[0] != "." and os.path.isfile(path) and os.access(path, os.R_OK):
+            is_shown = name[0] != "." and str(path).isprintable()
+            if is_data and is_shown and os.path.isfile(path) and os.access(path, os.R_OK):
                 yield path
+
+
+def seeded_at_import(needs: Needs) -> list[str]:
+    """The sources whose top level seeds a random generator, and so does that anew in each job."""
+
+    def seeds(statement: ast.AST) -> bool:
+        match getattr(statement, "value", None):
+            case ast.Call(ast.Name(name) | ast.Attribute(_, name), given, named):
+                return name in _SEEDING and bool(given or named)
+        return False
+
+    likely = {n: code for n, code in needs.files.items() if re.search(rb"seed|_rng|Random", code)}
+    trees = {inside: _nodes(code)[:1] for inside, code in likely.items()}
+    return [n for n, tree in trees.items() if tree and any(map(seeds, ast.iter_child_nodes(*tree)))]
 
 
 def globals_to_set(needs: Needs) -> ByModule:

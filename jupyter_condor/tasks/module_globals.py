@@ -10,6 +10,7 @@ import ast
 import contextlib
 import dataclasses
 import enum
+import functools
 import hashlib
 import importlib
 import itertools
@@ -44,8 +45,9 @@ def overrides(module: ModuleType, source: bytes) -> dict[str, str]:
     return found
 
 
+@functools.lru_cache(512)
 def literals(source: bytes) -> dict[str, object]:
-    """Each name that the module binds, with its value if that is one literal."""
+    """Each name that the module binds, with its value if that is a literal that stays as is."""
     try:
         body = ast.parse(source).body
     except (SyntaxError, ValueError, RecursionError):
@@ -70,9 +72,21 @@ def _bound_by(node: ast.AST) -> Iterator[str]:
         yield (node.asname or node.name).partition(".")[0]
     elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
         yield node.id
+    elif changed := _changed_by(node):
+        yield changed
     else:
         for child in ast.iter_child_nodes(node):
             yield from _bound_by(child)
+
+
+def _changed_by(node: ast.AST) -> str | None:
+    """The `x` of `x[0] = …` and of `x.append(…)`."""
+    match node:
+        case ast.Subscript(ast.Name(name), _, ast.Store()):
+            return name
+        case ast.Expr(ast.Call(ast.Attribute(ast.Name(name)))):
+            return name
+    return None
 
 
 def _is_plain(value: Any, depth: int = 0) -> bool:

@@ -28,6 +28,8 @@ _COUNTS, _SWITCHES = ("max_running", "chunksize"), ("spool", "forward_ticket", "
 _OURS = (*_COUNTS, *_SWITCHES, "max_memory", "schedd")
 _AT_THE_START = ("name", "replace", "cwd")
 _SUBMIT_KEYS = {*KEYS, *(key.replace("_", "") for key in KEYS)}
+_OTHER_NAMES = {name: f"request_{name}" for name in ("cpus", "disk", "gpus", "memory")}
+_OTHER_NAMES |= dict.fromkeys(("max_workers", "n_jobs", "processes", "workers"), "max_running")
 _CUSTOM_ATTRIBUTE = ("+", "my.")
 # Keys with a name of the site's in them: a resource, a token's service, a container's port.
 _OPEN_KEYS = re.compile(
@@ -147,12 +149,12 @@ def _refuse_unknown(given: Mapping[str, str], earlier: Mapping[str, str]) -> Non
     text = " ".join([*given.values(), *earlier.values()]).lower()
     macros = set(re.findall(r"\$\w*\(([\w.]+)", text))
     for key in sorted(given.keys() - _SUBMIT_KEYS - macros):
-        if key.startswith(_CUSTOM_ATTRIBUTE):
+        if key.startswith(_CUSTOM_ATTRIBUTE) or re.fullmatch(r"request_\wpus", key):  # As TPUs.
             continue
         is_open = _OPEN_KEYS.fullmatch(key)
         known = [*KEYS, *_OURS, *_AT_THE_START, "image", "python"]
         close = difflib.get_close_matches(key[:100], known, 1, 0.9 if is_open else 0.7)
-        close = [f"request_{key}"] if f"request_{key}" in KEYS else close
+        close = [_OTHER_NAMES[key]] if key in _OTHER_NAMES else close
         if close or not is_open:
             raise InvalidInput(
                 f"`{key[:100]}` is neither an option of a run nor a submit key.",

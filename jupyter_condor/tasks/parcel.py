@@ -126,6 +126,8 @@ class PackedFunction:
         if kind == "cell":
             return [_SAME_STATE_IN_CELL] * bool(inputs.generators)
         named = [f"`{n}`" for n in self.packer.global_generators | inputs.global_generators]
+        seeded = local_modules.seeded_at_import(needs_of(inputs.modules) | self.needs)
+        named += [f"that {inside} seeds" for inside in seeded if count > 1 or kind == "executor"]
         repeated = self.packer.generators or max(inputs.generators.values(), default=0) > 1
         if not named and not (repeated and count > 1):
             return []

@@ -19,7 +19,7 @@ class Roster:
         self._trackers: dict[str, Tracker] = {}
 
     def tracker(self, name: str) -> Tracker:
-        with contextlib.suppress(KeyError, WrongState):
+        with contextlib.suppress(KeyError, NotFound, WrongState):
             self._trackers[name].refresh_record()
             return self._trackers[name]
         self._trackers[name] = Tracker(self._pool, name)

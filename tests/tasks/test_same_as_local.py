@@ -38,15 +38,17 @@ print(found["a plain class"][0].scaled(), found["an enum with attributes"][0].ra
 
 
 @pytest.mark.filterwarnings("error")
-def test_each_job_draws_its_own_numbers_or_there_is_a_warning(pool):
+def test_each_job_draws_its_own_numbers_or_there_is_a_warning(pool, local_module):
     uniform, normal, rng = random.random, numpy.random.normal, numpy.random.default_rng(1)
     own = [numpy.random.default_rng(seed) for seed in range(3)]
     run = pool.map(lambda mine: (uniform(), normal(), mine.random()), own, chunksize=1)
     assert [len(set(draws)) for draws in zip(*run.results(), strict=True)] == [3, 3, 3]
+    local_module("noisy.py", "import random\nrng = random.Random(1)\ndef f(x): return rng.random()")
     as_global = eval("lambda _: dice.random()", {"dice": random.Random(1)})
     for function, inputs, words in (
         (lambda _: rng.random(), range(2), "same state of the random generator that"),
         (len, [(rng, 1), (rng, 2)], "Make the generator inside the function"),
+        (importlib.import_module("noisy").f, range(2), "generator that noisy.py seeds"),
         (as_global, [1], "generator `dice`"),
     ):
         with pytest.raises(UserWarning, match=words):

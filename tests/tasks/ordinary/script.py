@@ -149,7 +149,7 @@ class Colour(enum.StrEnum):
     RED = enum.auto()
 
 
-class Unit(str, enum.Enum):
+class Unit(enum.StrEnum):
     KILO = ("k", 1000)
 
     def __new__(cls, text, factor):
