@@ -12,33 +12,35 @@ from ..queue import expansion, macros, quoting
 from ..queue.description import assignments
 from ..queue.statements import Statement
 
-_KEY = "transfer_input_files"
+_KEY, _PRESERVE = "transfer_input_files", "preserve_relative_paths"
 _LINKS = "input-links"
 _MACRO = re.compile(r"(?<!\$)\$(\w*)\(([\w.]+)(:[^)]+)?")
 _NEVER_EMPTY = {"cluster", "clusterid", "process", "procid", "step", "row", "itemindex"}
 _NEVER_EMPTY |= {"dollar", "arch", "opsys", "opsysandver", "year", "month", "day", "submit_time"}
 
 
-def listed(
+def submit_keys(
     keys: Mapping[str, str], folder: Path, ours: Sequence[str], iwd: Path | None, staged_in: str
-) -> list[str]:
-    """The entries, in submit language. The user's start from `folder`, and `ours` from `iwd`."""
+) -> dict[str, str]:
+    """The user's files start from `folder`. `ours`, in submit language, start from `iwd`."""
     theirs, start = _entries(keys, folder, ours), quoting.literal(str(folder))
-    preserving = keys.get("preserve_relative_paths", "").lower() in ("true", "t", "yes", "1")
-    if not preserving or not iwd:
-        return [*ours, *(n if "://" in n else os.path.join(start, n) for n in theirs)]
-    # HTCondor would preserve our paths too, and loses the user's when it spools. So every entry
-    # is absolute, and the user's folders are sent whole, from a tree of links to the wanted files.
-    home = quoting.literal(quoting.file_name(str(iwd), "The job's folder"))
-    entries = [os.path.normpath(os.path.join(home, name)) for name in ours]
+    if not iwd or keys.get(_PRESERVE, "").lower() not in ("true", "t", "yes", "1"):
+        placed = (name if "://" in name else os.path.join(start, name) for name in theirs)
+        return {_KEY: ", ".join([*ours, *placed])}
+    # HTCondor would preserve our paths too, and loses the user's when it spools. So the user's
+    # folders are sent whole, from a tree of links to the wanted files.
+    entries, outside = list(ours), []
     for name in theirs:
         parts = Path(name).parts
         if "://" in name or os.path.isabs(name) or ".." in parts or not parts[1:]:
-            entries.append(name if "://" in name else os.path.join(start, name.rstrip("/")))
+            outside.append(name if "://" in name else os.path.join(start, name.rstrip("/")))
         else:
             _link(folder, name, iwd / staged_in / _LINKS)
-            entries.append(os.path.join(home, staged_in, _LINKS, parts[0]))
-    return list(dict.fromkeys(entries))
+            entries.append(os.path.join(staged_in, _LINKS, parts[0]))
+    for_outputs = "transfer_output_files" in keys
+    if for_outputs:  # The key must stay on, and it leaves absolute paths alone.
+        entries = [os.path.join(quoting.literal(str(iwd)), name) for name in entries]
+    return {_KEY: ", ".join([*dict.fromkeys(entries), *outside]), _PRESERVE: str(for_outputs)}
 
 
 def _entries(keys: Mapping[str, str], folder: Path, ours: Sequence[str]) -> list[str]:

@@ -65,11 +65,11 @@ class Runtime:
         """
         extra = {s.key: s.value for s in assignments(pool.settings.submit_defaults | dict(given))}
         ours = [os.path.join(staged_in, ARCHIVE), *files]
-        inputs = input_files.listed(extra, folder, ours, folder if staged_in else iwd, staged_in)
         arguments = [self.python]
         if self.packed:
             arguments = ["python3", os.path.basename(self.python)]
-            inputs.append(quoting.literal(quoting.file_name(self.python, "The packed environment")))
+            packed = quoting.literal(quoting.file_name(self.python, "The packed environment"))
+            ours.append(packed)
         variables = list(words("environment", extra.get("environment", "")))
         bound = any(image.BIND_VARIABLE in each for each in variables)
         if self.image and not bound and (self.image == HOST_IMAGE or pool.site.personal):
@@ -83,7 +83,7 @@ class Runtime:
             "arguments": arguments,
             "environment": f'"{" ".join(variables)}"',
             "should_transfer_files": "YES",
-            "transfer_input_files": ", ".join(inputs),
+            **input_files.submit_keys(extra, folder, ours, folder if staged_in else iwd, staged_in),
         }
 
     def _binds(self, paths: Sequence[str | Path]) -> str:

@@ -14,8 +14,6 @@ from typing import Any
 
 from ..errors import InvalidInput
 from . import by_value, module_globals
-from .by_value import globals_read as globals_read
-from .by_value import instructions as instructions
 
 _LARGE = 4096
 _SMALL_KINDS = (int, float, complex, bool, type(None))

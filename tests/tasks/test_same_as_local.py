@@ -92,7 +92,8 @@ def test_failures_in_a_module_are_grouped_and_a_retry_takes_its_fix(pool, local_
     run = start().wait()
     assert [group.title for group in run.failures()] == ["2 inputs (0, 1)", "Input 2"]
     assert run.status().changed_modules == []
-    local_module("helper.py", code.format(2))
+    # Of another size, or a reload within the same second would take the old .pyc file.
+    local_module("helper.py", code.format("+2"))
     assert run.status().changed_modules == ["helper.py"]
     with pytest.raises(jc.WrongState, match="local module"):
         start()
