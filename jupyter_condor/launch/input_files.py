@@ -20,10 +20,21 @@ _NEVER_EMPTY |= {"dollar", "arch", "opsys", "opsysandver", "year", "month", "day
 
 
 def submit_keys(
-    keys: Mapping[str, str], folder: Path, ours: Sequence[str], iwd: Path | None, staged_in: str
+    keys: Mapping[str, str],
+    folder: Path,
+    ours: Sequence[str],
+    iwd: Path | None,
+    staged_in: str,
+    spool: bool,
 ) -> dict[str, str]:
     """The user's files start from `folder`. `ours`, in submit language, start from `iwd`."""
-    theirs, start = _entries(keys, folder, ours), quoting.literal(str(folder))
+    theirs = _entries(keys, folder, ours)
+    start = absolute = quoting.literal(str(folder))
+    # When it spools, HTCondor 23.9 cuts an entry at a space.
+    if iwd == folder:
+        start = ""
+    elif iwd and spool and theirs and " " in str(folder):
+        (iwd / (start := "working-folder")).symlink_to(folder)
     if not iwd or keys.get(_PRESERVE, "").lower() not in ("true", "t", "yes", "1"):
         placed = (name if "://" in name else os.path.join(start, name) for name in theirs)
         return {_KEY: ", ".join([*ours, *placed])}
@@ -32,8 +43,10 @@ def submit_keys(
     entries, outside = list(ours), []
     for name in theirs:
         parts = Path(name).parts
-        if "://" in name or os.path.isabs(name) or ".." in parts or not parts[1:]:
-            outside.append(name if "://" in name else os.path.join(start, name.rstrip("/")))
+        if "://" in name or os.path.isabs(name) or ".." in parts:
+            outside.append(name if "://" in name else os.path.join(absolute, name))
+        elif not parts[1:]:
+            outside.append(os.path.join(start, name.rstrip("/")))
         else:
             _link(folder, name, iwd / staged_in / _LINKS)
             entries.append(os.path.join(staged_in, _LINKS, parts[0]))

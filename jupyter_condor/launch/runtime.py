@@ -56,15 +56,16 @@ class Runtime:
         staged_in: str = "",
         also_bound: Sequence[str | Path] = (),
         iwd: Path | None = None,
+        spool: bool = False,
     ) -> dict[str, Any]:
         """The user's keys, whose paths start from `folder`, with ours on top.
 
         `files` are our inputs. The launcher and the archive are in the folder `staged_in`.
         `also_bound` are more paths of this machine that an image is to see. `iwd` is the folder
-        that the job is submitted from, which `preserve_relative_paths` needs to know.
+        that the job is submitted from, and `spool` whether it is spooled.
         """
         extra = {s.key: s.value for s in assignments(pool.settings.submit_defaults | dict(given))}
-        ours = [os.path.join(staged_in, ARCHIVE), *files]
+        ours, iwd = [os.path.join(staged_in, ARCHIVE), *files], folder if staged_in else iwd
         arguments = [self.python]
         if self.packed:
             arguments = ["python3", os.path.basename(self.python)]
@@ -83,7 +84,7 @@ class Runtime:
             "arguments": arguments,
             "environment": f'"{" ".join(variables)}"',
             "should_transfer_files": "YES",
-            **input_files.submit_keys(extra, folder, ours, folder if staged_in else iwd, staged_in),
+            **input_files.submit_keys(extra, folder, ours, iwd, staged_in, spool),
         }
 
     def _binds(self, paths: Sequence[str | Path]) -> str:

@@ -60,7 +60,7 @@ def send(
     files = [ORDER, FUNCTION, f"../{SHARED}", f"../{INPUTS}$(chunk)"]
     keys: dict[str, Any] = {"output": "$(chunk).out", "error": "$(chunk).err"}
     keys |= options.runtime.submit_keys(
-        pool, options.submit, Path(options.folder), files, also_bound=homes, iwd=folder
+        pool, options.submit, Path(options.folder), files, also_bound=homes, iwd=folder, spool=spool
     )
     keys["transfer_output_files"] = RESULTS
     if spool:  # Chirp would not reach this folder, so HTCondor keeps the parts over an eviction.

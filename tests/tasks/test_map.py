@@ -286,7 +286,9 @@ def test_failures_past_the_tenth_cause_are_counted(pool):
 
 
 @pytest.mark.parametrize("spool", [False, True])
-def test_input_files_keep_their_relative_paths(pool, spool):
+def test_input_files_keep_their_relative_paths(pool, spool, monkeypatch):
+    Path("my work").mkdir()
+    monkeypatch.chdir("my work")
     for name in ("a/x.txt", "b/x.txt", "c/deep/y.txt"):
         Path(name).parent.mkdir(parents=True)
         Path(name).write_text(name)
