@@ -34,8 +34,8 @@ class Scratch:
         }
         self._roots = [folder, *private.values()]
         credentials = (os.environ.get(name, "").removeprefix("FILE:") for name in _CREDENTIALS)
-        self._passed_over = {folder / name for name in (*kept, *credentials, *private)}
-        self._passed_over |= _mount_points()
+        self._passed_over = {folder / name for name in (*kept, *credentials)}
+        self._passed_over |= {*private, *_mount_points()}
         self._before = dict(self._files())
         self._named: set[Path] = set()
 

@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from jupyter_condor.kernels import kernelspecs, profiles
 from support import SLEEPER, cli, eventually, shoot
 
 
@@ -32,7 +33,7 @@ def test_a_notebook_runs_in_a_slot(containers, lab, page, pool):
 
 def test_the_dialog_asks_for_units_and_tiles_can_be_removed(lab, page, pool):
     for name in ("first", "second"):
-        cli("kernel", "add", name)
+        kernelspecs.add(name, profiles.Profile.of())
     (lab.folder / "study").mkdir()
     lab.open(page, "/tree/study")
     tiles, dialog = page.locator(".jp-LauncherCard:visible"), page.locator(".jp-Dialog")
