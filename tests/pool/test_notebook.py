@@ -31,7 +31,9 @@ def test_each_magic(pool):
         "%load_ext jupyter_condor\nx = 'python'",
         "%%condor_submit jobs\nexecutable = /bin/echo\narguments = $(x) {x}\n"
         "output = o\nqueue x in a",
-        "jobs.wait(60);",
+        # nbclient drops an update that arrives between two cells.
+        "import threading\njobs.wait(60)\n"
+        "[t.join() for t in threading.enumerate() if t.name == 'jupyter-condor-view'];",
         "%condor_tail jobs",
         "%condor_history --limit 1",
         "import pandas\nrows = pandas.DataFrame({'n': [1, None], 'word': ['a b', 'c']})",

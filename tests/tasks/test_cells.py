@@ -136,11 +136,12 @@ def test_a_cell_and_a_notebook_give_what_a_local_kernel_gives(pool, monkeypatch)
 def test_results_never_replace_newer_values_and_failures_keep_their_output(pool):
     slow = "while not os.path.exists('gate'): time.sleep(0.05)\nans = mine = other = 'slow'"
     _, older, reader, _, _, after, failed, unsendable, exited, crashed = run(
-        "%load_ext jupyter_condor\nimport os, time\nans = mine = 1",
+        "%load_ext jupyter_condor\nimport os, threading, time\nans = mine = 1",
         f"%%condor ans mine other\n{slow}",
         "print(ans)",
         "%%condor ans --wait\nans = 1",
-        "mine = 'by hand'\nopen('gate', 'w').close()\nwhile 'other' not in dir(): time.sleep(0.05)",
+        "mine = 'by hand'\nopen('gate', 'w').close()\n"
+        "[t.join() for t in threading.enumerate() if t.name == 'jupyter-condor-cell'];",
         "print(ans, mine, other)",
         "%%condor --wait\nprint('before')\n{}['key']",
         "%%condor rows --wait\nprint('kept')\nrows = (x for x in 'ab')",
