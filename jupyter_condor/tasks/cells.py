@@ -80,11 +80,10 @@ def _modules_behind(variables: dict[str, Any]) -> set[str]:
 
 
 def _new_name(source: str, wanted: Sequence[str]) -> str:
-    """From the cell's results, or else from the words of its first comment or statement."""
-    lines = (
-        line for line in source.splitlines() if not line.startswith(("import ", "from ", "%%"))
-    )
-    texts = [" ".join(wanted), *lines]
+    """From the cell's results, or else from the start of its first comment or statement."""
+    lines = [each for each in source.splitlines() if not re.match("import |from |%%", each)]
+    # Everyone can read the name in the jobs' ads, so values and options stay out of it.
+    texts = [" ".join(wanted), *(re.split(r"""["'=:]| -""", each)[0] for each in lines)]
     words = next(filter(None, (re.findall(r"\w+", text, re.ASCII) for text in texts)), [])
     title = "-".join(words)[:_LONGEST_TITLE].rstrip("-")
     return "-".join(filter(None, ["cell", title, uuid.uuid4().hex[:6]]))

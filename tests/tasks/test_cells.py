@@ -159,10 +159,9 @@ def test_results_never_replace_newer_values_and_failures_keep_their_output(pool)
     assert {status.name.rpartition("-")[0] for status in pool.runs()} == {
         "cell-ans-mine-other",
         "cell-ans",
-        "cell-print-before",
+        "cell-print",
         "cell-rows",
-        "cell-display-shown",
-        "cell-print-last-words",
+        "cell-display",
     }
 
 
