@@ -17,8 +17,8 @@ MEMBERS = {
     "Pool": "batches check delete_run dry_run executor forward_ticket history job jobs load map "
     "resume_dag run_cell run_notebook runs schedds select slots submit submit_dag",
     "JobSet": "counts edit explain fetch fix hold ids infos refresh release remove to_pandas wait",
-    "Job": "ad dag edit exit_code explain fix follow hold info read refresh release remove status "
-    "stderr stdout timeline wait",
+    "Job": "ad dag edit exit_code explain files fix follow hold info read refresh release remove "
+    "status stderr stdout timeline wait",
     "Run": "as_completed cancel delete done failures input jobs rerun results retry status "
     "to_pandas wait",
     "PersonalPool": "install running start status stop",

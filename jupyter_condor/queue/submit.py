@@ -20,7 +20,7 @@ from . import checking, events, expansion, quoting, results_folder, tools
 from .description import Description, assignments
 from .rows import SPOOLED_FROM, TAG, older_than
 from .schedd import Schedd
-from .statements import Statement, with_includes, words
+from .statements import Statement, references, with_includes, words
 from .vocabulary import LATE_KEYS
 
 OUTPUT_FOLDER = ".condor-output"
@@ -290,9 +290,15 @@ class Submission:
 def warnings_in(stderr: bytes, description: Description) -> list[str]:
     """condor_submit's warnings, except those about the lines that we wrote for the items."""
     notes = map(tidy, re.split(r"(?im)^(?=warning)", stderr.decode(errors="replace")))
-    names = "|".join(["JC_\\w+", *(description.items[0] if description.items else ())])
-    ours = re.compile(rf"'({names})( =|')", re.IGNORECASE)
-    return [note for note in notes if note and not ours.search(note)]
+    # A macro through which items arrive is no longer used once they have been worked in.
+    ours = {name for each in description.written for name in references(each.value)}
+    ours = ours | set(description.items[0]) if description.items else set()
+
+    def is_ours(note: str) -> bool:
+        named = re.search(r"'([\w.]+)(?: =|')", note)
+        return bool(named and (named[1].lower() in ours or named[1].startswith("JC_")))
+
+    return [re.sub(r"\$\(JC_C\d+\)", "…", note) for note in notes if note and not is_ours(note)]
 
 
 def _has_count_zero(group: expansion.Group) -> bool:

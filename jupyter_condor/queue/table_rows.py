@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections.abc import Collection, Sequence
@@ -9,7 +10,7 @@ from collections.abc import Collection, Sequence
 Row = tuple[int, list[str]]  # With its line number.
 _MOST_TITLE_LINES = 30
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|units?:?|%|°[CFK]?|deg|rad|sec|min|hours?|days?|[GMk]?B"
+    r"[(\[].*[)\]]|units?:?|-|%|°[CFK]?|deg|rad|sec|min|hours?|days?|[GMk]?B"
     r"|[TGMkcmµμunp]?(eV|Hz|Pa|mol|[mgsKVAWJNTlLh])(\^?-?[0-9²³])?(/\w{1,3}\^?[0-9²³]?)?"
 )
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
@@ -21,24 +22,19 @@ def title_lines(lines: Sequence[str], used: Collection[str]) -> int:
     A title fills one cell, or is a comment. A single word is the header of a table of one column,
     unless the lines around it say otherwise.
     """
-    for at, line in enumerate(lines[:_MOST_TITLE_LINES]):
-        cells = _cells(line)
-        if not cells or line.lstrip(' "').startswith(("#", "//", "%")):
-            continue
-        if cells[1:]:
+    head = [(at, line) for at, line in enumerate(lines[:_MOST_TITLE_LINES]) if _cells(line)]
+    head = [(at, line) for at, line in head if not line.lstrip(' "').startswith(("#", "//", "%"))]
+    for at, line in head:
+        names = [re.sub(r"\s+", "_", cell).lower() for cell in _cells(line)]
+        if {*names} & {*used} and all(map(str.isidentifier, names)):
             return at
-        name = re.sub(r"\s+", "_", cells[0]).lower()
-        following = lines[at + 1 : at + _MOST_TITLE_LINES]
-        below = next(filter(None, map(_cells, following)), [])
-        set_apart = bool(following) and not _cells(following[0])
-        padded = line.rstrip()[-1] in ",;" or line.endswith("\t")
-        above_header = bool({cell.lower() for cell in below} & {*used})
-        above_header |= bool(below[1:]) and (set_apart or padded or " " in cells[0])
-        if name in used or (name.isidentifier() and not above_header) or not below:
+    for (at, line), (next_at, below) in itertools.pairwise(head):
+        first, *others = _cells(line)
+        looks_like_title = next_at > at + 1 or line.rstrip("\r ")[-1] in ",;\t" or " " in first
+        is_name = first.replace(" ", "_").isidentifier()
+        if others or (is_name and not (looks_like_title and _cells(below)[1:])):
             return at
-        if not above_header and not all(cell.replace(" ", "_").isidentifier() for cell in below):
-            return at
-    return 0
+    return head[-1][0] if len(head) == 1 else 0
 
 
 def _cells(line: str) -> list[str]:

@@ -16,7 +16,14 @@ requirements = false
 queue size, colour from items.txt
 """
 ITEMS = "10, red\n20, gr\xfcn\n"
-TITLES = ["My runs!\n", "Runs\n", "Runs,\n,\n", "# sizes, in cm\n# by Ada\n", '"Runs, 2026"\n\n']
+TITLES = [
+    "My runs!\n",
+    "Runs, by Ada\n",
+    "Runs\n",
+    "Runs,\n,\n",
+    "# sizes, in cm\n# by Ada\n",
+    '"Runs, 2026"\n\n',
+]
 EXPECTED = ["'run 10' red", "'run 20' 'gr\xfcn'"]
 
 
