@@ -44,7 +44,8 @@ class NameUses:
             self.modules += imports_in(python)
             for node in ast.parse(python).body:
                 self._add_statement(node)
-        except (ValueError, RuntimeError, MemoryError) as error:
+        except (ValueError, RuntimeError, MemoryError, LookupError) as error:
+            # IPython raises IndexError for `a = %`, and Python gives up on very deep code.
             raise SyntaxError(str(error), ("cell", 1, 1, "")) from None
 
     def _add_statement(self, node: ast.stmt) -> None:

@@ -138,9 +138,7 @@ def _keys(pool: BasePool, options: Options, staged: str, remapped: bool) -> dict
     )
     keys |= {"max_materialize": options.max_running} if options.max_running else {}
     keys |= {} if options.value(pool, "description") else {"description": "$(parameters)"}
-    if not (returned := options.value(pool, "transfer_output_files")):
-        returned = f"{archive.RESULTS}/"
-        keys["preserve_relative_paths"] = False  # `submit_keys` has done that for the inputs.
+    returned = options.value(pool, "transfer_output_files") or f"{archive.RESULTS}/"
     if remapped:
         returned = f"{in_slot}, {returned}"
         keys["transfer_output_remaps"] = f'"{in_slot} = $(home)"'

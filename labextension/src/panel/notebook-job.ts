@@ -13,7 +13,7 @@ import type { Api } from './api';
 import { condorIcon } from './icon';
 import { keepViewsTrue } from './saved-views';
 import type { Store } from './store';
-import { submit } from './submit';
+import { saveEdits, submit } from './submit';
 
 export const RUN_NOTEBOOK = 'jupyter-condor:run-notebook';
 
@@ -71,7 +71,7 @@ async function placeParameters(api: Api, panel: NotebookPanel, names: string[]):
 }
 
 export function addNotebookJobs(
-  { commands }: JupyterFrontEnd,
+  app: JupyterFrontEnd,
   store: Store,
   notebooks: INotebookTracker | null,
   submitted: (jobs: string[]) => void,
@@ -109,6 +109,9 @@ export function addNotebookJobs(
         ) {
           continue;
         }
+        if (!(await saveEdits(app, store.api, folder))) {
+          continue;
+        }
         await context.save();
         const keys = Object.entries({ request_cpus: cpus.value, request_memory: memory.value });
         const { jobs, outputs = [] } = await submit(store.api, {
@@ -128,7 +131,7 @@ export function addNotebookJobs(
     }
   };
   notebooks?.widgetAdded.connect((_, panel) => keepViewsTrue(panel));
-  commands.addCommand(RUN_NOTEBOOK, {
+  app.commands.addCommand(RUN_NOTEBOOK, {
     label: 'Run Notebook as a Job…',
     caption: 'Run this notebook as an HTCondor job',
     icon: condorIcon,
