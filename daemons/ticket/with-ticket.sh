@@ -1,6 +1,5 @@
 #!/bin/sh
-# Gives a job a private Kerberos cache, leaves a helper to keep it fresh, and becomes the job.
-# As the job takes this process's place, its arguments, signals and exit code are its own.
+# Gives a job a private Kerberos cache, leaves a helper to keep it fresh, and then starts the job.
 # @SETTINGS@
 jc_scratch=${_CONDOR_SCRATCH_DIR:-$PWD}
 # From HTCondor 25.10 this file is outside the scratch folder.
@@ -9,18 +8,6 @@ jc_chirp=${_CONDOR_CHIRP_CONFIG:-$jc_scratch/.chirp.config}
 jc_home=$jc_scratch/.jupyter-condor-ticket
 KRB5CCNAME=FILE:$jc_home/cache
 export KRB5CCNAME
-
-# Usage: jc_attribute NAME AD-FILE. Sets jc_value.
-jc_attribute() {
-    jc_value=
-    while IFS= read -r jc_line; do
-        case $jc_line in "$1 = "*)
-            jc_value=${jc_line#*= }
-            jc_value=${jc_value#\"}
-            jc_value=${jc_value%\"}
-        esac
-    done <"$2"
-}
 
 # Asks the submit host for its copy, in HTCondor's chirp protocol. Only bash can open a socket.
 jc_fetch() {
@@ -90,18 +77,4 @@ jc_keep_fresh() {
     jc_keep_fresh &
 ) </dev/null >/dev/null 2>&1
 
-jc_attribute JupyterCondorCommand "$_CONDOR_JOB_AD"
-jc_command=$jc_value
-jc_attribute JupyterCondorSharedIn "$_CONDOR_JOB_AD"
-jc_shared_in=$jc_value
-jc_attribute FileSystemDomain "$_CONDOR_MACHINE_AD"
-if [ -n "$jc_shared_in" ] && [ "$jc_shared_in" = "$jc_value" ]; then
-    jc_attribute OrigIwd "$_CONDOR_JOB_AD"
-    cd "$jc_value" && exec "$jc_command" "$@"
-fi
-jc_attribute JupyterCondorCommandTravels "$_CONDOR_JOB_AD"
-if [ "$jc_value" = true ]; then
-    jc_command=$jc_scratch/${jc_command##*/}
-    PATH=/usr/bin:/bin chmod +x "$jc_command"
-fi
-exec "$jc_command" "$@"
+# job/run.sh follows here.

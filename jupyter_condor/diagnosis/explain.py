@@ -10,7 +10,10 @@ from ..units import format_duration, format_size
 from . import holds, idle
 from .facts import Facts
 
-_SHELL_CODES = {126: "a command could not be run", 127: "a command was not found"}
+_SHELL_CODES = {
+    126: "a command could not be run; it may need chmod +x",
+    127: "a command was not found",
+}
 
 
 def explain(facts: Facts) -> Explanation:

@@ -55,7 +55,7 @@ class SubmitFormView(ipywidgets.VBox):
             "header": ipywidgets.Checkbox(first.header, description="The first line has names"),
             "own_folders": ipywidgets.Checkbox(
                 first.own_folders,
-                description="Keep each job's files in a folder of its own",
+                description="Give each job a folder of its own",
                 indent=False,
             ),
         }

@@ -17,7 +17,7 @@ _LINE = re.compile(
     | (?P<ended>PRE|POST)\ Script\ of\ (?i:job|node)\ (?P<judged>\S+)
       \ (?P<how>(?:failed|died|completed).*)
     | Submitting\ \w+\ Node\ (?P<submitted>\S+)\ job
-    | Node\ (?P<completed>\S+)\ job\ completed
+    | Node\ (?P<completed>\S+)\ job\ proc\ \S+\ completed\ successfully\.
     | Retrying\ node\ (?P<retried>\S+)\ \(retry\ \#(?P<retry>\d{1,18})
     | Aborting\ further\ retries\ of\ node\ (?P<aborted>\S+)\ (?P<because>.*)
     | (?P<gave_up>submit\ failed\ after\ \d+)

@@ -18,14 +18,13 @@ from ..model import Status
 from ..paths import shipped, write_private
 from ..settings import CondorSettings
 from ..units import format_duration
-from . import quoting
-from .rewriting import Keys, is_plain_universe, materializes_late
-from .rows import COMMAND, TAG
+from . import quoting, wrapper
+from .rewriting import Keys
+from .rows import TAG
 from .schedd import Schedd
 from .site import Site
 
 _WRAPPER = "jupyter-condor-with-ticket"
-_EXTENDED = r"\b(requirements|(transfer|encrypt)_input_files)\b"
 _ENDED = (Status.REMOVED.number, Status.COMPLETED.number)
 
 
@@ -51,19 +50,9 @@ def trust_clause(schedd: Schedd) -> str:
 
 
 def obstacle(in_force: list[Keys]) -> str | None:
-    for keys in in_force:
-        if not is_plain_universe(keys):
-            return f"its universe is {keys['universe']}"
-        if "executable" not in keys:
-            return "it names no executable"
-        if "$" in keys["executable"] and materializes_late(keys):
-            return "its executable is a macro, and its jobs are made late"
-        variables = re.split(r"(?i)\b(?:in|from|matching)\b", keys.get("queue", ""))[0]
-        if found := re.search(_EXTENDED, variables, re.IGNORECASE):
-            return f"its queue statement sets {found[0]} (give that variable another name)"
-        if forced := {"+requirements", "my.requirements"} & set(keys):
-            return f"it sets {min(forced)} (write requirements)"
-    return None
+    forced = {"+requirements", "my.requirements"} & {key for keys in in_force for key in keys}
+    own = f"it sets {min(forced)} (write requirements)" if forced else None
+    return wrapper.obstacle(in_force) or own
 
 
 def make_copy(schedd: Schedd, tag: str) -> Copy:
@@ -82,7 +71,7 @@ def make_copy(schedd: Schedd, tag: str) -> Copy:
     }
     header = "".join(f"{name}={shlex.quote(str(value))}\n" for name, value in values.items())
     script = shipped("ticket/with-ticket.sh").read_text().replace("# @SETTINGS@\n", header)
-    write_private(copy.folder / _WRAPPER, script, 0o700)
+    write_private(copy.folder / _WRAPPER, script + wrapper.script(), 0o700)
     return copy
 
 
@@ -91,29 +80,19 @@ def renewal_period(ticket: Ticket) -> int:
 
 
 def wrapper_keys(keys: Keys, copy: Copy, schedd: Schedd, spooled: bool) -> dict[str, Any]:
-    """The wrapper takes the job's Cmd, so that `executable` and `arguments` stay the user's."""
-    contained = bool({"container_image", "docker_image"} & set(keys))
-    inside = contained and keys["executable"].startswith("/")
-    travels = keys.get("transfer_executable", str(not inside)).lower()[0] in "t1y"
-    program = "$Ff(executable)" if travels or not contained else "$(executable)"
     transfer = keys.get("should_transfer_files", "IF_NEEDED").upper()
     # Where HTCondor would have run the job in its own folder, the wrapper goes back there.
-    in_place = transfer != "YES" and not (contained or spooled or "transfer_output_files" in keys)
+    in_place = wrapper.may_run_in_place(keys, spooled) and "transfer_output_files" not in keys
     domain = schedd.site.params["FILESYSTEM_DOMAIN"] if in_place else ""
     # HTCondor 23 cannot spool a path with a space. The wrapper then fetches its first ticket too.
     by_chirp = spooled and schedd.is_local and " " in str(copy.file)
     inputs = [] if by_chirp else [quoting.literal(str(copy.file))]
-    inputs += [program if "initialdir" in keys else "$(executable)"] if travels else []
     shared = {"requirements": f'($(requirements)) && TARGET.FileSystemDomain == "{domain}"'}
     return (shared if in_place and transfer == "NO" else {}) | {
-        "MY.Cmd": copy.folder / _WRAPPER,
-        "MY.TransferExecutable": True,
-        f"MY.{COMMAND}": f'"{program}"',
-        f"MY.{COMMAND}Travels": travels,
+        **wrapper.command_keys(keys, copy.folder / _WRAPPER, inputs),
         "MY.JupyterCondorSharedIn": f'"{domain}"',
         "should_transfer_files": "YES",
         "want_io_proxy": True,
-        "transfer_input_files": ", ".join(["$(transfer_input_files)", *inputs]),
         "encrypt_input_files": f"$(encrypt_input_files), {copy.file.name}",
     }
 

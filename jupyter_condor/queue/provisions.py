@@ -1,4 +1,4 @@
-"""What a submit needs where there is Kerberos: a ticket for its jobs, and safety from a reboot."""
+"""What is added to a submit once its schedd is known: a ticket, reboot safety and a wrapper."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from typing import Any
 from ..credentials.copies import Copy
 from ..errors import InvalidSubmit
 from ..units import format_duration
-from . import forwarding, reboot, rewriting
+from . import forwarding, reboot, results_folder, rewriting, wrapper
 from .rewriting import Keys
-from .submit import Submission
+from .submit import OUTPUT_FOLDER, Submission
 
 
 class Provisions:
@@ -35,6 +35,8 @@ class Provisions:
     def __enter__(self) -> None:
         self._guard_against_reboot()
         self._forward()
+        if not self._copy:  # A ticket's wrapper collects the files too.
+            self._collect_files()
 
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
@@ -83,6 +85,18 @@ class Provisions:
                 "They must start before this one expires, and then renew it themselves, up to its "
                 "limit."
             )
+
+    def _collect_files(self) -> None:
+        submission = self._submission
+
+        def make(keys: Keys) -> Mapping[str, Any]:
+            in_place = self._site.personal and wrapper.may_run_in_place(keys, submission.spool)
+            if in_place or not results_folder.collects(keys):
+                return {}
+            return wrapper.install(keys, submission.cwd, submission.cwd / OUTPUT_FOLDER)
+
+        if any(map(results_folder.collects, self._in_force)):
+            self._add(make)
 
     def _barred(self, aim: str, obstacle: object, named: bool | None) -> bool:
         said = f"The jobs of {self._submission.description.label} cannot {aim}, because {obstacle}."

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import re
 from collections.abc import Mapping
@@ -10,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InvalidSubmit
-from ..paths import shipped
-from . import quoting, rewriting
+from . import quoting, rewriting, wrapper
 from .description import Description
 from .rewriting import Keys
 from .statements import references
@@ -20,7 +18,8 @@ ATTRIBUTE = "JupyterCondorResults"
 PER_JOB = "job-$(ClusterId).$(ProcId)"
 _COLLECTED = ".jupyter-condor-files/new"
 _CONFLICTS = ("transfer_output_remaps", "output_destination", "output_directory")
-_CONFLICTS_AS_ATTRIBUTES = ("+precmd", "+postcmd", "my.precmd", "my.postcmd")
+# These need the job's program to be the starter's own child.
+_CONFLICTS_OF_WRAPPER = ("kill_sig", "checkpoint_exit_code")
 
 
 def apply(
@@ -36,6 +35,11 @@ def apply(
                 "Use a name that is not empty and has no semicolon, double quote or backslash.",
             )
     in_force = rewriting.keys_at_queues(description, cwd, defaults)
+    if obstacle := wrapper.obstacle(in_force):
+        raise InvalidSubmit(
+            f"The jobs of {description.label} cannot have a results folder, because {obstacle}.",
+            "Nothing was queued. Change that, or submit without a results folder.",
+        )
     return rewriting.before_queues(description, in_force, lambda keys: _keys(keys, folder))
 
 
@@ -46,9 +50,9 @@ def _keys(keys: Keys, folder: str) -> dict[str, Any]:
     here = os.path.normpath(folder) == "."
     if here and (named or never_moved):
         return {}
-    conflicts = [key for key in (*_CONFLICTS, *_CONFLICTS_AS_ATTRIBUTES) if key in keys]
+    conflicts = [key for key in _CONFLICTS if key in keys]
+    conflicts += [key for key in _CONFLICTS_OF_WRAPPER if key in keys and not named]
     conflicts += ["should_transfer_files = NO"] * never_moved
-    conflicts += [] if rewriting.is_plain_universe(keys) else [f"universe = {keys['universe']}"]
     conflicts += [f"transfer_output_files = {name}" for name in named if name.endswith("/")]
     if conflicts:
         raise InvalidSubmit(
@@ -57,26 +61,19 @@ def _keys(keys: Keys, folder: str) -> dict[str, Any]:
         )
     if here:
         # As an attribute, it still lets a job with a forwarded ticket run in its own folder.
-        return _scripts() | {"MY.TransferOutput": f'"{_COLLECTED}/"'}
+        return {"MY.TransferOutput": f'"{_COLLECTED}/"'}
     targets = {(name := os.path.basename(each)): f"{folder}/{name}" for each in named}
     targets = targets or {os.path.basename(_COLLECTED): folder}
     remaps = ";".join(f"{source}={target}" for source, target in targets.items())
-    return ({} if named else _scripts() | {"transfer_output_files": _COLLECTED}) | {
+    return ({} if named else {"transfer_output_files": _COLLECTED}) | {
         "should_transfer_files": "YES",
         "transfer_output_remaps": f'"{remaps}"',
         f"MY.{ATTRIBUTE}": f'"{folder}"',
     }
 
 
-@functools.cache
-def _scripts() -> dict[str, Any]:
-    """The starter runs these around the job, which keeps its own program, signals and exit code."""
-    lines = shipped("job/new-files.sh").read_text().splitlines()
-    script = " ".join(line.strip() for line in lines if not line.strip().startswith("#"))
-    keys: dict[str, Any] = {}
-    for when, argument in (("Pre", "before"), ("Post", "after")):
-        words = "-c '{}' sh {}".format(script.replace("'", "''"), argument)
-        keys[f"MY.{when}Cmd"] = '"/bin/sh"'
-        keys[f"MY.{when}Arguments"] = quoting.literal(quoting.classad_string(words, "The script"))
-        keys[f"MY.{when}SuccessExitCode"] = 0
-    return keys
+def collects(keys: Keys) -> bool:
+    """Whether these jobs need the wrapper to gather their files."""
+    return any(
+        _COLLECTED in keys.get(k, "") for k in ("my.transferoutput", "transfer_output_files")
+    )

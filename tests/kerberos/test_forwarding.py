@@ -105,6 +105,16 @@ def test_arguments_signals_exit_codes_and_folders_are_the_jobs_own(realm, either
     eventually(Path("told").exists)
 
 
+@pytest.mark.parametrize("keys", [{}, TRANSFER])
+def test_a_results_folder_gets_the_jobs_files_and_not_its_ticket(realm, pool, keys):
+    realm.kinit("-f")
+    keys = keys | {"executable": script("job.sh", "mkdir sub; klist > sub/seen")}
+    before = set(Path().iterdir())
+    pool.submit(keys, forward_ticket=True, results_folder=".").wait(60)
+    assert ADA in Path("sub/seen").read_text()
+    assert set(Path().iterdir()) - before == {Path("sub"), Path(".condor-output")}
+
+
 def test_a_submit_file_with_several_queue_statements(realm, pool):
     realm.kinit("-f")
     for name in "ab":

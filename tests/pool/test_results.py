@@ -7,7 +7,7 @@ import pytest
 
 import jupyter_condor as jc
 from jupyter_condor.queue.form import SubmitForm
-from support import NEVER_STARTS, cli, script
+from support import NEVER_STARTS, cli, eventually, script
 
 
 def tree():
@@ -63,14 +63,35 @@ def test_jobs_that_write_one_name_are_warned_of_and_can_keep_all(pool, outputs):
     assert (listed["path"], listed["size"]) == (str(Path(paths[0]).absolute()), 2)
 
 
-def test_results_come_back_from_a_container_and_from_late_materialization(
-    containers, configure, pool
-):
-    configure(late_materialization=2)
+@pytest.mark.parametrize("inputs", ["", "fit.sh"])
+def test_results_come_back_from_a_container(containers, pool, inputs):
     program = script("fit.sh", 'mkdir -p sub; echo "$1" > "sub/$1"')
-    fields = {"memory": "200MB", "items": "a\nb", "container": "host", "inputs": program}
-    jc.Pool().submit_form(SubmitForm(program, "$(item)", **fields)).wait(90)
+    fields = {"memory": "200MB", "items": "a\nb", "container": "host", "inputs": inputs}
+    pool.submit_form(SubmitForm(program, "$(item)", **fields)).wait(90)
     assert (Path("sub/a").read_text(), Path("sub/b").read_text()) == ("a\n", "b\n")
+
+
+def test_at_a_site_results_come_back_whether_or_not_the_node_shares_the_folder(daemons, tmp_path):
+    daemons.cli("pool", "start")
+    site = jc.Pool(personal=False, config=daemons.config)
+    keys = {"executable": script("a.sh", 'mkdir -p sub; pwd > "sub/$1"'), "arguments": "$(item)"}
+    keys |= {"+FileSystemDomain": '"$(item)"'}
+    jobs = site.submit(keys, ["localhost", "elsewhere"], results_folder=".").wait(60)
+    assert [(row.name, row.exit_code) for row in jobs.infos()] == [("a.sh", 0)] * 2
+    assert Path("sub/localhost").read_text() == f"{tmp_path}\n"
+    assert "/execute/" in Path("sub/elsewhere").read_text()
+
+
+def test_the_program_keeps_its_input_its_signals_and_its_exit_code(pool, tmp_path):
+    Path("in").write_text("typed\n")
+    body = f"""cat; [ "$1" = quick ] && exit 200; trap 'touch "{tmp_path}/told"; exit' TERM
+    echo ready; while :; do sleep 0.1; done"""
+    keys = {"executable": script("a.sh", body), "arguments": "$(item)", "input": "in"}
+    quick, slow = pool.submit(keys, ["quick", "slow"], results_folder="out")
+    assert (quick.wait(60).exit_code, quick.stdout()) == (200, "typed\n")
+    eventually(lambda: "ready" in slow.stdout())
+    slow.remove()
+    eventually(Path("told").exists)
 
 
 def test_the_form_sends_the_script_and_the_files_that_its_arguments_name(pool):
