@@ -85,13 +85,11 @@ export class ActionBar {
     this.timer = window.setTimeout(() => (this.line.textContent = ''), SHOWN_MILLISECONDS);
     showProblems(
       this.failures,
-      failed
-        .slice(0, 3)
-        .map(({ message, hint, code }) => ({
-          code: '',
-          message,
-          hint: code === 'invalid_input' ? hint : '',
-        })),
+      failed.slice(0, 3).map(({ message, hint, code }) => ({
+        code: '',
+        message,
+        hint: code === 'invalid_input' ? hint : '',
+      })),
     );
   }
 
