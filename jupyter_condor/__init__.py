@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from .errors import (
     AmbiguousJob,
     BadConfig,
+    CheckFailed,
     CondorError,
     InvalidInput,
     InvalidSubmit,
@@ -59,6 +60,7 @@ __all__ = [
     "AmbiguousJob",
     "BadConfig",
     "Batch",
+    "CheckFailed",
     "CondorError",
     "Explanation",
     "Fix",

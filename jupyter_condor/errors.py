@@ -42,6 +42,10 @@ class InvalidSubmit(InvalidInput):
     code = "invalid_submit"
 
 
+class CheckFailed(InvalidSubmit):
+    """The check before a submit found a mistake. `check=False` skips that check."""
+
+
 class BadConfig(CondorError):
     """HTCondor's configuration, or ours, cannot be used."""
 

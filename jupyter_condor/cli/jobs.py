@@ -9,13 +9,12 @@ from typing import Any
 
 import click
 
-from ..errors import InvalidInput
+from ..errors import CheckFailed, InvalidInput
 from ..model import Outcome, Status
 from ..pool import Pool, kind_of
 from ..queue import dag, listing, text_files
 from ..queue.actions import Actions, first_failure
 from ..queue.description import pairs
-from ..queue.findings import CheckFailed
 from ..queue.jobs import JobSet
 from ..units import count_of
 from .common import (

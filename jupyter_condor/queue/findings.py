@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ..errors import InvalidSubmit
+from ..errors import CheckFailed
 from .statements import Statement
 
 
@@ -33,10 +33,6 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.placed} {self.hint}"
-
-
-class CheckFailed(InvalidSubmit):
-    """The check refused it. A caller that can skip the check may add how to the hint."""
 
 
 def refuse_errors(findings: Sequence[Finding]) -> None:

@@ -54,20 +54,21 @@ def without_units_and_total(rows: list[Row], label: str, notes: list[str]) -> li
             "other rows. If it is not meant to be, delete it."
         )
 
-    if rows[1:] and any(_TOTAL.fullmatch(cell.strip()) for cell in rows[-1][1]):
-        sums = {at: sum(column) for at, column in _number_columns(rows[:-1]).items()}
-        given = {at: _number(_cell(rows[-1], at)) for at in sums}
-        filled = [at for at in sums if _cell(rows[-1], at)]
-        adds_up = [at for at in filled if math.isclose(given[at] or 0, sums[at], rel_tol=1e-4)]
-        sure = len(rows) > 2 and bool(adds_up or (sums and not filled))
-        note(rows[-1], "a total", sure)
-        rows = rows[:-1] if sure else rows
+    says_total = rows[1:] and any(_TOTAL.fullmatch(cell.strip()) for cell in rows[-1][1])
+    rows, last = (rows[:-1], rows[-1]) if says_total else (rows, None)
     if rows[1:] and not any(_number(cell) is not None for cell in rows[0][1]):
         above_numbers = [cell for at in _number_columns(rows[1:]) if (cell := _cell(rows[0], at))]
         if above_numbers:
             sure = all(map(_UNIT.fullmatch, above_numbers))
             note(rows[0], "a row of units", sure)
             rows = rows[1:] if sure else rows
+    if last:
+        sums = {at: sum(column) for at, column in _number_columns(rows).items()}
+        given = {at: _number(cell) or 0 for at in sums if (cell := _cell(last, at))}
+        adds_up = any(math.isclose(value, sums[at], rel_tol=1e-4) for at, value in given.items())
+        sure = len(rows) > 1 and (adds_up or bool(sums and not given))
+        note(last, "a total", sure)
+        rows = rows if sure else [*rows, last]
     return rows
 
 

@@ -1,6 +1,7 @@
 """Files as people save and type them, and mistakes that are caught before queueing."""
 
 import json
+import resource
 from pathlib import Path
 
 import pytest
@@ -89,6 +90,12 @@ def test_rows_of_units_and_totals_are_named(pool, rows, jobs, warning):
     Path("t.csv").write_text(f"size,colour\n{rows}")
     shown = pool.dry_run(CLEAN.partition("queue")[0], "t.csv")
     assert (len(shown.jobs), [warning in each for each in shown.warnings]) == (jobs, [True])
+
+
+def test_a_table_with_a_title_units_and_a_total(pool):
+    Path("t.csv").write_text(f"My runs\nsize,colour\ncm,\n{ITEMS}30,Total\n")
+    jobs = pool.submit(CLEAN.partition("queue")[0], "t.csv")
+    assert (arguments_of(jobs), len(jobs.warnings)) == (EXPECTED, 3)
 
 
 @pytest.mark.parametrize(
@@ -219,6 +226,17 @@ def test_a_dry_run_runs_no_command(pool, lines):
         False,
         0,
     )
+
+
+def test_a_disk_that_refuses_is_named(pool):
+    Path("items.txt").write_text("x" * (2 << 20), encoding="utf-8-sig")  # It needs a tidy copy.
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, before[1]))
+    try:
+        with pytest.raises(jc.CondorError, match=r"Cannot write .*: File too large\.\nNothing was"):
+            pool.submit(CLEAN)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def test_a_real_submit_runs_its_commands(either_pool):

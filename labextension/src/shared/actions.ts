@@ -10,13 +10,7 @@ const EDITS = [
   ['request_disk', 'Disk', 'such as 10GB'],
   ['priority', 'Priority', 'higher runs first'],
 ] as const;
-const DONE = {
-  hold: 'held',
-  release: 'released',
-  remove: 'removed',
-  edit: 'edited',
-  fix: 'given the fix',
-};
+const DONE = { hold: 'held', release: 'released', remove: 'removed', edit: 'edited' };
 const SHOWN_MILLISECONDS = 8000;
 // A number with no unit is in MB for memory, and in KB for disk.
 const NEED_UNITS: Record<string, number> = { request_memory: 128, request_disk: Infinity };
@@ -79,7 +73,9 @@ export class ActionBar {
     // In a mixed selection, some jobs are always in the wrong state for an action.
     const failed = outcomes.filter((each) => !each.ok && !(changed && each.code === 'wrong_state'));
     const only = outcomes.length === 1 ? outcomes[0] : undefined;
-    const summary = `${changed.toLocaleString()} of ${countOf(outcomes.length, 'job')} ${DONE[action]}.`;
+    const share = `${changed.toLocaleString()} of ${countOf(outcomes.length, 'job')}`;
+    const summary =
+      action === 'fix' ? `The fix was applied to ${share}.` : `${share} ${DONE[action]}.`;
     this.line.textContent = only ? (only.ok ? only.message : '') : summary;
     // The jobs move on, and it would soon contradict what the page shows.
     this.timer = window.setTimeout(() => (this.line.textContent = ''), SHOWN_MILLISECONDS);
