@@ -2,6 +2,7 @@
 # The executable of kernels and Python work. Usage: launch.sh PYTHON [PACKED-ENVIRONMENT]
 PATH=${PATH:-/usr/local/bin:/usr/bin:/bin}
 export PATH
+[ -z "$JC_HOME" ] || export HOME="$JC_HOME"
 # HTCondor would hold a job that ends without it, and hide why it ended.
 mkdir -p -m 700 jupyter-condor-results
 if [ -n "$2" ]; then

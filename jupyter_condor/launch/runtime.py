@@ -72,6 +72,10 @@ class Runtime:
             packed = quoting.literal(quoting.file_name(self.python, "The packed environment"))
             ours.append(packed)
         variables = list(words("environment", extra.get("environment", "")))
+        # Newer starters replace HOME, and the launcher puts it back.
+        variables += [
+            w.replace("HOME=", "JC_HOME=", 1) for w in variables if re.match("'?HOME=", w)
+        ]
         bound = any(image.BIND_VARIABLE in each for each in variables)
         if self.image and not bound and (self.image == HOST_IMAGE or pool.site.personal):
             binds = quoting.environment({image.BIND_VARIABLE: self._binds([folder, *also_bound])})

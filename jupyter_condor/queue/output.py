@@ -100,7 +100,9 @@ def read(
         # A file of that name is an earlier job's.
         return replace(nothing, note="The job has not started.")
     try:
-        if active and not _grows_here(job, files, stream, path):
+        # The personal pool's slot shares every folder, also before the job has made its file.
+        in_place = schedd.site.personal and files.transfer != "YES" and not job.to_fetch
+        if active and not (in_place or _grows_here(job, files, stream, path)):
             chunk = _peek(schedd, job, stream, offset, limit)
         else:
             chunk = _slice_of_file(path, offset, limit)
@@ -109,7 +111,7 @@ def read(
         )
     except FileNotFoundError:
         if job.status is not Status.COMPLETED:
-            return replace(nothing, note=_LEFT_IN_SLOT)
+            return replace(nothing, note=_BUFFERED if active else _LEFT_IN_SLOT)
         raise NotFound(
             f"The {stream} of job {job.id} is not at {path}.",
             "It was moved or deleted, or lies on a disk that this machine does not see.",
