@@ -15,7 +15,7 @@ from .ticket import Ticket
 
 _VERSION = 1
 _RECORD = "record.json"
-_WITHDRAWN, _CHANGED = "withdrawn", "changed"
+_WITHDRAWN, _CHANGED = "withdrawn", "ticket-changed"
 
 
 @dataclass(frozen=True)
@@ -73,20 +73,20 @@ def withdraw() -> None:
 
 def announce_change() -> None:
     """The processes that serve kernels watch for this."""
-    (state_folder(TICKETS) / _CHANGED).touch()
+    (state_folder() / _CHANGED).touch()
 
 
 def changed_at() -> float:
-    return _touched_at(_CHANGED)
+    return _touched_at(state_root() / _CHANGED)
 
 
 def withdrawn_at() -> float:
-    return _touched_at(_WITHDRAWN)
+    return _touched_at(state_root() / TICKETS / _WITHDRAWN)
 
 
-def _touched_at(name: str) -> float:
+def _touched_at(path: Path) -> float:
     with contextlib.suppress(FileNotFoundError):
-        return (state_root() / TICKETS / name).stat().st_mtime
+        return path.stat().st_mtime
     return 0
 
 
