@@ -1,8 +1,10 @@
 """A site's pool, reached through CONDOR_CONFIG, when it is sound and when it is not."""
 
+import contextlib
 import threading
 from pathlib import Path
 
+import psutil
 import pytest
 
 import jupyter_condor as jc
@@ -107,7 +109,8 @@ def test_a_killed_worker_is_replaced(pool):
     workers = children("bindings.worker")
     assert workers
     for worker in workers:
-        worker.kill()
+        with contextlib.suppress(psutil.NoSuchProcess):  # An earlier test's may end by itself.
+            worker.kill()
     assert pool.jobs().ids == [job.id]
 
 
