@@ -58,9 +58,12 @@ class Pool(PoolConnection):
         config: An HTCondor config file to use in place of CONDOR_CONFIG.
         start: Whether to start the personal pool if it is not running.
         settings: Settings to use in place of those in Jupyter's config folders.
+        site: The site's profile: a name such as "cern", or the path of a .toml file. By default
+            it is the setting `site`, or else the profile that is meant for this pool.
 
     Raises:
-        BadConfig: HTCondor's config, or ours, cannot be used.
+        BadConfig: HTCondor's config, ours or the site's profile cannot be used.
+        NotFound: There is no site profile of that name.
         NoPool: There is no site pool, and the personal pool is not installed.
 
     Example:

@@ -18,6 +18,9 @@ _FILES = ("jupyter_config", "jupyter_condor_config")
 class CondorSettings(Configurable):
     """Set as `c.CondorSettings.<name>` in `jupyter_condor_config.py` or `.json`."""
 
+    site = Unicode(
+        help="The site's profile: a name, or the path of a file. Default: the one for this pool."
+    ).tag(config=True)
     collectors = List(
         Unicode(), help="The collector of each pool to use. Default: HTCondor's COLLECTOR_HOST."
     ).tag(config=True)
@@ -25,6 +28,20 @@ class CondorSettings(Configurable):
         Unicode(), help="Use only these schedds. Default: all that the collectors list."
     ).tag(config=True)
     default_schedd = Unicode(help="The schedd for submits that name none.").tag(config=True)
+    shared_with_access_point = List(
+        Unicode(),
+        None,
+        allow_none=True,
+        help="The folders that a schedd on another machine sees at the same path. "
+        "Default: those of the site's profile, or else it is found out.",
+    ).tag(config=True)
+    shared_with_nodes = List(
+        Unicode(),
+        None,
+        allow_none=True,
+        help="The folders that the execute nodes see at the same path. "
+        "Default: those of the site's profile, or else it is told from FILESYSTEM_DOMAIN.",
+    ).tag(config=True)
     submit_defaults = Dict(
         key_trait=Unicode(), help="Submit keys for every job and kernel that does not set them."
     ).tag(config=True)

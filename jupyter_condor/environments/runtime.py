@@ -64,9 +64,7 @@ class Runtime:
         `also_bound` are more paths of this machine that an image is to see. `iwd` is the folder
         that the job is submitted from, and `spool` whether it is spooled.
         """
-        user_keys = {
-            s.key: s.value for s in assignments(pool.settings.submit_defaults | dict(given))
-        }
+        user_keys = {s.key: s.value for s in assignments(pool.site.submit_defaults | dict(given))}
         ours, iwd = [os.path.join(staged_in, ARCHIVE), *files], folder if staged_in else iwd
         arguments = [self.python]
         if self.packed:

@@ -29,7 +29,7 @@ def listen(record: records.Record, pool: PoolConnection, schedd_address: str) ->
     local = transport == "ssh" or pool.site.personal
     host = "127.0.0.1" if local else settings.kernel_address or _address_facing(schedd_address)
     reserved = {other.fields.port for other in records.stored() if other.fields.id != fields.id}
-    ports = port_choices(settings.kernel_ports, reserved)
+    ports = port_choices(pool.site.kernel_ports, reserved)
     listener = Listener(host, ports, fields.identity, record.folder)
     fields.host, fields.port = host, listener.port
     if transport == "ssh" or (transport == "auto" and not pool.site.personal):

@@ -63,7 +63,7 @@ def submit_keys(
     keys |= {"allowed_job_duration": profile.time + _EXIT_SECONDS} if profile.time else {}
     keys |= profile.submit
     if requirement:
-        given = {s.key: s.value for s in assignments(pool.settings.submit_defaults | keys)}
+        given = {s.key: s.value for s in assignments(pool.site.submit_defaults | keys)}
         keys = {key: value for key, value in keys.items() if key.lower() != "requirements"}
         keys["requirements"] = f"({given.get('requirements') or 'true'}) && {requirement}"
     bound = _folders_to_bind(notebook_folder, root)

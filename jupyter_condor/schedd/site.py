@@ -11,6 +11,7 @@ import shutil
 import socket
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -22,34 +23,16 @@ from ..errors import BadConfig, CondorError, InvalidInput, NoPool, Unreachable
 from ..model import Ad
 from ..personal.pool import PersonalPool
 from ..settings import CondorSettings
+from ..sites import defaults, reader
+from ..sites.profile import SiteProfile
 from ..submitfile.quoting import check_text
 from . import ad_text
 
-_CONFIG_FILES = (
-    "/etc/condor/condor_config",
-    "/usr/local/etc/condor_config",
-    "~condor/condor_config",
-)
 _PARAMS = ["BIN", "COLLECTOR_HOST", "SCHEDD_HOST", "SCHEDD_DAEMON_AD_FILE", "FULL_HOSTNAME"]
 _PARAMS += ["UID_DOMAIN", "FILESYSTEM_DOMAIN", "SEC_CREDENTIAL_PRODUCER"]
 
 
 _LOCATION = ("Name", "MyAddress", "Machine", "CondorVersion")
-
-
-def machine_config() -> str | None:
-    """The config that HTCondor's own tools would read here."""
-    named = os.environ.get("CONDOR_CONFIG")
-    if not named:
-        return next((p for p in map(os.path.expanduser, _CONFIG_FILES) if os.path.exists(p)), None)
-    if named == "ONLY_ENV" or named.rstrip().endswith("|"):
-        return named
-    if not os.path.exists(named) or os.path.isdir(named):
-        raise BadConfig(
-            f"CONDOR_CONFIG names {named}, which is not a file.",
-            "Correct it, or unset it to use this machine's config or the personal pool.",
-        )
-    return os.path.abspath(named)
 
 
 class Site:
@@ -86,6 +69,37 @@ class Site:
             return dict(self.bindings.call("params", self.local_timeout, names=_PARAMS))
         except CallFailed as failed:
             raise self.error("HTCondor's library", Peer(), failed) from failed
+
+    @functools.cached_property
+    def profile(self) -> SiteProfile:
+        """The chosen profile, else the one for this pool's name. The personal pool has none."""
+        if self.personal:
+            return SiteProfile()
+        return (
+            reader.load(self.settings.site) if self.settings.site else reader.for_pool(self.hosts)
+        )
+
+    @property
+    def hosts(self) -> list[str]:
+        """The host names of the collectors."""
+        listed = " ".join(map(self.collector_name, self.collectors))
+        return [re.split("[:?]", name)[0] for name in listed.replace(",", " ").split()]
+
+    @property
+    def name(self) -> str:
+        """The name under which the user's answers for this site are kept."""
+        return "personal" if self.personal else self.profile.name or "".join(self.hosts[:1])
+
+    @property
+    def submit_defaults(self) -> dict[str, Any]:
+        """The submit keys for every job that does not set them."""
+        return defaults.submit_defaults(self.name, self.profile, self.settings)
+
+    @property
+    def kernel_ports(self) -> str:
+        is_set = "kernel_ports" in self.settings.config.CondorSettings
+        is_default = self.settings.kernel_ports == CondorSettings.kernel_ports.default_value
+        return (is_default and not is_set and self.profile.ports) or self.settings.kernel_ports
 
     @property
     def steady_interval(self) -> float:

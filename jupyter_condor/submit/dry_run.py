@@ -71,7 +71,7 @@ def dry_run(site: Site, description: Description, cwd: Path, findings: list[Find
     left_out: list[str] = []
     safe = [_without_commands(each, whole, macros_may_pipe, left_out) for each in whole.statements]
     warnings += left_out
-    first = assignments(site.settings.submit_defaults)
+    first = assignments(site.submit_defaults)
     text = replace(description, statements=first + safe).text_for_htcondor
     # A site's producer is a command too, and would store a credential.
     env = site.env | ({"_CONDOR_SEC_CREDENTIAL_PRODUCER": ""} if has_producer(site) else {})

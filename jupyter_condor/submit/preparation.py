@@ -43,7 +43,7 @@ class SubmitPreparation:
     ) -> None:
         self._schedd, self._site, self._settings = schedd, schedd.site, schedd.site.settings
         self._description, self._cwd, self._tag, self._options = description, cwd, tag, options
-        self._in_force = rewriting.keys_at_queues(description, cwd, self._settings.submit_defaults)
+        self._in_force = rewriting.keys_at_queues(description, cwd, self._site.submit_defaults)
         self._warnings: list[str] = []
         self._ticket_copy: TicketCopy | None = None
         self._new_output_folder: Path | None = None
@@ -72,7 +72,7 @@ class SubmitPreparation:
         # A schedd on another machine cannot write to our state folder.
         followable = schedd.is_local and not spool
         event_log = events.folder_of(schedd) / f"{self._tag}.log" if followable else None
-        defaults = assignments({"dagman_log": event_log} | self._settings.submit_defaults)
+        defaults = assignments({"dagman_log": event_log} | self._site.submit_defaults)
         if self._description.from_mapping:
             defaults += self._output_defaults(defaults, spool)
         groups = expansion.groups([*defaults, *self._description.statements], cwd)

@@ -42,12 +42,12 @@ def read(
         raise _cannot_write(error) from error
     if options.results_folder is None:
         return description
-    defaults = pool.settings.submit_defaults
+    defaults = pool.site.submit_defaults
     return results_folder.apply(description, options.results_folder, cwd, defaults)
 
 
 def find_mistakes(pool: PoolConnection, description: Description, cwd: Path) -> list[Finding]:
-    defaults = assignments(pool.settings.submit_defaults)
+    defaults = assignments(pool.site.submit_defaults)
     return checks.find_mistakes(description, cwd, defaults, pool.recent_slots)
 
 

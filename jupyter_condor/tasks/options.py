@@ -98,7 +98,7 @@ class Options:
         return Runtime(self.image, self.python)
 
     def value(self, pool: PoolConnection, key: str) -> str | None:
-        given = assignments(pool.settings.submit_defaults | self.submit)
+        given = assignments(pool.site.submit_defaults | self.submit)
         return {each.key: each.value for each in given}.get(key)
 
     def home_folders(self, pool: PoolConnection) -> list[Path]:

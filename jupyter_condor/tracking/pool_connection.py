@@ -7,9 +7,11 @@ import time
 from collections.abc import Sequence
 from typing import Any, Self
 
+from ..errors import InvalidInput
 from ..model import Problem, Slot
 from ..schedd import rows
 from ..settings import CondorSettings, load_settings
+from ..sites import reader
 from .registry import ScheddRegistry
 from .watcher import Watcher
 
@@ -26,10 +28,13 @@ class PoolConnection:
         config: str | None = None,
         start: bool = True,
         settings: CondorSettings | None = None,
+        site: str | os.PathLike[str] | None = None,
     ) -> None:
         self.settings = settings or load_settings()
+        if site is not None:
+            self.settings = _with_site(self.settings, site, personal)
         collectors = [collector] if isinstance(collector, str) else list(collector or ())
-        if collectors and personal is None:
+        if (collectors or site) and personal is None:
             personal = False
         self.registry = ScheddRegistry.shared(
             collectors or self.settings.collectors, personal, config, self.settings
@@ -82,3 +87,18 @@ class PoolConnection:
             )
             found += map(rows.slot_row, ads)
         return sorted(found, key=lambda slot: (slot.machine, slot.name))
+
+
+def _with_site(settings: CondorSettings, site: object, personal: bool | None) -> CondorSettings:
+    if not isinstance(site, str | os.PathLike) or not str(site).isprintable() or not site:
+        raise InvalidInput(
+            f"`site` cannot be {site!r:.60}.", "Give a profile's name, or the path of its file."
+        )
+    if personal:
+        raise InvalidInput(
+            "The personal pool has no site profile.", "Leave out either `site` or `personal`."
+        )
+    is_path = isinstance(site, os.PathLike) or reader.is_path(site)
+    values = {name: getattr(settings, name) for name in settings.trait_names(config=True)}
+    values["site"] = os.path.abspath(os.path.expanduser(site)) if is_path else site
+    return CondorSettings(config=settings.config, **values)

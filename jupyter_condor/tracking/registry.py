@@ -8,14 +8,16 @@ import threading
 import time
 import weakref
 
-from ..errors import BadConfig, CondorError, InvalidInput, NotFound, Unreachable
+from ..errors import BadConfig, CondorError, InvalidInput, NoPool, NotFound, Unreachable
 from ..logs import dropped
 from ..model import Ad, Problem, Slot
 from ..paths import state_root
 from ..personal.pool import PersonalPool
 from ..schedd.connection import ADVERTISED, Schedd
-from ..schedd.site import Site, machine_config
+from ..schedd.machine_config import machine_config
+from ..schedd.site import Site
 from ..settings import CondorSettings
+from ..sites import reader
 from ..threads import in_parallel
 from .watcher import Watcher
 
@@ -49,6 +51,8 @@ class ScheddRegistry:
             personal = not config and os.environ.get("JUPYTER_CONDOR_POOL") == "personal"
         if not personal:
             config = config or machine_config()
+            if settings.site and config != str(own.config_file):
+                collectors = collectors or _collectors_of(settings.site, config)
             personal = not collectors and config in (None, str(own.config_file))
         if personal:
             config, collectors = None, []
@@ -163,6 +167,19 @@ class ScheddRegistry:
             else:
                 kept[name] = Watcher(Schedd(self.site, name, collector, ad))
         self._watchers = kept
+
+
+def _collectors_of(site: str, config: str | None) -> list[str]:
+    """Work that is meant for a site must not silently run in the personal pool."""
+    profile = reader.load(site)
+    if not config and not profile.collectors:
+        raise NoPool(
+            f"The site {profile.name} is chosen, but this machine has no HTCondor config, and "
+            "the profile names no collector.",
+            "Run Jupyter on one of the site's machines, or set CONDOR_CONFIG. To use the personal "
+            "pool instead, set JUPYTER_CONDOR_POOL=personal.",
+        )
+    return profile.collectors
 
 
 def _load(watcher: Watcher) -> int:
