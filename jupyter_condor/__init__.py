@@ -15,6 +15,7 @@ from .errors import (
     InvalidSubmit,
     JobHeld,
     JobNotFound,
+    MissingKey,
     NoAnswer,
     NoPool,
     NotAllowed,
@@ -53,6 +54,8 @@ if TYPE_CHECKING:
     )
     from .personal.pool import PersonalPool
     from .pool import Pool
+    from .schedd.site_status import SiteStatus
+    from .sites.choosing import list_sites, use_site
     from .tasks.run import Run
     from .tasks.status import RunStatus
 
@@ -75,6 +78,7 @@ __all__ = [
     "JobInfo",
     "JobNotFound",
     "JobSet",
+    "MissingKey",
     "NoAnswer",
     "NoPool",
     "NoTicket",
@@ -88,6 +92,7 @@ __all__ = [
     "RemovalStuck",
     "Run",
     "RunStatus",
+    "SiteStatus",
     "Slot",
     "Status",
     "TaskFailed",
@@ -98,7 +103,9 @@ __all__ = [
     "WrongState",
     "diagnose",
     "explain_saved",
+    "list_sites",
     "ticket",
+    "use_site",
 ]
 
 # Jupyter imports this package at every start, so the rest is loaded on first use.
@@ -109,6 +116,9 @@ _HOMES = {
     "Pool": "pool",
     "Run": "tasks.run",
     "RunStatus": "tasks.status",
+    "SiteStatus": "schedd.site_status",
+    "list_sites": "sites.choosing",
+    "use_site": "sites.choosing",
     "Ticket": "credentials.ticket",
     "diagnose": "doctor.examination",
     "explain_saved": "jobs.saved_job",

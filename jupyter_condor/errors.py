@@ -58,6 +58,21 @@ class CheckFailed(InvalidSubmit):
     """The check before a submit found a mistake. `check=False` skips that check."""
 
 
+class MissingKey(InvalidSubmit):
+    """The site requires a submit key, and the jobs do not set it. `Pool.remember` stores one.
+
+    Attributes:
+        key: The submit key.
+    """
+
+    code = "missing_key"
+    key = ""
+
+    def to_dict(self) -> dict[str, str]:
+        """The error in the shape of a REST reply."""
+        return super().to_dict() | {"key": self.key}
+
+
 class BadConfig(CondorError):
     """HTCondor's configuration, or ours, cannot be used."""
 
@@ -150,8 +165,8 @@ class TaskFailed(CondorError):
     Attributes:
         index: The position of the input.
         input: The input itself.
-        kind: One of exception, signal, exit, unpicklable, environment, removed, lost, damaged
-            and cancelled. With `wait=False` it can also be unfinished.
+        kind: One of exception, signal, exit, unpicklable, environment, removed, time, lost,
+            damaged and cancelled. With `wait=False` it can also be unfinished.
         summary: One line on the cause.
         traceback: The traceback from the job, as text.
         exception: The function's own exception, if it could be pickled.

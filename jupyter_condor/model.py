@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
@@ -25,7 +25,10 @@ class Expression(str):
 
 
 class Status(StrEnum):
-    """A job's state, in the order of HTCondor's JobStatus numbers."""
+    """A job's state, in the order of HTCondor's JobStatus numbers.
+
+    UNKNOWN is ours. The job has left the queue, and no log or history tells how it ended.
+    """
 
     IDLE = "idle"
     RUNNING = "running"
@@ -34,6 +37,7 @@ class Status(StrEnum):
     HELD = "held"
     TRANSFERRING = "transferring"
     SUSPENDED = "suspended"
+    UNKNOWN = "unknown"
 
     def __repr__(self) -> str:
         return repr(self.value)
@@ -50,6 +54,15 @@ class Status(StrEnum):
             return cls(str(text).strip().lower())
         except ValueError as error:
             raise InvalidInput(f"{text!r} is not a status.", f"Use {', '.join(cls)}.") from error
+
+
+_ENDED = (Status.COMPLETED, Status.REMOVED, Status.UNKNOWN)
+
+
+def counts_by_status(counts: Mapping[Any, int]) -> dict[str, int]:
+    """Every status of HTCondor's, and ours only if it occurs."""
+    shown = (each for each in Status if each is not Status.UNKNOWN or counts.get(each))
+    return {each.value: counts.get(each, 0) for each in shown}
 
 
 def parse_states(words: Iterable[object]) -> tuple[frozenset[Status], bool]:
@@ -118,13 +131,15 @@ class JobInfo:
         host: The node on which it runs or last ran.
         in_queue: False once it has moved to the history.
         may_stay: Its `leave_in_queue` may keep it in the queue after its end.
-        to_fetch: It was spooled from this machine, and its results are not fetched yet.
+        to_fetch: It was spooled from this machine or home, and its results are not fetched yet.
         removal_stuck: It was removed, but the schedd put it on hold instead.
         stale: Its schedd could not be asked, so the row may be out of date.
         dag_node: A DAG submitted it.
         progress: How far a notebook's job has got.
         description: Its submit key of that name, which is shown in place of the arguments.
         dag_file: The file of the DAG that it manages, if we submitted it.
+        remove_reason: Why it was removed, in HTCondor's or the site's words.
+        spooled_from: The machine that submitted it, while its results wait on the schedd.
     """
 
     id: JobId
@@ -154,11 +169,13 @@ class JobInfo:
     progress: str = ""
     description: str = ""
     dag_file: str = ""
+    remove_reason: str | None = None
+    spooled_from: str = ""
 
     @property
     def done(self) -> bool:
-        """Whether it has completed or was removed."""
-        return self.status in (Status.COMPLETED, Status.REMOVED)
+        """Whether it has ended, in any way."""
+        return self.status in _ENDED
 
     @property
     def failed(self) -> bool:
@@ -181,7 +198,7 @@ class JobInfo:
         waiting = self.stuck or self.status is Status.IDLE
         asked = (self.request_cpus, self.request_memory) if waiting else ()
         state = (self.status, self.hold_code, self.removal_stuck, self.exit_code, self.exit_signal)
-        return (self.id.schedd, self.id.cluster, *state, *asked)
+        return (self.id.schedd, self.id.cluster, *state, self.remove_reason, *asked)
 
     @property
     def detail(self) -> str:
@@ -189,6 +206,10 @@ class JobInfo:
         if self.status is Status.HELD:
             prefix = "cannot be removed: " if self.removal_stuck else ""
             return f"{prefix}{self.hold_reason or ''}" if self.stuck else "uploading input"
+        if self.status is Status.UNKNOWN:
+            return "left the queue, and no history tells how"
+        if self.remove_reason and "(by user " not in self.remove_reason:
+            return self.remove_reason
         if self.exit_signal:
             return f"killed by signal {self.exit_signal}"
         if self.exit_code is not None:
@@ -209,7 +230,8 @@ class JobInfo:
 class Slot:
     """A slot of the pool. A partitionable slot includes all the dynamic slots made from it.
 
-    Memory and disk are in MB. `containers` says whether it has Apptainer or Singularity.
+    Memory and disk are in MB. `containers` says whether it has Apptainer or Singularity, and
+    `glidein` whether its machine has joined the pool only for a while.
     """
 
     name: str
@@ -223,10 +245,17 @@ class Slot:
     gpus: int
     free_gpus: int
     containers: bool
+    glidein: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """Its fields in the shape of the REST reply."""
         return asdict(self)
+
+
+class Slots(list[Slot]):
+    """The slots that a collector lists. `elsewhere()` says why there may be more, if there may."""
+
+    elsewhere: Callable[[], str] = str
 
 
 @dataclass(frozen=True, slots=True)
@@ -363,9 +392,7 @@ class Batch:
         """Either "held" if any job needs help, "active" or "finished"."""
         if self.counts.get("held", 0) > self.uploading:
             return "held"
-        active = any(
-            n for status, n in self.counts.items() if status not in ("completed", "removed")
-        )
+        active = any(n for status, n in self.counts.items() if status not in _ENDED)
         return "active" if active else "finished"
 
     def to_dict(self) -> dict[str, Any]:
@@ -380,14 +407,14 @@ class Fix:
     Attributes:
         name: What to pass to `fix`.
         label: The words for a button.
-        action: What is done to the job after the `changes`.
+        action: What is done to the job after the `changes`. "resubmit" queues a new job with them.
         changes: The submit keys that are edited.
         warning: Its side effect. A fix that has one is applied only if it is asked for by name.
     """
 
     name: str
     label: str
-    action: Literal["edit", "release", "hold", "force_remove"]
+    action: Literal["edit", "release", "hold", "force_remove", "resubmit"]
     changes: dict[str, Any] = field(default_factory=dict)
     warning: str = ""
 

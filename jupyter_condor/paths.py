@@ -20,7 +20,7 @@ from .errors import BadConfig
 _PACKAGE = Path(__file__).parent
 # A home on one of these may need a ticket to be opened, or be shared with other hosts.
 _NETWORK_FILE_SYSTEMS = re.compile("nfs|afs|auristor|autofs|cifs|smb|ceph|gpfs|lustre|beegfs|fuse")
-SPOOLED = "spooled"
+_LOCAL_DISK = Path("/var/tmp")
 TICKETS = "tickets"
 _KEEP_SECONDS = 30 * 86400
 _CHOOSE_ANOTHER = "Set JUPYTER_CONDOR_HOME to a folder of your own on a local disk."
@@ -37,19 +37,43 @@ def cache_folder() -> Path:
     return platformdirs.user_cache_path("jupyter-condor")
 
 
-def state_root() -> Path:
-    """The folder for all state. It may not exist yet."""
+def is_on_network(path: Path) -> bool:
+    mount = mount_of(Path(os.path.realpath(path)))
+    return bool(mount and _NETWORK_FILE_SYSTEMS.match(mount.fstype))
+
+
+def home_root() -> Path:
+    """The folder for what every login node must find, such as runs. It may not exist yet."""
     if chosen := os.environ.get("JUPYTER_CONDOR_HOME"):
         return Path(chosen).expanduser().resolve()
-    base = platformdirs.user_state_path().resolve()
-    if (mount := mount_of(base)) and _NETWORK_FILE_SYSTEMS.match(mount.fstype):
-        return Path(f"/var/tmp/jupyter-condor-{os.getuid()}")
-    return base / "jupyter-condor"
+    return platformdirs.user_state_path().resolve() / "jupyter-condor"
+
+
+def state_root() -> Path:
+    """The folder for all other state. It is `home_root`, unless that is on a network."""
+    if not os.environ.get("JUPYTER_CONDOR_HOME") and is_on_network(home_root().parent):
+        return _LOCAL_DISK / f"jupyter-condor-{os.getuid()}"
+    return home_root()
+
+
+def roots() -> list[Path]:
+    """Where to look for what `home_folder` has stored."""
+    return list(dict.fromkeys([state_root(), home_root()]))
 
 
 def state_folder(*parts: str) -> Path:
     """A folder under the state folder, which is made if need be. Other users cannot open it."""
-    folder = state_root()
+    return _private_folder(state_root(), parts)
+
+
+def home_folder(*parts: str) -> Path:
+    """Like `state_folder`, but in the home, unless that cannot be used, as without a ticket."""
+    with contextlib.suppress(BadConfig):
+        return _private_folder(home_root(), parts)
+    return state_folder(*parts)
+
+
+def _private_folder(folder: Path, parts: tuple[str, ...]) -> Path:
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         _check_private(folder)

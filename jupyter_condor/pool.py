@@ -16,11 +16,12 @@ from .jobs import lookup, submitting
 from .jobs.job import Job
 from .jobs.job_set import JobSet
 from .model import Health, JobId, JobInfo, Problem, Slot
-from .submit import forwarding
+from .schedd.site_status import SiteStatus
+from .submit import forwarding, site_rules
 from .submit.dry_run import DryRun
 from .submit.form import SubmitForm
 from .submit.kinds import Kind, kind_of
-from .submit.options import Folder, SubmitOptions
+from .submit.options import Folder, SubmitOptions, Time
 from .submitfile.description import Items, Source
 from .submitfile.findings import Finding
 from .tasks import mapping, tracker
@@ -34,7 +35,7 @@ from .tracking.mirror import Batches
 from .tracking.pool_connection import PoolConnection
 
 _EVERY_KIND = {"name", "schedd", "cwd", "idempotency_key"}
-_NOT_FOR_DAGS = {"items", "variables", "append", "spool", "forward_ticket", "reboot_safe"}
+_NOT_FOR_DAGS = {"items", "variables", "append", "spool", "forward_ticket", "reboot_safe", "time"}
 _OPTIONS = {
     Kind.DAG: _EVERY_KIND | {"afresh", "check"},
     Kind.NOTEBOOK: _EVERY_KIND | _NOT_FOR_DAGS | {"output", "kernel", "image", "python"},
@@ -87,6 +88,7 @@ class Pool(PoolConnection):
         append: Mapping[str, Any] | None = None,
         check: bool | None = None,
         results_folder: str | None = None,
+        time: Time = None,
     ) -> JobSet:
         """Queue jobs, and return at once.
 
@@ -98,7 +100,7 @@ class Pool(PoolConnection):
             name: The batch name.
             cwd: The folder from which relative paths start.
             spool: Whether to copy the input to the schedd. By default that is done if the schedd
-                is on another machine.
+                does not see the jobs' files.
             idempotency_key: A submit that is repeated with this key returns the first one's jobs.
             forward_ticket: Whether the jobs get your Kerberos ticket. None follows the setting.
             reboot_safe: Whether the jobs are to outlive a reboot after which their folder cannot
@@ -108,12 +110,15 @@ class Pool(PoolConnection):
             check: False skips the search for mistakes. None follows the setting `check_submits`.
             results_folder: The folder into which all of a job's new files are returned, those in
                 subfolders too. It may be ".", or differ for each job, as "job-$(ProcId)" does.
+            time: How long each job may run, such as "3h", in seconds or as a timedelta. It becomes
+                the site's own key, or else `allowed_execute_duration`.
 
         Returns:
             The new jobs, with any `warnings`.
 
         Raises:
             InvalidSubmit: The description was refused, and nothing was queued.
+            MissingKey: The site requires a key. In a notebook, you are asked for it instead.
             NoAnswer: The schedd fell silent. The message says whether the jobs may be queued.
 
         Example:
@@ -131,6 +136,7 @@ class Pool(PoolConnection):
             append=append,
             check=check,
             results_folder=results_folder,
+            time=time,
         )
         return submitting.submit(self, description, items, options)
 
@@ -159,6 +165,7 @@ class Pool(PoolConnection):
         append: Mapping[str, Any] | None = None,
         check: bool | None = None,
         results_folder: str | None = None,
+        time: Time = None,
     ) -> DryRun:
         """Show what `submit` would queue. Nothing is queued, and no command in it is run.
 
@@ -171,7 +178,12 @@ class Pool(PoolConnection):
             InvalidSubmit: `submit` would refuse the description.
         """
         options = SubmitOptions(
-            cwd=cwd, variables=variables, append=append, check=check, results_folder=results_folder
+            cwd=cwd,
+            variables=variables,
+            append=append,
+            check=check,
+            results_folder=results_folder,
+            time=time,
         )
         return submitting.preview(self, description, items, options)
 
@@ -198,7 +210,7 @@ class Pool(PoolConnection):
             The one job that manages the DAG. Its `dag()` has the nodes.
 
         Raises:
-            InvalidSubmit: The file is not a valid DAG, or the schedd is on another machine.
+            InvalidSubmit: The file is not a valid DAG, or the schedd does not see its folder.
             WrongState: The DAG is running already.
         """
         options = SubmitOptions(schedd, name, cwd, check=check)
@@ -321,6 +333,31 @@ class Pool(PoolConnection):
         """Ask the collector now for the pool's slots, each with what is free in it."""
         return self.recent_slots(refresh=True)
 
+    def describe_site(self) -> SiteStatus:
+        """Return the site's profile that is in force, and what is remembered for this site."""
+        return SiteStatus.of(self.site)
+
+    def remember(self, keys: Mapping[str, Any] | None = None, **more: Any) -> dict[str, str]:
+        """Give all your later jobs at this site these submit keys, unless they set them.
+
+        Args:
+            keys: Submit keys and their values. `account`, `operating_system` and `time` become
+                the site's own keys. A custom attribute's text needs no quotes. None forgets a key.
+            more: The same, as keyword arguments.
+
+        Returns:
+            All keys that are remembered for this site, in submit language.
+
+        Raises:
+            InvalidInput: A key or a value is not valid. Nothing was stored.
+
+        Example:
+            >>> pool.remember(account="physics")
+        """
+        if not isinstance(keys or {}, Mapping):
+            raise InvalidInput("`keys` must be a dict.", 'Write pool.remember(account="physics").')
+        return site_rules.remember(self.site, {**(keys or {}), **more})
+
     def forward_ticket(self) -> str:
         """Pass your present Kerberos ticket on to your queued and running jobs.
 
@@ -330,7 +367,7 @@ class Pool(PoolConnection):
         Raises:
             NoTicket: You have no valid ticket.
         """
-        return forwarding.forward(self.site)
+        return forwarding.forward(self)
 
     def map(
         self,
@@ -350,8 +387,9 @@ class Pool(PoolConnection):
             name: With a name, the same call again returns the same run, and so does `load`.
             chunksize: The number of inputs for each job. By default the pool's size decides.
             replace: Whether to delete the run of that name once the new one is queued.
-            options: Submit keys such as `request_memory`, and `max_running`, `max_memory`,
-                `image`, `python`, `cwd`, `schedd`, `spool`, `forward_ticket` and `reboot_safe`.
+            options: Submit keys such as `request_memory`, and `time`, `max_running`,
+                `max_memory`, `image`, `python`, `cwd`, `schedd`, `spool`, `forward_ticket` and
+                `reboot_safe`. `time` is for each job, and not for each input.
 
         Returns:
             A Run, whose `results()` waits for the results.
@@ -368,7 +406,7 @@ class Pool(PoolConnection):
         return self._own(mapping.start(self, function, inputs, chosen, name, chunksize, replace))
 
     def load(self, name: str) -> Run:
-        """Return the run of that name, which any of your processes on this machine has started.
+        """Return the run of that name, which any process with your home folder has started.
 
         Raises:
             NotFound: There is no such run.

@@ -48,6 +48,14 @@ def format_duration(seconds: float) -> str:
     return f"{max(seconds, 0):.0f} s"
 
 
+def exact_duration(seconds: int) -> str:
+    """Without rounding, in a form that `parse_duration` reads."""
+    for unit, factor in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= factor * (2 if unit == "d" else 1) and not seconds % factor:
+            return f"{seconds // factor} {unit}"
+    return f"{seconds} s"
+
+
 def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

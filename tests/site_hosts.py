@@ -16,6 +16,7 @@ USER = "nobody"
 # HTCondor refuses jobs that root owns, and only root can mount. So there are two user namespaces.
 AS_ROOT = ["unshare", "--user", "--map-root-user", "--mount", "--uts"]
 AS_USER = ["unshare", "--user", "--map-user=65534", "--map-group=65534"]
+_SECRET_FOLDERS = ("passwords.d", "tokens.d", "credentials")
 BARE = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin"}
 
 
@@ -63,7 +64,7 @@ class Host:
         self.name, self.release, self._port = name, release, port
         self.disk, self.seen_at = root / "disks" / name, root / "local"
         self._master = None
-        for folder in ("etc", "log", "spool", "execute", "lock", "run", "passwords.d", "tokens.d"):
+        for folder in ("etc", "log", "spool", "execute", "lock", "run", *_SECRET_FOLDERS):
             (self.disk / folder).mkdir(mode=0o700, parents=True)
 
     def configure(self, text):
@@ -94,6 +95,9 @@ class Host:
     @property
     def started(self):
         return self._master is not None
+
+    def reconfigure(self):
+        self._master.send_signal(signal.SIGHUP)
 
     def check_alive(self):
         assert self._master.poll() is None, (self.disk / "log/start").read_text()

@@ -31,7 +31,7 @@ from site_hosts import (
     provide_python,
     users_folders,
 )
-from site_rules import Rules, write_history
+from site_rules import SIGN_IN_ADDRESS, Rules, write_history
 from support import eventually, free_port
 
 ON_ACCESS_POINT, SHARED_HUB, SPOOLING_HUB = "access-point", "hub-shared", "hub-spooling"
@@ -47,6 +47,12 @@ MEMORY_EXCEEDED = (MemoryUsage > Memory) is true
 use POLICY : WANT_HOLD_IF(MEMORY_EXCEEDED, 102, memory usage exceeded request_memory)
 POLLING_INTERVAL = 2
 PROCD_MAX_SNAPSHOT_INTERVAL = 2
+"""
+_STORER = """#!/bin/sh
+printf 'Complete the authentication at:\\n    %s\\n' '{address}'
+until [ -e "{home}/signed-in" ]; do sleep 0.1; done
+echo '{{"access_token": "secret"}}' >"{home}/token"
+exec condor_store_cred add-oauth -s "$1" -i "{home}/token"
 """
 _WRAPPER = '#!/bin/sh\nexec "{}" "$@" -append MY.ViaWrapper=true\n'
 
@@ -141,10 +147,12 @@ class SiteLab:
             write_history(history, self._real_record(), rules.history_records)
         before, self.rules = self.rules, rules
         if mark := self._configure():
-            self.access_point.daemon("schedd").send_signal(signal.SIGHUP)
+            self.access_point.reconfigure()
             eventually(
                 lambda: mark in self.tool("condor_config_val", "-schedd", "RULES_MARK", check=False)
             )
+        if rules.sign_in:
+            eventually(lambda: "CredD" in self.tool("condor_status", "-any", "-af", "MyType"))
         if not rules.history_records:
             history.unlink(missing_ok=True)
         if before.draining_schedd or before.foreign_schedd:
@@ -189,6 +197,10 @@ class SiteLab:
             (home / name).mkdir(mode=0o700, parents=True)
         write_private(home / ".condor/tokens.d/user", self._token)
         own = f"SEC_TOKEN_DIRECTORY = {home}/.condor/tokens.d\n{self.rules.for_user()}"
+        if self.rules.sign_in:
+            script = _STORER.format(address=SIGN_IN_ADDRESS, home=home)
+            write_private(home / "bin/storer", script, 0o700)
+            own += f"SEC_CREDENTIAL_STORER = {home}/bin/storer\n"
         if shape == ON_ACCESS_POINT:
             own += f"SPOOL = {self.access_point.disk}/spool\n"
         config = self._client("ap1" if shape == ON_ACCESS_POINT else "hub", home / ".condor", own)

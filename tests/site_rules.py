@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 TIME_REASON = "Job ran for longer than the site allows"
 ACCOUNT_REASON = "Every job must name its accounting_group"
+SIGN_IN_ADDRESS = "https://login.site.test/device?code=ABC-123"
 DISK_REASON = "Every job must set request_disk"
 
 
@@ -21,6 +22,7 @@ class Rules:
     draining_schedd: bool = False  # A second access point, which starts no jobs.
     foreign_schedd: bool = False  # A second access point, which is for other people.
     wrapper: bool = False  # The condor_submit on PATH adds +ViaWrapper.
+    sign_in: bool = False  # A job that needs a token waits until the file ~/signed-in exists.
     access_point_config: str = ""
     node_config: str = ""
     user_config: str = ""
@@ -44,6 +46,10 @@ class Rules:
         for name, (expression, reason) in required.items():
             lines.append(f"SUBMIT_REQUIREMENT_{name} = {expression}")
             lines.append(f'SUBMIT_REQUIREMENT_{name}_REASON = "{reason}"')
+        if self.sign_in:
+            lines += ["DAEMON_LIST = $(DAEMON_LIST) CREDD", "CREDD_ARGS = -f"]
+            lines.append("SEC_CREDENTIAL_DIRECTORY_OAUTH = $(LOCAL_DIR)/credentials")
+            lines.append("TRUST_CREDENTIAL_DIRECTORY = true")
         if self.no_history:
             lines.append("HISTORY =")
         if self.history_records:

@@ -7,6 +7,7 @@ worker, and a worker that passes its deadline is killed.
 from __future__ import annotations
 
 import os
+import selectors
 import socket
 import subprocess
 import sys
@@ -21,9 +22,11 @@ import psutil
 
 from ..logs import timed
 from ..units import count_of
+from ..waiting import attempts
 from . import wire
 from .worker import IDLE_SECONDS
 
+OnLog = Callable[[str], None] | None
 _MAX_WORKERS_PER_DAEMON = 4
 _MAX_IDLE_WORKERS = 3
 _MAX_IDLE_BYTES = 100 << 20
@@ -73,11 +76,13 @@ class _Worker:
         except psutil.Error:
             return True
 
-    def call(self, request: dict[str, Any], on_part: Callable[[Any], None]) -> Any:
+    def call(self, request: dict[str, Any], on_part: Callable[[Any], None], on_log: OnLog) -> Any:
         self._log.truncate(0)
         self._channel.settimeout(request["timeout"])
         try:
             wire.send(self._channel, request)
+            if on_log:
+                self._follow_log(request["timeout"], on_log)
             while "part" in (reply := wire.receive(self._channel)):
                 on_part(reply["part"])
         except TimeoutError as error:
@@ -88,6 +93,16 @@ class _Worker:
         if "error" in reply:
             raise CallFailed(reply["error"], reply["text"], self._stderr())
         return reply["result"]
+
+    def _follow_log(self, timeout: float, on_log: Callable[[str], None]) -> None:
+        """Pass on what the worker and its children print, until it answers."""
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._channel, selectors.EVENT_READ)
+            for _ in attempts(timeout, shortest=0, longest=0):
+                if selector.select(0.2):
+                    return
+                on_log(os.pread(self._log.fileno(), 1 << 16, 0).decode(errors="replace"))
+        raise TimeoutError
 
     def _stderr(self) -> str:
         self._log.seek(0)
@@ -119,11 +134,13 @@ class Bindings:
         timeout: float,
         on_part: Callable[[Any], None] | None = None,
         daemon: str = "",
+        on_log: OnLog = None,
         **arguments: object,
     ) -> Any:
         """Run one of `operations.OPERATIONS`. The timeout starts anew with each part.
 
-        `daemon` names whom it asks. One that hangs ties up only a few workers.
+        `daemon` names whom it asks. One that hangs ties up only a few workers. `on_log` is called
+        now and then with all that the call has printed.
         """
         # Of the arguments only the constraint is logged. Others can hold an environment.
         about = str(arguments.get("constraint") or arguments.get("action") or "")[:200]
@@ -137,12 +154,12 @@ class Bindings:
                     on_part(part)
 
             request = {"name": name, "timeout": timeout, "arguments": arguments}
-            result = self._call_in_turn(daemon, request, count)
+            result = self._call_in_turn(daemon, request, count, on_log)
             call.outcome = count_of(ads, "ad") if on_part else "ok"
             return result
 
     def _call_in_turn(
-        self, daemon: str, request: dict[str, Any], on_part: Callable[[Any], None]
+        self, daemon: str, request: dict[str, Any], on_part: Callable[[Any], None], on_log: OnLog
     ) -> Any:
         free_workers = self._free_workers.setdefault(
             daemon, threading.Semaphore(_MAX_WORKERS_PER_DAEMON)
@@ -152,7 +169,7 @@ class Bindings:
         try:
             worker = self._take()
             try:
-                result = worker.call(request, on_part)
+                result = worker.call(request, on_part, on_log)
             except BaseException:
                 # It may be mid-call, or hold a security session that the daemon has forgotten.
                 worker.close()

@@ -8,7 +8,18 @@ from typing import Any
 
 import classad2
 
+from .wire import GLIDEIN_ATTRIBUTES
+
 _TOTALS = ("Cpus", "Memory", "Disk", "GPUs")
+
+
+def slot_attributes(job: classad2.ClassAd) -> list[str]:
+    """All that a match can depend on. The collector adds what a slot's expressions refer to."""
+    expressions = (value for value in map(job.get, job) if type(value) is classad2.ExprTree)
+    named = {name.rpartition(".")[2] for each in expressions for name in job.externalRefs(each)}
+    named |= set(re.findall(r"TARGET\.(\w+)", str(job), re.IGNORECASE))
+    own = ["MyType", "Name", "State", "PartitionableSlot", "Requirements", *GLIDEIN_ATTRIBUTES]
+    return [*named, *own, *_TOTALS, *(f"TotalSlot{name}" for name in _TOTALS)]
 
 
 def analyse(
@@ -35,6 +46,7 @@ def analyse(
         "slots": len(slots),
         "ever": sum(_fits(job, slot) for slot in left),
         "now": now,
+        "glideins": any(name in slot for slot in slots for name in GLIDEIN_ATTRIBUTES),
         "max_memory": max(_values("Memory", left or slots), default=0),
         "clauses": results,
     }

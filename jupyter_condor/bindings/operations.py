@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import classad2
 import htcondor2
 
 from . import matching
+from .history import search
 from .wire import EXPRESSIONS
 
 Ad = dict[str, Any]
@@ -21,6 +23,7 @@ OPERATIONS: dict[str, Callable[..., object]] = {}
 _ROWS_PER_PART = 2000
 # These are expressions in an ad, yet people think of them as numbers.
 _NUMERIC = re.compile("request|memoryusage|diskusage", re.IGNORECASE)
+_NO_HISTORY = re.compile("history has been disabled|HISTORY undefined|No such related history")
 
 htcondor2.enable_debug()
 
@@ -123,17 +126,30 @@ def query(
 
 @operation
 def history(
-    location: Ad, constraint: str, projection: list[str], limit: int, since: str | None
-) -> Iterator[list[Ad]]:
-    stop = classad2.ExprTree(since) if since else None
-    ads = _schedd(location).history(constraint, projection, match=limit, since=stop)
-    return _parts(ads, whole=not projection)
+    location: Ad,
+    constraint: str,
+    projection: list[str],
+    limit: int,
+    since: str | None,
+    records: int,
+) -> Generator[list[Ad], None, str]:
+    """Its result is "whole", "cut" if the search ended early, or "off"."""
+    try:
+        ads, cut = search(_schedd(location), constraint, projection, limit, since, records)
+    except htcondor2.HTCondorException as error:
+        if _NO_HISTORY.search(str(error)):
+            return "off"
+        raise
+    yield from _parts(ads, whole=not projection)
+    return "cut" if cut else "whole"
 
 
 @operation
 def match(location: Ad, collector: str | None, constraint: str, clauses: list[str]) -> Ad:
     (job,) = _schedd(location).query(constraint)
-    slots = htcondor2.Collector(collector).query(htcondor2.AdType.Startd, "DynamicSlot =!= true")
+    slots = htcondor2.Collector(collector).query(
+        htcondor2.AdType.Startd, "DynamicSlot =!= true", matching.slot_attributes(job)
+    )
     return matching.analyse(job, slots, clauses)
 
 
@@ -156,21 +172,40 @@ def reschedule(location: Ad) -> None:
     _schedd(location).reschedule()
 
 
-@operation
-def submit(location: Ad, text: str, cwd: str, env: dict[str, str], spool: bool) -> list[int]:
-    os.environ.clear()  # For `getenv` and $ENV().
+@contextlib.contextmanager
+def _as_the_user(cwd: str, env: dict[str, str]) -> Iterator[None]:
+    """The environment is for `getenv` and $ENV(). The bindings have read their config already."""
+    os.environ.clear()
     os.environ.update(env)
-    os.chdir(cwd)
+    default_credd = htcondor2.param.get("CREDD_HOST", "")
+    htcondor2.param["CREDD_HOST"] = env.get("_CONDOR_CREDD_HOST", default_credd)
     try:
+        os.chdir(cwd)
+        yield
+    finally:
+        htcondor2.param["CREDD_HOST"] = default_credd
+        os.chdir("/")
+
+
+@operation
+def submit(location: Ad, text: str, cwd: str, env: dict[str, str], spool: bool) -> list[int] | str:
+    """The cluster, its first job and their number. Or the address at which to sign in first."""
+    with _as_the_user(cwd, env):
         schedd = _schedd(location)
         description = htcondor2.Submit(text)
-        description.issue_credentials()
+        if address := description.issue_credentials():
+            return str(address)
         result = schedd.submit(description, spool=spool)
         if spool:
             schedd.spool(result)
-    finally:
-        os.chdir("/")
     return [result.cluster(), result.first_proc(), result.num_procs()]
+
+
+@operation
+def write_dag_manager(file: str, options: dict[str, Any], cwd: str, env: dict[str, str]) -> None:
+    """Write FILE.condor.sub, as condor_submit_dag -no_submit does."""
+    with _as_the_user(cwd, env):
+        htcondor2.Submit.from_dag(file, options)
 
 
 @operation
@@ -181,8 +216,8 @@ def retrieve(location: Ad, constraint: str) -> None:
 @operation
 def issue_credentials(env: dict[str, str]) -> None:
     """Run the site's producer, and store what it gives in the credd."""
-    os.environ.update(env)
-    htcondor2.Submit("").issue_credentials()
+    with _as_the_user("/", env):
+        htcondor2.Submit("").issue_credentials()
 
 
 def _remote(location: Ad) -> htcondor2.RemoteParam:
@@ -196,6 +231,12 @@ def remote_params(location: Ad, pattern: str) -> dict[str, str]:
     plain_names = [name for name in pattern.split("|") if name.isidentifier()]
     names = {*plain_names, *(name for name in knobs if re.fullmatch(pattern, name, re.IGNORECASE))}
     return {name.upper(): str(knobs.get(name) or "").removeprefix("Not defined") for name in names}
+
+
+@operation
+def remote_values(location: Ad, names: list[str]) -> dict[str, str]:
+    knobs = _remote(location)
+    return {name: str(knobs.get(name) or "").removeprefix("Not defined") for name in names}
 
 
 @operation

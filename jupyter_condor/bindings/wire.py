@@ -8,6 +8,7 @@ import struct
 from typing import Any
 
 EXPRESSIONS = " expressions"  # A key of a whole ad. No attribute can have this name.
+GLIDEIN_ATTRIBUTES = ("GLIDEIN_Site", "IS_GLIDEIN", "GlideinType", "IsAnnex")  # Of a slot.
 _LENGTH = struct.Struct("!I")
 
 

@@ -28,14 +28,21 @@ def serve(channel: socket.socket) -> None:
         try:
             result = OPERATIONS[call["name"]](**call["arguments"])
             if isinstance(result, Generator):
-                for part in result:
-                    wire.send(channel, {"part": part})
-                    signal.alarm(timeout)
-                result = None
+                result = _send_parts(channel, result, timeout)
             reply = {"result": result}
         except Exception as error:
             reply = {"error": type(error).__name__, "text": str(error)}
         wire.send(channel, reply)
+
+
+def _send_parts(channel: socket.socket, parts: Generator[object], timeout: int) -> object:
+    """Returns what the generator returns."""
+    while True:
+        try:
+            wire.send(channel, {"part": next(parts)})
+        except StopIteration as end:
+            return end.value
+        signal.alarm(timeout)
 
 
 if __name__ == "__main__":

@@ -76,10 +76,12 @@ _MAX_OUTCOMES = 20
     "for each job, as in 'job-$(ProcId)'.",
 )
 @click.option("--name", help="The name of the batch.")
+@click.option("--time", help="How long each job may run, such as 3h.")
 @click.option(
     "--spool/--no-spool",
     default=None,
-    help="Copy the input files to the schedd. By default this is done if the schedd is remote.",
+    help="Copy the input files to the schedd. By default this is done if the schedd does not "
+    "see them.",
 )
 @forward_option
 @click.option(
@@ -123,7 +125,8 @@ def submit(
     }
     try:
         if dry_run:
-            shown = pool.dry_run(source, items, **given, results_folder=options["results_folder"])
+            given |= {name: options[name] for name in ("results_folder", "time")}
+            shown = pool.dry_run(source, items, **given)
             print_json(shown.to_dict()) if as_json else echo(repr(shown))
             return
         queued = pool.submit_any(source, items=items, **given, **options)

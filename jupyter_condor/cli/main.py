@@ -8,7 +8,8 @@ import click
 
 from .. import __version__, logs
 from ..errors import CondorError
-from . import demo, jobs, kernels, personal, reports, runs, service, ticket, watch
+from ..submit import site_rules
+from . import demo, jobs, kernels, personal, reports, runs, service, sites, ticket, watch
 from .common import FAILED, echo, print_json
 
 
@@ -29,6 +30,7 @@ for command in (
     kernels.kernel,
     kernels.shell,
     runs.runs,
+    sites.site,
     *_OTHERS,
 ):
     cli.add_command(command)
@@ -53,6 +55,7 @@ _add_verbose_option(cli)
 
 
 def main() -> None:
+    site_rules.in_terminal = True
     try:
         cli(prog_name="jupyter-condor")
     except CondorError as error:
@@ -65,6 +68,8 @@ def main() -> None:
     except OSError as error:
         hint = "Check the permissions of that path, and that its disk has free space."
         _fail(CondorError(str(error), hint))
+    finally:
+        site_rules.in_terminal = False
 
 
 def _fail(error: CondorError) -> None:

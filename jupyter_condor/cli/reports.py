@@ -28,6 +28,7 @@ from .common import (
     json_option,
     pool_options,
     print_json,
+    print_notes,
     with_pool,
 )
 
@@ -72,6 +73,7 @@ def jobs(
     found = pool.jobs(status, constraint, all_users, on_rows=show)
     if not found and len(found.problems) < len(pool.watchers(math.inf)):
         echo("No jobs on the schedds that answered" if found.problems else "No jobs")
+    print_notes(found.warnings)
     exit_on_problems(found.problems, pool)
 
 
@@ -98,6 +100,7 @@ def _list(pool: Pool, found: JobSet, as_json: bool) -> None:
         print_json(listing.to_dict(rows, found.problems))
     elif rows or not found.problems:
         click.echo(tables.jobs_as_text(rows, [], max_rows=len(rows)))
+    print_notes(found.warnings)
     exit_on_problems(found.problems, pool)
 
 
@@ -112,6 +115,7 @@ def batches(pool: Pool, all_users: bool, as_json: bool) -> None:
         print_json(found.to_dict())
     elif found or not found.problems:
         echo(tables.batches_as_text(found))
+    print_notes(found.warnings)
     exit_on_problems(found.problems, pool)
 
 

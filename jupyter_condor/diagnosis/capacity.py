@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..model import Slot
+from ..model import Slot, Slots
 from ..units import count_of, format_size
 
 
@@ -16,10 +16,11 @@ class Capacity:
     slots: int
     free: int
     text: str
+    elsewhere: bool = False  # It fits no listed slot, but there may be others.
 
     @property
     def fits(self) -> str:
-        return "now" if self.free else "later" if self.slots else "never"
+        return "now" if self.free else "later" if self.slots or self.elsewhere else "never"
 
 
 def capacity_for(
@@ -30,6 +31,7 @@ def capacity_for(
     free = sum(
         s.free_cpus >= cpus and s.free_memory >= memory and s.free_gpus >= gpus for s in fitting
     )
+    elsewhere = slots.elsewhere() if isinstance(slots, Slots) and not fitting else ""
     if free:
         text = f"{count_of(free, 'slot')} could run it now."
     elif fitting:
@@ -42,10 +44,12 @@ def capacity_for(
         )
     elif largest := max(slots, key=lambda slot: slot.memory, default=None):
         text = (
-            f"No slot could run it. The largest has {count_of(largest.cpus, 'CPU')}, "
+            f"No slot {'that the pool has now ' * bool(elsewhere)}could run it. "
+            f"The largest has {count_of(largest.cpus, 'CPU')}, "
             f"{format_size(largest.memory)} of memory, {format_size(largest.disk)} of disk and "
             f"{count_of(largest.gpus, 'GPU')}{'' if largest.containers else ', and no containers'}."
         )
     else:
         text = "The pool has no slots at the moment."
-    return Capacity(len(fitting), free, text)
+    text += f" It may still start, because {elsewhere}." if elsewhere else ""
+    return Capacity(len(fitting), free, text, bool(elsewhere))

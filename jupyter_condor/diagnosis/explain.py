@@ -7,7 +7,7 @@ import time
 
 from ..model import Explanation, Fix, Status
 from ..units import format_duration, format_size
-from . import holds, idle
+from . import holds, idle, time_limits
 from .facts import Facts
 
 _SHELL_EXIT_CODES = {
@@ -19,6 +19,8 @@ _SHELL_EXIT_CODES = {
 def explain(facts: Facts) -> Explanation:
     """Why the job is in its state. It uses nothing but `facts` and the clock."""
     job = facts.job
+    if not job.removal_stuck and (timed_out := time_limits.explain(facts)):
+        return timed_out
     if job.removal_stuck or (job.status is Status.REMOVED and job.in_queue):
         return _removal(facts)
     if job.status is Status.HELD:
@@ -51,13 +53,19 @@ def _ended(facts: Facts) -> Explanation:
     job = facts.job
     after = f"after {format_duration(job.run_seconds)}"
     if job.status is Status.REMOVED:
-        reason = facts.ad.get("RemoveReason")
+        reason = job.remove_reason or facts.ad.get("RemoveReason")
         return Explanation(
             job.id, "removed", f"Job {job.id} was removed{f' ({reason})' if reason else ''}."
         )
+    if job.status is Status.UNKNOWN:
+        summary = (
+            f"Job {job.id} has left the queue, and it is not known how it ended, because the "
+            "schedd's history has no record of it."
+        )
+        return Explanation(job.id, "unknown", summary, ["Look at its output, or at its own `log`."])
     if not job.failed:
         how = "with exit code 0" if job.exit_code == 0 else "with an unknown exit code"
-        details = ["Its results are still on the schedd."] if job.to_fetch else []
+        details = ["Its results are still on the schedd."] if job.spooled_from else []
         return Explanation(
             job.id, "completed", f"Job {job.id} completed {how} {after}{_memory(facts)}.", details
         )

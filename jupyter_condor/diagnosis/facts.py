@@ -34,6 +34,7 @@ class Match:
     now: int  # The slots that could run it now.
     max_memory: int
     clauses: list[Clause]
+    elsewhere: str = ""  # Why it may get a slot that the collector does not list.
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,16 @@ class Backlog:
 
     offered: int  # How many of an owner's jobs the schedd offers.
     top_priority: int  # The highest priority among the earlier jobs.
+
+
+@dataclass(frozen=True)
+class TimeFacts:
+    """What the site's profile says about a job's time, in seconds."""
+
+    limit: int | None = None
+    longer: int | None = None  # What to ask for next.
+    most: int | None = None
+    instead_of_resubmit: str | None = None  # Set if a removed job cannot be queued again by a fix.
 
 
 @dataclass(frozen=True)
@@ -54,3 +65,4 @@ class Facts:
     backlog: Backlog | None = None
     dag_reasons: Sequence[str] = ()  # For a DAG's manager that failed.
     dag_superseded_by: str | None = None
+    time: TimeFacts = TimeFacts()

@@ -9,7 +9,7 @@ import re
 import shlex
 
 from ..model import Explanation, Fix
-from ..units import format_duration, format_size
+from ..units import exact_duration, format_duration, format_size
 from .facts import MEMORY_STEP, Facts
 
 # Every hold code of HTCondor's manual and source: the kind, and the cause as "held because …".
@@ -105,9 +105,19 @@ def explain(facts: Facts) -> Explanation:
     if measured and (found := _resources(facts, details)):
         return found
     if code in _TIME_LIMITS and isinstance(limit := facts.ad.get(_TIME_LIMITS[code]), int):
-        label = f"Allow {format_duration(2 * limit)} and release it"
-        fix = Fix("more_time", label, "release", {_TIME_LIMITS[code]: 2 * limit})
-        return _held(facts, kind, f"{cause}, {format_duration(limit)}", details, [fix])
+        more = min(2 * limit, facts.time.most or 2 * limit)
+        label = f"Allow {format_duration(more)} and release it"
+        fixes = [Fix("more_time", label, "release", {_TIME_LIMITS[code]: more})] * (more > limit)
+        details += ["The site allows no more time, so split the work into shorter jobs."] * (
+            not fixes
+        )
+        if (
+            facts.time.limit == limit and facts.time.longer
+        ):  # The site has derived the limit from its key.
+            more_time = exact_duration(facts.time.longer)
+            changes = {"time": more_time, _TIME_LIMITS[code]: facts.time.longer}
+            fixes = [Fix("more_time", f"Allow {more_time} and release it", "release", changes)]
+        return _held(facts, kind, f"{cause}, {format_duration(limit)}", details, fixes)
     if code == 0 and re.search("proxy|credential|token", reason, re.IGNORECASE):
         kind, cause = CAUSES[4]
     if path := next(filter(None, (re.search(each, reason) for each in _FILE_PATTERNS)), None):

@@ -130,6 +130,12 @@ def _never_starts(facts: Facts, match: Match, details: list[str]) -> Explanation
     else:
         suited = count_of(match.clauses[-1].so_far, "slot")
         cause = f"it would fit {suited}, whose policy (START) refuses it"
+    if match.elsewhere:
+        summary = (
+            f"Job {facts.job.id} fits none of the slots that the pool has now: {cause}. It may "
+            f"still start, because {match.elsewhere}."
+        )
+        return Explanation(facts.job.id, "elsewhere", summary, details, fixes)
     details.append("This is the pool as it is now. A machine that joins later may fit.")
     return Explanation(
         facts.job.id, "never", f"Job {facts.job.id} can never start: {cause}.", details, fixes

@@ -8,7 +8,7 @@ from ..errors import CondorError
 from ..settings import CondorSettings
 from ..threads import in_parallel
 from ..tracking.pool_connection import PoolConnection
-from . import machine, nodes, schedds
+from . import machine, nodes, schedds, site
 from .findings import Finding, Report
 
 
@@ -37,7 +37,7 @@ def diagnose(
     try:
         opened = pool() if callable(pool) else pool or PoolConnection(start=False)
         opened.site.check_running()
-        domain = opened.site.params["UID_DOMAIN"]
+        domain, _ = opened.site.params["UID_DOMAIN"], opened.site.submit_defaults
     except CondorError as error:
         report.append(Finding("config", "problem", error.message, hint=error.hint))
         return Report([*report, *machine.ticket(CondorSettings())])
@@ -47,7 +47,7 @@ def diagnose(
             "config", "ok", f"HTCondor's config ({source}) is readable. UID_DOMAIN is {domain}."
         )
     )
-    report += [*machine.ticket(opened.settings), *_pool(opened)]
+    report += [*machine.ticket(opened.settings), *_pool(opened), *site.examine(opened)]
     if probe:
         from .probe import run
 
@@ -67,7 +67,7 @@ def _pool(pool: PoolConnection) -> Iterator[Finding]:
     try:
         watchers, params = pool.watchers(max_age=0), {}
         for watcher, answer in zip(watchers, in_parallel(schedds.examine, watchers), strict=True):
-            if not isinstance(answer, CondorError):
+            if not isinstance(answer, CondorError) and not pool.registry.is_set_aside(watcher):
                 yield from answer[0]
                 params[watcher.schedd] = answer[1]
         yield from schedds.spools(params)

@@ -19,7 +19,7 @@ class Finding:
         summary: What was found.
         evidence: What the check saw, if there is more to show.
         hint: What to do about it.
-        config: The lines of HTCondor config that fix it, if there are any.
+        config: The lines of HTCondor config that fix it, or the draft of a site profile.
     """
 
     check: str

@@ -88,7 +88,7 @@ def _stuck(schedd: Schedd) -> Iterator[Finding]:
 
 def _reboot(schedd: Schedd) -> Iterator[Finding]:
     running = "JobStatus == 2 && StageInStart is undefined"
-    ads = schedd.query(running, ["ClusterId", "Iwd"]) if schedd.is_local else []
+    ads = schedd.query(running, ["ClusterId", "Iwd"]) if schedd.runs_here else []
     protected = {f for f in {rows.text(ad, "Iwd") for ad in ads} if mounts.needs_ticket(Path(f))}
     if clusters := sorted({ad["ClusterId"] for ad in ads if ad.get("Iwd") in protected}):
         yield Finding(

@@ -15,7 +15,7 @@ from ..personal import image
 from ..submitfile import quoting
 from ..submitfile.keys import assignments
 from ..submitfile.statements import words
-from . import input_files
+from . import disk, input_files
 from .archive import ARCHIVE, LAUNCHER
 
 if TYPE_CHECKING:  # Jupyter loads this module at each start.
@@ -80,6 +80,11 @@ class Runtime:
         if self.image and not bound and (self.image == HOST_IMAGE or pool.site.personal):
             binds = quoting.environment({image.BIND_VARIABLE: self._binds([folder, *also_bound])})
             variables += words("environment", binds)
+        inputs = input_files.submit_keys(user_keys, folder, ours, iwd, staged_in, spool)
+        if not (pool.site.personal or {"request_disk", "requestdisk"} & set(user_keys)):
+            unpacked = self.python if self.packed else None
+            sent = inputs["transfer_input_files"]
+            inputs["request_disk"] = disk.request_for(sent, iwd or folder, unpacked)
         return {key: value for key, value in given.items() if key.lower() not in _MERGED} | {
             "universe": "vanilla",
             **self._container_keys(pool),
@@ -88,7 +93,7 @@ class Runtime:
             "arguments": arguments,
             "environment": f'"{" ".join(variables)}"',
             "should_transfer_files": "YES",
-            **input_files.submit_keys(user_keys, folder, ours, iwd, staged_in, spool),
+            **inputs,
         }
 
     def _binds(self, paths: Sequence[str | Path]) -> str:

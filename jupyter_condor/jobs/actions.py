@@ -79,6 +79,8 @@ class Actions:
                 self._act("RemoveX", "Removed by force with jupyter-condor")
 
         def outcome_of(before: JobInfo, after: JobInfo) -> Outcome:
+            if before.in_queue and after.status is Status.UNKNOWN:  # There is no history.
+                self._watcher.put(after := replace(after, status=Status.REMOVED))
             if not before.in_queue:
                 return _done(after, f"had already left the queue ({after.status})", False)
             if not after.in_queue and after.id in warnings:
@@ -228,9 +230,12 @@ def _done(row: JobInfo, what: str, changed: bool = True) -> Outcome:
     return Outcome(row.id, row.status, f"Job {row.id} {what.rstrip('.')}.", changed)
 
 
-def not_found(name: object) -> JobNotFound:
+def not_found(name: object, gap: str = "") -> JobNotFound:
+    """`gap` says why the history may lack a job that did exist."""
     return JobNotFound(
-        f"There is no job {name}, in the queue or in the history.",
+        f"Job {name} is not in the queue, and was not found in the history. {gap}"
+        if gap
+        else f"There is no job {name}, in the queue or in the history.",
         "List your jobs with: jupyter-condor jobs (or history)",
     )
 

@@ -52,7 +52,7 @@ def _by_message(jobs: list[JobInfo], watcher: Watcher) -> list[list[JobInfo]]:
 
 def _read_last_lines(jobs: list[JobInfo], watcher: Watcher) -> None:
     for constraint in constraints.exactly(j.id for j in jobs if j.id not in watcher.files):
-        watcher.query_history(constraint, len(jobs))
+        watcher.query_history(constraint, len(jobs), deep=True)
     for job in jobs:
         text = ""
         with tolerate(f"read the stderr of job {job.id}", KeyError):

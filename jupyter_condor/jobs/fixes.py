@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import functools
+from pathlib import Path
 
 from ..diagnosis.explain import explain as explain_facts
 from ..errors import CondorError, WrongState
 from ..model import Explanation, Fix, JobInfo, Outcome
+from ..submit import resubmit, steps
+from ..submit.options import SubmitOptions
+from ..tracking.pool_connection import PoolConnection
 from . import causes, job_facts, job_output
 from .actions import Actions
 from .tracked import TrackedJobs
@@ -31,11 +35,31 @@ def apply(jobs: TrackedJobs, name: str | None) -> list[Outcome]:
     for group in by_cause(jobs):
         try:
             fix = _choose(explain(group, group.first_rows[0]), name)
+            if fix.action == "resubmit":
+                outcomes += [_resubmit(group, row, fix) for row in group.first_rows]
+                continue
             outcomes += group.act(functools.partial(Actions.apply, fix=fix))
         except CondorError as error:
             rows = group.first_rows
             outcomes += [Outcome(row.id, row.status, error.message, error=error) for row in rows]
     return outcomes
+
+
+def _resubmit(jobs: TrackedJobs, job: JobInfo, fix: Fix) -> Outcome:
+    """A second call finds the job of the first."""
+    watcher = jobs.watchers[job.id.schedd]
+    try:
+        ad, pool = job_facts.fresh_ad(watcher, job.id)[0], PoolConnection.of(watcher)
+        cwd, key = Path(resubmit.folder_of(ad)), f"{fix.name} {ad.get('GlobalJobId')}"
+        options = SubmitOptions(
+            job.id.schedd, idempotency_key=key, forward_ticket=False, time=fix.changes["time"]
+        )
+        description = steps.read(pool, resubmit.keys_of(ad), None, cwd, options)
+        (new,) = steps.prepare_and_send(pool, description, cwd, options).ids
+    except CondorError as error:
+        return Outcome(job.id, job.status, error.message, error=error)
+    message = f"Job {job.id} was submitted again as job {new}, with {fix.changes['time']}."
+    return Outcome(job.id, job.status, message, changed=True)
 
 
 def _choose(why: Explanation, name: str | None) -> Fix:

@@ -254,7 +254,8 @@ class Job:
         """Change the job. If it is running, the change applies from its next start.
 
         Args:
-            changes: Submit keys, as in `request_memory="4GB"`, or attributes, as in `JobPrio=5`.
+            changes: Submit keys, as in `request_memory="4GB"`, attributes, as in `JobPrio=5`, or
+                `time`, as in `time="8h"`.
 
         Returns:
             What was done to the job.

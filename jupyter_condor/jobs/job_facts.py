@@ -9,14 +9,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..bindings.wire import EXPRESSIONS
-from ..diagnosis.facts import Backlog, Clause, Facts, Match
+from ..diagnosis.facts import Backlog, Clause, Facts, Match, TimeFacts
 from ..diagnosis.idle import split_clauses
+from ..errors import JobNotFound
 from ..logs import tolerate
 from ..model import Ad, Expression, JobId, Status
 from ..schedd import constraints, events, rows
+from ..schedd.access import AccessPointView
 from ..schedd.connection import Schedd
 from ..schedd.output import Chunk
+from ..sites import time_limits
+from ..submit import resubmit
 from ..submitfile.quoting import classad_string
+from ..tracking import markers
 from ..tracking.watcher import Watcher
 from ..units import release_of
 from . import dag
@@ -31,10 +36,9 @@ def fresh_ad(watcher: Watcher, job: JobId) -> tuple[Ad, bool]:
     this, asked = constraints.covering([job]), time.time()
     watcher.read_events([job.cluster])
     with watcher.noting_health():
-        queued = watcher.schedd.query(this, [])
-        ads = queued or watcher.schedd.history(this, [], limit=1)
-    if not ads:
-        raise not_found(job)
+        ads = queued = watcher.schedd.query(this, [])
+    if not queued and not (ads := watcher.history_of(this, [], 1, [job.cluster])):
+        raise not_found(job, ads.gap)
     for name in ads[0].pop(EXPRESSIONS, ()):
         ads[0][name] = Expression(ads[0][name])
     watcher.apply_ads(ads, in_queue=bool(queued), asked=asked)
@@ -42,8 +46,16 @@ def fresh_ad(watcher: Watcher, job: JobId) -> tuple[Ad, bool]:
 
 
 def gather(watcher: Watcher, job: JobId, read_stderr: Callable[[], Chunk]) -> Facts:
-    ad, in_queue = fresh_ad(watcher, job)
-    row = rows.job_row(job.schedd, ad, in_queue=in_queue)
+    try:
+        ad, in_queue = fresh_ad(watcher, job)
+    except JobNotFound:
+        watcher.resolve_missing({job})
+        if not (known := watcher.row(job)) or not (known.command or known.starts):
+            raise
+        ad, row = {}, known  # With no history, an event may still have told its end.
+    else:
+        ours = markers.clusters(markers.SPOOLED, watcher.schedd) if rows.SPOOLED_FROM in ad else ()
+        row = rows.job_row(job.schedd, ad, in_queue=in_queue, ours=ours)
     stderr, match, backlog = "", None, None
     if row.failed or row.stuck or (row.status is Status.IDLE and row.starts):
         with tolerate(f"read the stderr of job {job}"):
@@ -55,8 +67,8 @@ def gather(watcher: Watcher, job: JobId, read_stderr: Callable[[], Chunk]) -> Fa
                 backlog = _backlog(watcher.schedd, job, ad)
     errors = [e.text for e in events_of(watcher.schedd, job, ad) if e.code in events.SLOT_ERRORS]
     slot_error = " ".join(errors[-1].split()) if errors else ""
-    facts = Facts(row, ad, stderr, slot_error, match, backlog)
-    if row.failed and dag.is_dag(row) and watcher.schedd.is_local:
+    facts = Facts(row, ad, stderr, slot_error, match, backlog, time=_time(watcher.schedd, ad))
+    if row.failed and dag.is_dag(row) and _sees(watcher.schedd, Path(rows.text(ad, "Iwd"))):
         with tolerate(f"read the DAG of job {job}"):
             found = dag.read(row, ad)
             return replace(facts, dag_reasons=found.reasons, dag_superseded_by=found.superseded_by)
@@ -66,22 +78,43 @@ def gather(watcher: Watcher, job: JobId, read_stderr: Callable[[], Chunk]) -> Fa
 def events_of(schedd: Schedd, job: JobId, ad: Ad) -> list[events.Event]:
     """The job's events from our own log, or else from the user's."""
     log = Path(rows.text(ad, "Iwd"), rows.text(ad, "DAGManNodesLog") or rows.text(ad, "UserLog"))
-    if not schedd.is_local or rows.text(ad, "Owner") != schedd.user() or not os.path.isfile(log):
+    if rows.text(ad, "Owner") != schedd.user() or not os.path.isfile(log) or not _sees(schedd, log):
         return []
     return [
         e for e in events.EventLog(log).read() if (e.cluster, e.proc) == (job.cluster, job.proc)
     ]
 
 
+def _time(schedd: Schedd, ad: Ad) -> TimeFacts:
+    profile = schedd.site.profile
+    limit = time_limits.granted(profile, ad)
+    longer = time_limits.longer(profile, limit or rows.number(ad, "RemoteWallClockTime") or 0)
+    instead = resubmit.obstacle(ad) if ad.get("JobStatus") == Status.REMOVED.number else None
+    if not ad:
+        instead = "Submit it again with a larger `time`."
+    return TimeFacts(limit, longer, profile.time.max_seconds, instead)
+
+
+def _sees(schedd: Schedd, path: Path) -> bool:
+    """Otherwise a file of that name here is not the one that the schedd has written."""
+    return AccessPointView(schedd).sees(path) is not False
+
+
 def _match(schedd: Schedd, job: JobId, ad: Ad) -> Match:
     requirements = ad.get("Requirements")
-    clauses = split_clauses(
+    texts = split_clauses(
         requirements if isinstance(requirements, str) else str(requirements).lower()
     )
     found = schedd.call(
-        "match", collector=schedd.collector, constraint=constraints.covering([job]), clauses=clauses
+        "match", collector=schedd.collector, constraint=constraints.covering([job]), clauses=texts
     )
-    return Match(**found | {"clauses": [Clause(**each) for each in found["clauses"]]})
+    glideins, clauses = found.pop("glideins"), [Clause(**each) for each in found.pop("clauses")]
+    elsewhere = "" if found["ever"] else schedd.other_slots(glideins)
+    if pools := rows.text(ad, "FlockTo"):
+        elsewhere = f"it may also go to other pools ({pools[:200]})"
+    elif not (elsewhere or found["slots"] or schedd.site.personal):
+        elsewhere = "some pools get their machines only on demand"
+    return Match(**found, clauses=clauses, elsewhere=elsewhere)
 
 
 def _backlog(schedd: Schedd, job: JobId, ad: Ad) -> Backlog | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, overload
 
-from ..errors import CondorError, InvalidInput
+from ..errors import CondorError, InvalidInput, WrongState
 from ..formatting import display, tables
 from ..formatting.job_statistics import pandas_module
 from ..model import Explanation, JobId, JobInfo, Outcome, Problem, Status
@@ -26,7 +26,7 @@ class JobSet(Sequence[Job]):
 
     Attributes:
         problems: The schedds that could not be asked when the set was made.
-        warnings: What the submit warned of.
+        warnings: What the submit warned of, or why a search of the history was not complete.
         outputs: The notebooks that the jobs of `run_notebook` return.
 
     Example:
@@ -156,6 +156,13 @@ class JobSet(Sequence[Job]):
         def outcome(row: JobInfo) -> Outcome:
             what = "were fetched" if row.id in fetched else "are not waiting on the schedd"
             message = f"The results of job {row.id} {what}."
+            if row.spooled_from and not row.to_fetch and row.status is Status.COMPLETED:
+                error = WrongState(
+                    f"The results of job {row.id} are waiting on the schedd. It was submitted on "
+                    f"{row.spooled_from}, from a folder that this machine does not share.",
+                    "Run `jupyter-condor fetch` on that machine.",
+                )
+                return Outcome(row.id, row.status, error.message, error=error)
             return Outcome(row.id, row.status, message, row.id in fetched)
 
         return list(map(outcome, self.snapshot()))

@@ -11,7 +11,7 @@ from ..schedd import constraints
 from ..threads import in_parallel
 from ..tracking.mirror import FEW_ROWS, FINISHED_SECONDS, FIRST_FINISHED_JOBS, Batches, Mirror
 from ..tracking.pool_connection import PoolConnection
-from ..tracking.watcher import Watcher
+from ..tracking.watcher import Found, Watcher
 from .actions import not_found, unknown_job
 from .job import Job
 from .job_set import JobSet
@@ -40,7 +40,8 @@ def queued(
             failures = watcher.constraint_for([*clauses, constraints.FAILED], all_users)
             older = constraints.older_than(int(time.time()) - FINISHED_SECONDS)
             left = watcher.query_history(failures, FIRST_FINISHED_JOBS, older)
-            found = list({row.id: row for row in (*found, *left)}.values())
+            found = Found({row.id: row for row in (*found, *left)}.values())
+            found.gap = left.gap
         if on_rows:
             on_rows(sorted(found, key=_by_id))
         return found
@@ -49,7 +50,7 @@ def queued(
         matching = (r for r in rows if not states or r.status in wanted or (failed and r.failed))
         return sorted(matching, key=_by_id)
 
-    return _from_all_schedds(pool, query, arrange, last_known)
+    return _from_all_schedds(pool, query, arrange, all_users, last_known)
 
 
 def history(pool: PoolConnection, limit: int, constraint: str | None, all_users: bool) -> JobSet:
@@ -60,6 +61,7 @@ def history(pool: PoolConnection, limit: int, constraint: str | None, all_users:
         pool,
         lambda watcher: watcher.query_history(watcher.constraint_for(clauses, all_users), limit),
         lambda rows: sorted(rows, key=lambda row: row.since or 0, reverse=True)[:limit],
+        all_users,
     )
 
 
@@ -68,12 +70,13 @@ def batches(pool: PoolConnection, all_users: bool) -> Batches:
     mirrors = [Mirror(watcher) for watcher in watchers]
     in_parallel(lambda mirror: mirror.refresh(all_users, max_rows=FEW_ROWS), mirrors)
     found = [batch for mirror in mirrors for batch in mirror.batches(all_users)]
-    failed = [watcher.schedd.problem(watcher.error) for watcher in watchers if watcher.error]
-    return Batches(found, pool.collector_problems() + failed)
+    failed = [w.schedd.problem(w.error) for w in watchers if w.error and pool.concerns_user(w)]
+    gaps = (mirror.gap for mirror in mirrors if pool.concerns_user(mirror.watcher))
+    return Batches(found, pool.collector_problems() + failed, gaps)
 
 
 def schedds(pool: PoolConnection) -> list[Health]:
-    watchers = pool.watchers(max_age=0)
+    watchers = pool.watchers(max_age=0, every=True)
     in_parallel(Watcher.probe, watchers)
     return [watcher.health() for watcher in watchers]
 
@@ -128,10 +131,14 @@ def select_on(
 def _find(pool: PoolConnection, text: object, ref: JobRef) -> tuple[Watcher, list[JobInfo]]:
     candidates = [pool.registry.watcher(ref.schedd)] if ref.schedd else pool.watchers()
     answers = in_parallel(lambda watcher: watcher.find(ref.cluster, ref.proc), candidates)
-    errors = [answer for answer in answers if isinstance(answer, CondorError)]
+    asked = list(zip(candidates, answers, strict=True))
+    relevant = [answer for watcher, answer in asked if ref.schedd or pool.concerns_user(watcher)]
+    errors = [answer for answer in relevant if isinstance(answer, CondorError)]
     if errors and len(candidates) == 1:
         raise errors[0]
-    hits = [(w, a) for w, a in zip(candidates, answers, strict=True) if isinstance(a, list) and a]
+    hits = [(w, a) for w, a in asked if isinstance(a, list) and a]
+    if hits[1:]:  # Other people have jobs of that number on their schedds.
+        hits = [(w, a) for w, a in hits if a[0].owner == w.schedd.user()] or hits
     full = " or ".join(f"{watcher.schedd.name}#{text}" for watcher, _ in hits)
     if len(hits) > 1:
         raise AmbiguousJob(f"There is a job {text} on {len(hits)} schedds.", f"Write {full}.")
@@ -142,7 +149,7 @@ def _find(pool: PoolConnection, text: object, ref: JobRef) -> tuple[Watcher, lis
             f"Write {full} if you mean that one." if hits else errors[0].hint,
         ) from errors[0]
     if not hits:
-        raise not_found(text)
+        raise not_found(text, " ".join(a.gap for a in relevant if isinstance(a, Found) and a.gap))
     return hits[0]
 
 
@@ -155,18 +162,21 @@ def _from_all_schedds(
     pool: PoolConnection,
     query: Query,
     arrange: Callable[[list[JobInfo]], list[JobInfo]],
+    all_users: bool,
     last_known: Query = lambda watcher: [],
 ) -> JobSet:
-    watchers = pool.watchers()
+    watchers = pool.watchers(every=all_users)
     found: list[JobInfo] = []
-    problems = pool.collector_problems()
+    problems, gaps = pool.collector_problems(), []
     for watcher, answer in zip(watchers, in_parallel(query, watchers), strict=True):
-        if isinstance(answer, CondorError):
+        if not isinstance(answer, CondorError):
+            found += answer
+            gaps += [answer.gap] if isinstance(answer, Found) and answer.gap else []
+        elif all_users or pool.concerns_user(watcher):
             problems.append(watcher.schedd.problem(answer))
             found += last_known(watcher)
-        else:
-            found += answer
-    return JobSet(arrange(found), {w.schedd.name: w for w in watchers}, problems=problems)
+    by_name = {each.schedd.name: each for each in watchers}
+    return JobSet(arrange(found), by_name, problems=problems, warnings=gaps)
 
 
 def _by_id(row: JobInfo) -> tuple[str, int, int]:

@@ -13,11 +13,10 @@ from ..credentials import copies, mounts, tickets
 from ..errors import CondorError
 from ..logs import tolerate
 from ..model import JobId
-from ..paths import SPOOLED, state_root
 from ..schedd import constraints
 from ..settings import CondorSettings
 from ..submit import forwarding
-from ..tracking import spool
+from ..tracking import markers, spool
 from ..tracking.pool_connection import PoolConnection
 from ..tracking.watcher import Watcher
 from ..units import count_of
@@ -32,7 +31,7 @@ _HELD_FOR_ITS_FOLDER = (
 
 def is_due(settings: CondorSettings, fetch: bool = True) -> bool:
     """Whether `run` may have something to do. This asks no daemon."""
-    outstanding = fetch and any(state_root().glob(f"{SPOOLED}/*/*"))
+    outstanding = fetch and markers.schedds_with_results()
     return bool(outstanding or copies.stored() or settings.release_when_folder_opens)
 
 
@@ -53,7 +52,7 @@ def run(pool: PoolConnection, fetch: bool = True) -> list[str]:
 def after_sign_in(pool: PoolConnection) -> list[str]:
     """Our own copies have the new ticket already. A site's credd must be given it."""
     notes = run(pool)
-    return [*notes, forwarding.forward(pool.site)] if forwarding.has_producer(pool.site) else notes
+    return [*notes, forwarding.forward(pool)] if forwarding.has_producer(pool.site) else notes
 
 
 def update_ticket_copies(watcher: Watcher) -> None:
@@ -81,7 +80,7 @@ def _fetch(watcher: Watcher) -> list[str]:
 
 def _release(watcher: Watcher) -> list[str]:
     schedd, wanted = watcher.schedd, ["ClusterId", "ProcId", "Iwd", "HoldReasonCode"]
-    if not schedd.is_local:
+    if not schedd.runs_here:
         return []
     ads = schedd.query(f"{schedd.mine()} && {_HELD_FOR_ITS_FOLDER}", wanted)
     opened = {folder for folder in {ad["Iwd"] for ad in ads} if mounts.is_open(folder)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import shlex
 from dataclasses import replace
@@ -9,13 +10,13 @@ from pathlib import Path
 
 from ..errors import InvalidSubmit, WrongState
 from ..schedd.rows import DAG_FILE
-from ..submit import dag_manager, steps
+from ..submit import dag_manager, site_rules, steps
 from ..submit.dry_run import DryRun, dry_run
 from ..submit.form import SubmitForm
 from ..submit.kinds import Kind, kind_of
 from ..submit.options import Folder, SubmitOptions, working_folder
 from ..submitfile import dag_checks, text_files
-from ..submitfile.description import Description, Items, Source
+from ..submitfile.description import Description, Items, Source, describe
 from ..submitfile.findings import Finding, refuse_errors
 from ..tracking.pool_connection import PoolConnection
 from .job import Job
@@ -47,9 +48,10 @@ def preview(
     if kind_of(source) is not Kind.DAG:
         description = steps.read(pool, source, items, cwd, options)
         return dry_run(pool.site, description, cwd, steps.check(pool, description, cwd, options))
-    if items is not None or options.variables or options.append:
+    if items is not None or options.variables or options.append or options.time:
         raise InvalidSubmit(
-            "A DAG takes no items or submit keys.", "Give values to its nodes with VARS lines."
+            "A DAG takes no items, time or submit keys.",
+            "Give values to its nodes with VARS lines.",
         )
     findings = check(pool, source, None, cwd) if steps.wants_check(pool, options) else []
     refuse_errors(findings)
@@ -62,7 +64,8 @@ def submit_dag(
 ) -> JobSet:
     cwd, schedd = working_folder(options.cwd), pool.submit_watcher(options.schedd).schedd
     path = text_files.resolve(file, cwd)
-    manager, warnings = dag_manager.write_submit_file(schedd, path, cwd, afresh)
+    write = functools.partial(dag_manager.write_submit_file, schedd, path, cwd, afresh)
+    manager, warnings = site_rules.asking_for_keys(pool.site, write)
     if steps.wants_check(pool, options):
         warnings += map(str, dag_checks.findings(path, cwd, pool.recent_slots))
     options = SubmitOptions(
@@ -71,7 +74,8 @@ def submit_dag(
         spool=False,
         forward_ticket=False,
         reboot_safe=False,
-        append={f"MY.{DAG_FILE}": Path(os.path.abspath(path))},
+        append={f"MY.{DAG_FILE}": Path(os.path.abspath(path))}
+        | dag_manager.keys_for(schedd, describe(manager, None, cwd)),
     )
     description = steps.read(pool, manager, None, cwd, options)
     return _queue(pool, description, cwd, options, [*warnings, *description.notes])

@@ -15,7 +15,7 @@ from ..errors import CondorError
 from ..personal import package_config
 from ..schedd.site import host_of
 from ..tracking.pool_connection import PoolConnection
-from . import records, ssh_forward
+from . import description, records, ssh_forward
 from .listener import Listener, port_choices
 from .profiles import Profile
 
@@ -49,7 +49,7 @@ def secret(record: records.Record, profile: Profile, pool: PoolConnection) -> di
         "certificate": record.fields.identity.certificate,
         "grace": settings.kernel_grace,
         "idle_limit": settings.kernel_idle_limit,
-        "time_limit": profile.time,
+        "time_limit": description.time_limit(pool, profile),
         "buffer": settings.kernel_buffer << 20,
         "ticket": record.fields.principal and {"hook": settings.after_ticket_command},
         "folder": identify_folder(Path(record.fields.cwd)),

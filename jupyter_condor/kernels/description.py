@@ -11,13 +11,15 @@ from .. import errors, units
 from ..credentials import mounts
 from ..environments import archive
 from ..paths import shipped, write_private
+from ..schedd import rows
+from ..sites import time_limits
 from ..submitfile import quoting
 from ..submitfile.keys import assignments
 from ..tracking.pool_connection import PoolConnection
 from . import framing, messages, multipart, tunnel
 from .profiles import Profile
 
-KERNEL_ID = "JupyterCondorKernel"
+KERNEL_ID = rows.KERNEL
 _SECRET = "jupyter-condor-secret.json"
 _EXIT_SECONDS = 120
 
@@ -37,6 +39,16 @@ def _folders_to_bind(notebook_folder: Path, root: Path | None) -> list[Path]:
     if root == Path("/"):  # The image has a root folder of its own.
         root = Path(*notebook_folder.parts[:2])
     return [folder for folder in (root, Path.home()) if folder and mounts.is_open(folder)]
+
+
+def time_limit(pool: PoolConnection, profile: Profile) -> float | None:
+    """When the agent gives up its slot. That is just before the site would end the job."""
+    site = pool.site
+    asked = time_limits.keys_for(site.profile, profile.time) if profile.time else {}
+    keys = {s.key: s.value for s in assignments(site.submit_defaults | asked | profile.submit)}
+    granted = time_limits.granted(site.profile, keys)
+    before = granted and granted - min(_EXIT_SECONDS, granted / 10)
+    return min(filter(None, (profile.time, before)), default=None)
 
 
 def write_files(folder: Path, secret: dict[str, Any]) -> None:
@@ -59,8 +71,11 @@ def submit_keys(
     keys: dict[str, Any] = {"request_cpus": profile.cpus, "request_memory": profile.memory}
     keys |= {"output": "stdout", "error": "stderr"}
     keys |= {"request_gpus": profile.gpus} if profile.gpus else {}
-    # The agent exits at the time limit and returns its files. This key ends an agent that hangs.
-    keys |= {"allowed_job_duration": profile.time + _EXIT_SECONDS} if profile.time else {}
+    if profile.time:
+        asked = time_limits.keys_for(pool.site.profile, profile.time)
+        # The agent exits at the time limit and returns its files. This key ends one that hangs.
+        backstop = {"allowed_job_duration": profile.time + _EXIT_SECONDS}
+        keys |= backstop if time_limits.OWN_KEY in asked else asked
     keys |= profile.submit
     if requirement:
         given = {s.key: s.value for s in assignments(pool.site.submit_defaults | keys)}

@@ -49,7 +49,7 @@ class Profile:
         confined: Whether a slot is refused if no cgroup limits it.
         forward_ticket: Whether the kernel gets your Kerberos ticket. None follows the setting.
         submit: More submit keys.
-        pool: The keys `personal`, `config`, `collectors` and `schedd`. If it is empty, the
+        pool: The keys `personal`, `config`, `collectors`, `schedd` and `site`. If it is empty, the
             default pool is used.
     """
 
@@ -177,9 +177,11 @@ class Profile:
         That image is "host" in a personal pool that has Apptainer, and otherwise none.
 
         Raises:
-            InvalidInput: The pool is the personal one, and the image does not exist.
+            InvalidInput: The pool is the personal one, and the image does not exist. Or the time
+                is more than the site allows.
         """
         from ..personal import apptainer
+        from ..sites import time_limits
 
         site, own, image = pool.site, pool.site.personal, self.image
         if image == AUTO_IMAGE:
@@ -187,12 +189,15 @@ class Profile:
             image = HOST_IMAGE if usable and not names_an_image(self.submit) else None
         if own and image and image.startswith("/") and not os.path.exists(image):
             raise no_image(image)
-        where = {
+        where: dict[str, Any] = {
             "personal": own is not None,
             "config": str(own.config_file) if own else site.config,
             "collectors": list(filter(None, site.collectors)),
             "schedd": pool.schedd_name,
         }
+        if self.time:
+            time_limits.keys_for(site.profile, self.time)  # It refuses more than the site allows.
+        where |= {"site": site.settings.site} if site.settings.site and not own else {}
         return replace(self, image=image, pool=where)
 
     def open_pool(self, settings: CondorSettings, start: bool = True) -> PoolConnection:
@@ -211,7 +216,12 @@ class Profile:
         personal = bool(self.pool.get("personal")) and ours if self.pool else None
         where = self.pool.get("collectors"), self.pool.get("schedd")
         return PoolConnection(
-            *where, personal=personal, config=config, start=start, settings=settings
+            *where,
+            personal=personal,
+            config=config,
+            start=start,
+            settings=settings,
+            site=self.pool.get("site"),
         )
 
     def objection_to(self, slot: SlotReport) -> str | None:

@@ -6,6 +6,7 @@ import re
 import threading
 from dataclasses import dataclass
 
+from ..diagnosis import time_limits
 from ..environments.archive import UNFIT_SLOT
 from ..jobs.job import Job
 from ..logs import tolerate
@@ -14,6 +15,7 @@ from ..units import format_size, parse_size
 from ..waiting import attempts
 
 _HOLD_TIMEOUT = 3
+_HOLDS_BY_A_NODE = (6, 7, 8, 11, 18, 19, 23, 29, 35, 45)
 _ANOTHER_IMAGE = "Check that the image runs with `apptainer exec`, or choose another image."
 _NEEDS_PYTHON = (
     "Use an image that has Python with ipykernel. Or set --python to a path that the slots share, "
@@ -23,11 +25,15 @@ _NEEDS_PYTHON = (
 
 @dataclass(frozen=True)
 class Ending:
-    """An empty `hint` means `restart_hint`. `more_memory` is the MB for the next slot."""
+    """An empty `hint` means `restart_hint`. `more_memory` is the MB for the next slot.
+
+    With `blames_node`, the same job might start on another node.
+    """
 
     reason: str
     hint: str = ""
     more_memory: int | None = None
+    blames_node: bool = False
 
 
 def restart_hint(noun: str, memory: int | None = None) -> str:
@@ -39,10 +45,11 @@ def restart_hint(noun: str, memory: int | None = None) -> str:
     )
 
 
-def why_waiting(job: Job) -> str:
+def why_waiting(job: Job) -> tuple[str, bool]:
+    """A sentence, and whether the job can ever start."""
     with tolerate(f"explain why job {job.id} waits"):
-        return job.explain().summary
-    return f"Job {job.id} is queued, and its schedd does not answer."
+        return (why := job.explain()).summary, why.code != "never"
+    return f"Job {job.id} is queued, and its schedd does not answer.", True
 
 
 def why_vacated(job: Job, noun: str, stop: threading.Event) -> Ending:
@@ -65,7 +72,7 @@ def cannot_start(job: Job, error: str, noun: str) -> Ending:
     )
     in_container = re.search("singularity|apptainer|docker|container", error, re.IGNORECASE)
     hint = _ANOTHER_IMAGE if in_container else ""
-    return Ending(f"The {noun}'s job {job.id} cannot start. {cause}", hint)
+    return Ending(f"The {noun}'s job {job.id} cannot start. {cause}", hint, blames_node=True)
 
 
 def why_ended(job: Job, info: JobInfo, noun: str) -> Ending | None:
@@ -73,7 +80,9 @@ def why_ended(job: Job, info: JobInfo, noun: str) -> Ending | None:
     if info.stuck:
         return _held(job, info, noun)
     if info.status is Status.REMOVED:
-        return Ending(f"The {noun}'s job {info.id} was removed.")
+        return _removed(info, noun)
+    if info.status is Status.UNKNOWN:
+        return Ending(f"The {noun}'s job {info.id} has left the queue.")
     if info.status is Status.COMPLETED:
         return _exited(job, info, noun)
     return None
@@ -82,6 +91,20 @@ def why_ended(job: Job, info: JobInfo, noun: str) -> Ending | None:
 def _out_of_memory(noun: str, detail: str, more: int | None, hint: str = "") -> Ending:
     reason = f"The {noun} ran out of memory and was stopped. {detail}"
     return Ending(reason, hint or restart_hint(noun, more), more)
+
+
+def _removed(info: JobInfo, noun: str) -> Ending:
+    reason = info.remove_reason or ""
+    if time_limits.is_about_time(reason):
+        return _out_of_time(noun, f"The site said: {reason}")
+    said = f" HTCondor said: {reason}" if time_limits.is_by_policy(reason) else ""
+    return Ending(f"The {noun}'s job {info.id} was removed.{said}")
+
+
+def _out_of_time(noun: str, detail: str) -> Ending:
+    command = "shell" if noun == "shell" else "kernel add"
+    hint = f"{restart_hint(noun)}\nTo ask for more time, use: jupyter-condor {command} --time"
+    return Ending(f"The {noun} reached its time limit and was stopped. {detail}", hint)
 
 
 def _held(job: Job, info: JobInfo, noun: str) -> Ending:
@@ -94,8 +117,9 @@ def _held(job: Job, info: JobInfo, noun: str) -> Ending:
             more = parse_size(why.fixes[0].changes["request_memory"], "M")
             return _out_of_memory(noun, detail, more)
         if why.code == "time":
-            return Ending(f"The {noun} reached its time limit and was stopped. {detail}")
-    return Ending(f"The {noun}'s job {info.id} was held: {info.hold_reason}")
+            return _out_of_time(noun, detail)
+    reason = f"The {noun}'s job {info.id} was held: {info.hold_reason}"
+    return Ending(reason, blames_node=info.hold_code in _HOLDS_BY_A_NODE)
 
 
 def _exited(job: Job, info: JobInfo, noun: str) -> Ending:
@@ -103,4 +127,5 @@ def _exited(job: Job, info: JobInfo, noun: str) -> Ending:
     with tolerate(f"read the stderr of job {job.id}"):
         stderr = job.read("stderr", -2000).text.strip()
     reason = f"The {noun}'s job {info.id} ended ({info.detail or 'no exit code'}). {stderr}"
-    return Ending(reason.strip(), _NEEDS_PYTHON if info.exit_code == UNFIT_SLOT else "")
+    hint = _NEEDS_PYTHON if info.exit_code == UNFIT_SLOT else ""
+    return Ending(reason.strip(), hint, blames_node=info.failed)

@@ -20,12 +20,15 @@ from ..jobs.job_set import JobSet
 from ..logs import dropped, tolerate
 from ..model import JobInfo, Status
 from ..settings import CondorSettings
-from ..submit import forwarding
+from ..submit import forwarding, site_rules
 from ..submit.options import SubmitOptions
+from ..submitfile.description import describe
+from ..submitfile.findings import refuse_errors
 from ..threads import ThreadGroup
 from . import connection_setup, description, leftovers, reasons, records, ssh_forward, status
 from .control_socket import ControlSocket
 from .listener import Listener, new_identity
+from .other_nodes import OtherNodes
 from .profiles import Profile
 from .relay import Relay
 from .ticket_forwarder import TicketForwarder
@@ -54,6 +57,7 @@ class KernelSlot:
         self._settings = settings
         self._listener = listener
         self._info: JobInfo | None = None
+        self._other_nodes: OtherNodes | None = None
         self._problem: str | None = None
         self._ssh = ssh_forward.SshForward(
             record.fields.ssh_ports, (record.fields.host, listener.port), record.folder
@@ -121,7 +125,6 @@ class KernelSlot:
             undo.callback(listener.close)
             description.write_files(record.folder, connection_setup.secret(record, profile, pool))
             trusted_nodes = forwarding.trust_clause(schedd) if principal else None
-            keys = description.submit_keys(pool, profile, id, cwd, root, trusted_nodes)
             label = "shell" if name == "shell" else f"kernel {name}"
             options = SubmitOptions(
                 schedd=schedd.name,
@@ -131,7 +134,14 @@ class KernelSlot:
                 reboot_safe=False,
                 check=False,
             )
-            job = submitting.submit(pool, keys, None, options)[0]
+
+            def queue(nodes: str | None = None) -> Job:
+                requirement = " && ".join(filter(None, (trusted_nodes, nodes))) or None
+                keys = description.submit_keys(pool, profile, id, cwd, root, requirement)
+                refuse_errors(site_rules.findings(pool.site, describe(keys, None, cwd), cwd))
+                return submitting.submit(pool, keys, None, options)[0]
+
+            job = queue()
             undo.callback(job.remove)
             if replaces:
                 replaces.close()
@@ -141,7 +151,7 @@ class KernelSlot:
             record.save()
             slot = cls(record, settings, listener, noun)
             undo.pop_all()
-        slot.job = job
+        slot.job, slot._other_nodes = job, OtherNodes(pool, queue)
         if slot._forwarder:
             slot._forwarder.sync()
         slot._threads.start(lambda: leftovers.sweep(settings, slot._threads.stopping))
@@ -228,8 +238,27 @@ class KernelSlot:
             self.relay.attach_agent(connection, hello)
 
     def _end(self, ending: reasons.Ending) -> None:
+        if (others := self._other_nodes) and self.job and self.record.fields.instance is None:
+            if self._move_to_another_node(others, self.job, ending):
+                return
+            ending = others.final(ending)
         self.ending = self.ending or ending
         self.relay.end(ending.reason, ending.hint)
+
+    def _move_to_another_node(self, others: OtherNodes, old: Job, ending: reasons.Ending) -> bool:
+        with self._remove_lock:
+            if self._removed or not (new := others.retry(old, ending)):
+                return False
+            self.job, self.record.fields.job = new, str(new.id)
+            self.record.save()
+        with tolerate(f"remove job {old.id}, which has failed to start"):
+            old.remove()
+        self.relay.notice = (
+            f"It could not start on {', '.join(others.failures)}, so job {new.id} is waiting for "
+            "another node."
+        )
+        self._explain_at = time.monotonic() + _EXPLAIN_AFTER
+        return True
 
     def _remove_job(self) -> None:
         with self._remove_lock:
@@ -288,7 +317,9 @@ class KernelSlot:
             self.relay.notice = f"Job {job.id} is starting."
             self._maintain_ssh_forward(job)
         elif info.status is Status.IDLE and time.monotonic() > self._explain_at:
-            self.relay.notice = reasons.why_waiting(job)
+            self.relay.notice, can_start = reasons.why_waiting(job)
+            if not can_start and self._other_nodes and (failed := self._other_nodes.failures):
+                self._end(replace(list(failed.values())[-1], blames_node=False))
             self._explain_at = time.monotonic() + watcher.schedd.site.steady_interval
 
     def _maintain_ssh_forward(self, job: Job) -> None:

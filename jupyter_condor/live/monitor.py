@@ -59,7 +59,7 @@ class Monitor:
     def batches(self, all_users: bool = False, refresh: bool = False) -> Batches:
         pollers = self._view(all_users, refresh, need_rows=False)
         found = [batch for each in pollers for batch in each.mirror.batches(all_users)]
-        return Batches(found, self.problems())
+        return Batches(found, self.problems(), (each.mirror.gap for each in pollers))
 
     def schedds(self, refresh: bool = False) -> list[Health]:
         self._view(False, refresh, need_rows=False)
@@ -67,10 +67,11 @@ class Monitor:
 
     def healths(self) -> list[Health]:
         """What was last known. This asks no daemon."""
-        return [replace(each.watcher.health(), problem=each.problem) for each in self.pollers()]
+        shown = (p for p in self.pollers() if not p.problem or self.pool.concerns_user(p.watcher))
+        return [replace(each.watcher.health(), problem=each.problem) for each in shown]
 
     def problems(self) -> list[Problem]:
-        own = [each.problem for each in self.pollers()]
+        own = [p.problem for p in self.pollers() if self.pool.concerns_user(p.watcher)]
         return list(filter(None, [self._problem, *self.pool.collector_problems(), *own]))
 
     def rows(self, all_users: bool = False, refresh: bool = False) -> list[JobInfo]:
@@ -149,7 +150,7 @@ class Monitor:
             for name, watcher in watchers.items():
                 if name not in self._pollers and not self._threads.stopping.is_set():
                     watcher.listeners.append(self._on_row)
-                    self._pollers[name] = Poller(watcher, self._on_batch)
+                    self._pollers[name] = Poller(watcher, self._on_batch, self._threads)
                     self._threads.start(self._pollers[name].run)
 
     def _stop_pollers(self, schedds: set[str]) -> None:

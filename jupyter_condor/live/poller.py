@@ -15,10 +15,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import CondorError, NoAnswer
-from ..logs import dropped
+from ..logs import dropped, tolerate
 from ..model import Batch, Problem, Status
 from ..schedd import events
-from ..tracking import spool
+from ..threads import ThreadGroup
+from ..tracking import markers, spool
 from ..tracking.mirror import Mirror
 from ..tracking.watcher import Watcher
 
@@ -35,14 +36,17 @@ class Poller:
     Its owner calls `run` in a thread, and `stop` to end that.
     """
 
-    def __init__(self, watcher: Watcher, on_batch: Callable[[Batch], None]) -> None:
+    def __init__(
+        self, watcher: Watcher, on_batch: Callable[[Batch], None], threads: ThreadGroup
+    ) -> None:
         self.watcher = watcher
         self.mirror = Mirror(watcher)
         self.refreshes = 0
         self.asking_since: float | None = None  # Set until the first answer of a refresh.
         self.loading = False  # Set for the rest of that refresh.
         self.last_cycle_began = 0.0  # Of the last cycle that has ended.
-        self._on_batch = on_batch
+        self._on_batch, self._threads = on_batch, threads
+        self._searched_back, self._started_at = False, time.time()
         self._viewed_at = self._all_viewed_at = self._refreshed_at = -math.inf
         self._refresh_wanted = self._fetch_wanted = False
         self._fetched_after_refresh = 0
@@ -128,9 +132,11 @@ class Poller:
     @functools.cached_property
     def _watched_files(self) -> list[Path]:
         schedd = self.watcher.schedd
+        kinds = (markers.SPOOLED, markers.SUBMITTED)
+        submits = [folder for kind in kinds for folder in markers.folders(kind, schedd)]
         # Only the personal pool's queue log changes rarely enough to act on.
         own = [schedd.site.personal.queue_log(schedd.name)] if schedd.site.personal else []
-        return [events.folder_of(schedd), spool.marker_folder(schedd), *own]
+        return [events.folder_of(schedd), *submits, *own]
 
     def _files_changed(self) -> bool:
         """Whether another process has submitted. Files tell, so this costs the schedd nothing."""
@@ -156,12 +162,19 @@ class Poller:
         try:
             self.mirror.refresh(all_users, on_batches=answered)
             self._failures = 0
+            if self.mirror.gap and not self._searched_back:
+                self._searched_back = True
+                self._threads.start(self._search_further_back)  # No viewer waits for it.
         except CondorError as error:  # Viewers see it as the watcher's error.
             dropped(f"refresh the queue of {self.watcher.schedd.title}", error)
             self._failures += 1
         finally:
             self.refreshes += 1
             self._refreshed_at, self.asking_since, self.loading = time.monotonic(), None, False
+
+    def _search_further_back(self) -> None:
+        with tolerate(f"search the older history of {self.watcher.schedd.title}"):
+            self.mirror.search_further_back()
 
     def _fetch_spooled(self) -> None:
         """At most once for each refresh, so that a fetch that fails is not tried every second."""
@@ -190,7 +203,11 @@ class Poller:
         self._batch_states = {batch.cluster: self._state_of(batch) for batch in batches}
         for batch in batches:
             state = self._batch_states[batch.cluster]
-            if before is not None and state != "active" and state != before.get(batch.cluster):
+            if before is None or state == "active" or state == before.get(batch.cluster):
+                continue
+            ends = (row.since or 0 for row in self.watcher.rows_of(batch.cluster))
+            was_found_late = self.mirror.gap and max(ends, default=0) < self._started_at
+            if batch.cluster in before or not was_found_late:
                 self._on_batch(batch)
 
     def _state_of(self, batch: Batch) -> str:

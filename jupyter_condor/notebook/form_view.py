@@ -25,6 +25,7 @@ _LABELS = {
     "memory": ("Memory", ""),
     "disk": ("Disk", "such as 10GB"),
     "gpus": ("GPUs", ""),
+    "time": ("Time", "such as 3h"),
     "container": ("Container", "docker://…, a .sif file, or host"),
     "inputs": ("Input files", "with commas between them"),
     "outputs": ("Output files", "default: all new files"),
@@ -38,8 +39,8 @@ class SubmitFormView(ipywidgets.VBox):
     Args:
         pool: The pool to submit to. By default it is `Pool()`.
         values: The fields' starting values: `executable`, `arguments`, `name`, `cpus`, `memory`,
-            `disk`, `gpus`, `container`, `inputs`, `outputs`, `schedd`, `items`, `header`,
-            `own_folders`, `forward_ticket` and `reboot_safe`.
+            `disk`, `gpus`, `time`, `container`, `inputs`, `outputs`, `schedd`, `items`,
+            `header`, `own_folders`, `forward_ticket` and `reboot_safe`.
 
     Attributes:
         jobs: The jobs of the last submit, or None.
@@ -104,7 +105,7 @@ class SubmitFormView(ipywidgets.VBox):
 
     def _preview(self, change: object = None) -> None:
         try:
-            shown = self._form().preview(Path.cwd())
+            shown = self._form().preview(Path.cwd(), self._pool.site)
             fit = self._form().fit(self._pool.recent_slots())["text"]
             findings = self._pool.check_form(self._form())
         except CondorError as error:

@@ -56,6 +56,7 @@ class CondorMagics(Magics):
     @argument("target", nargs="?", help="The variable to set, or as a line magic the file.")
     @argument("--items", metavar="VARIABLE", help="A list or DataFrame: one job for each row.")
     @argument("--name", help="The batch's name.")
+    @argument("--time", help="How long each job may run, such as 3h.")
     @argument("--schedd", help="The schedd to submit to.")
     @argument(
         "--forward-ticket", action=BooleanOptionalAction, help="Send your Kerberos ticket with it."
@@ -96,7 +97,7 @@ class CondorMagics(Magics):
             )
         source = Path(args.target) if cell is None else cell + "\n"
         items = self._variables[args.items] if args.items else None
-        names = ("name", "schedd", "forward_ticket", "reboot_safe", "check")
+        names = ("name", "schedd", "forward_ticket", "reboot_safe", "check", "time")
         jobs = Pool().submit_any(source, items=items, **{n: getattr(args, n) for n in names})
         if variable:
             self._variables[variable] = jobs
@@ -113,6 +114,7 @@ class CondorMagics(Magics):
     @argument("--cpus", type=int, dest="request_cpus", help="The number of CPUs.")
     @argument("--memory", dest="request_memory", help="The memory, such as 4GB.")
     @argument("--gpus", type=int, dest="request_gpus", help="The number of GPUs.")
+    @argument("--time", help="How long the job may run, such as 3h.")
     @argument("--image", help="A container image.")
     @argument("--python", help="The Python to use in the slot.")
     @argument("--schedd", help="The schedd to submit to.")

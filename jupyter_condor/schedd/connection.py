@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import getpass
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from ..bindings.client import Bindings, CallFailed
+from ..bindings.client import Bindings, CallFailed, OnLog
 from ..diagnosis.authentication import Peer
 from ..errors import CondorError, NotAllowed, Unreachable
 from ..logs import tolerate
@@ -19,7 +20,14 @@ from ..submitfile.quoting import classad_string
 from .site import Site, is_this_machine
 
 _COUNTS = {"idle": "TotalIdleJobs", "running": "TotalRunningJobs", "held": "TotalHeldJobs"}
-ADVERTISED = ["Name", "MyAddress", "Machine", "CondorVersion", *_COUNTS.values()]
+ADVERTISED = ["Name", "MyAddress", "Machine", "CondorVersion", "MaxJobsRunning", *_COUNTS.values()]
+_DEEP_FACTOR = 10
+_RECORDS_PER_TIMEOUT = 40_000
+_GAPS = {
+    "off": "The schedd {schedd} keeps no history, or lets nobody read it.",
+    "cut": "Only about the newest {records:,} records of the history of {schedd} were searched. "
+    "To search further back, raise the setting `history_records`.",
+}
 _deadline = threading.local()
 
 
@@ -31,6 +39,12 @@ def until(deadline: float | None) -> Iterator[None]:
         yield
     finally:
         _deadline.at = None
+
+
+class History(list[Ad]):
+    """Ads from a schedd's history. `gap` is a sentence on why some may be missing, or empty."""
+
+    gap = ""
 
 
 class Schedd:
@@ -45,10 +59,32 @@ class Schedd:
         self.calls = 0
         self.known_user: str | None = None
         self._domain = ""
+        self._runs_here: bool | None = None
 
     @property
-    def is_local(self) -> bool:
+    def has_local_address(self) -> bool:
         return is_this_machine(self.ad.get("MyAddress", ""))
+
+    @property
+    def runs_here(self) -> bool:
+        """Whether we are on its machine. In a container we may have its address, but no files."""
+        if self.site.personal:
+            return True
+        if self._runs_here is None:
+            own, address = self.site.own_schedd(), self.address()
+            if own and own["MyAddress"] == address:
+                self._runs_here = True
+            elif self.has_local_address:
+                self._runs_here = _has_file(self.param("SCHEDD_ADDRESS_FILE"))
+            else:
+                self._runs_here = False
+        return self._runs_here
+
+    def param(self, name: str) -> str:
+        """One of the schedd's own settings. It is empty if the schedd does not tell it."""
+        with tolerate(f"ask {self.title} for {name}", CallFailed):
+            return str(self.call_once("remote_values", names=[name])[name])
+        return ""
 
     @property
     def version(self) -> str:
@@ -56,7 +92,7 @@ class Schedd:
 
     @property
     def peer(self) -> Peer:
-        return Peer(self.ad.get("Machine") or self.name, not self.is_local, self.version)
+        return Peer(self.ad.get("Machine") or self.name, not self.has_local_address, self.version)
 
     @property
     def file_name(self) -> str:
@@ -108,11 +144,39 @@ class Schedd:
         return self._collect("query", clusters=clusters, **query)
 
     def history(
-        self, constraint: str, projection: Sequence[str], *, limit: int, since: str | None = None
-    ) -> list[Ad]:
-        """Ads of jobs that have left, newest first, up to the one that matches `since`."""
-        query = {"constraint": constraint, "projection": projection, "limit": limit}
-        return self._collect("history", since=since, **query)
+        self,
+        constraint: str,
+        projection: Sequence[str],
+        *,
+        limit: int,
+        since: str | None = None,
+        deep: bool = False,
+    ) -> History:
+        """Ads of jobs that have left, newest first, up to the one that matches `since`.
+
+        Only the newest records are searched. `deep` is for jobs that are known to have existed.
+        """
+        settings = self.site.settings
+        records = settings.history_records * (_DEEP_FACTOR if deep else 1)
+        query = {"constraint": constraint, "projection": projection, "limit": limit, "since": since}
+        timeout = settings.query_timeout * max(records / _RECORDS_PER_TIMEOUT, 1)
+
+        def ask() -> History:
+            ads = History()
+            end = self.call_once("history", timeout, ads.extend, None, records=records, **query)
+            ads.gap = _GAPS.get(end, "").format(schedd=self.name, records=records)
+            return ads
+
+        found: History = self._retried(ask, "history")
+        return found
+
+    def other_slots(self, has_glideins: bool) -> str:
+        """Why a job may get a slot that the collector does not list, or nothing."""
+        if self.site.personal:
+            return ""
+        if pools := self.param("FLOCK_COLLECTOR_HOSTS").strip():
+            return f"the schedd also sends jobs to other pools ({pools[:200]})"
+        return "machines join this pool on demand (glideins)" if has_glideins else ""
 
     def probe(self) -> None:
         """Make a small query, which raises an error if the schedd cannot be asked."""
@@ -123,13 +187,14 @@ class Schedd:
 
     def call(self, name: str, timeout: float | None = None, **arguments: object) -> Any:
         """Make a call that is safe to repeat. It is tried once more if it fails."""
-        return self._retried(lambda: self.call_once(name, timeout, None, **arguments), name)
+        return self._retried(lambda: self.call_once(name, timeout, None, None, **arguments), name)
 
     def call_once(
         self,
         name: str,
         timeout: float | None = None,
         on_part: Callable[[Any], None] | None = None,
+        on_log: OnLog = None,
         **arguments: object,
     ) -> Any:
         """Make a call with no retry. It raises CallFailed, which `error` can translate."""
@@ -139,7 +204,7 @@ class Schedd:
         location = self._location()
         self.calls += 1
         return self.site.bindings.call(
-            name, timeout, on_part, self.name, location=location, **arguments
+            name, timeout, on_part, self.name, on_log, location=location, **arguments
         )
 
     def error(self, failed: CallFailed) -> CondorError:
@@ -148,7 +213,9 @@ class Schedd:
         def again(bindings: Bindings) -> None:
             query = {"constraint": "true", "projection": ["ClusterId"], "limit": 1}
             timeout, location = self.site.settings.query_timeout, self._location()
-            bindings.call("query", timeout, None, "", location=location, clusters=False, **query)
+            bindings.call(
+                "query", timeout, None, "", None, location=location, clusters=False, **query
+            )
 
         return self.site.error(self.title, self.peer, failed, again)
 
@@ -158,7 +225,7 @@ class Schedd:
     def _collect(self, name: str, **arguments: object) -> list[Ad]:
         def ask() -> list[Ad]:
             ads: list[Ad] = []
-            self.call_once(name, None, ads.extend, **arguments)
+            self.call_once(name, None, ads.extend, None, **arguments)
             return ads
 
         return list(self._retried(ask, name))
@@ -193,3 +260,12 @@ class Schedd:
                 "See which schedds there are with: jupyter-condor schedds",
             )
         self.ad = found[0]
+
+
+def _has_file(path: str) -> bool:
+    """A schedd that does not tell the path, or whose folder is closed, is taken to be here."""
+    try:
+        os.stat(path or "/")
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return True

@@ -9,11 +9,17 @@ from ..model import JobId
 
 FAILED = "(JobStatus == 4 && (ExitBySignal is true || (ExitCode ?: 0) != 0))"
 _MAX_RANGES = 100
+_MAX_CLOCK_SKEW = 600
 
 
 def older_than(seconds: int) -> str:
     """Where a search of the history can stop. A spooled job may leave long after it ended."""
     return f"EnteredCurrentStatus < {seconds} && StageInStart is undefined"
+
+
+def before_submit_at(seconds: float) -> str:
+    """Where a search for the jobs of a submit can stop. `seconds` is on this machine's clock."""
+    return older_than(int(seconds) - _MAX_CLOCK_SKEW)
 
 
 def in_clusters(clusters: Iterable[int]) -> str:

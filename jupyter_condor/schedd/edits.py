@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 
 from ..errors import InvalidInput
+from ..sites import time_limits
 from ..submitfile import quoting
 from ..units import parse_size
 from .site import Site
@@ -41,6 +42,9 @@ def attributes(site: Site, changes: Mapping[str, object]) -> dict[str, str]:
         raise InvalidInput(
             "The edit changes nothing.", "Name a value to change, such as request_memory."
         )
+    if "time" in changes:
+        spelt = time_limits.keys_for(site.profile, time_limits.parse(changes["time"]))
+        changes = spelt | {key: value for key, value in changes.items() if key != "time"}
     return {_attribute(key): _value(site, key, value) for key, value in changes.items()}
 
 
@@ -52,7 +56,8 @@ def _attribute(key: str) -> str:
     if not found:
         raise InvalidInput(
             f"{key!r} is not a submit key that can be edited.",
-            f"Use an attribute's own name, +Name for a new one, or: {', '.join(_ATTRIBUTES)}.",
+            "Use an attribute's own name, +Name for a new one, or: time, "
+            f"{', '.join(_ATTRIBUTES)}.",
         )
     return found[1] or found[2]
 

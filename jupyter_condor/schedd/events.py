@@ -91,6 +91,16 @@ class EventLog:
     def __init__(self, path: Path, offset: int = 0) -> None:
         self.path = path
         self._offset = offset
+        self._is_written = False
+
+    @property
+    def is_written(self) -> bool:
+        """Whether HTCondor writes to it in the format that we read. Its first event tells."""
+        if not self._is_written:
+            with contextlib.suppress(OSError), self.path.open(errors="replace") as file:
+                first = _HEAD.match(file.read(100))
+                self._is_written = bool(first and int(first[1]) != EDITED)
+        return self._is_written
 
     def read(self) -> Iterator[Event]:
         while data := self._new_bytes():

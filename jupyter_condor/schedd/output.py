@@ -97,7 +97,7 @@ def read(
         )
     nothing = Chunk(offset=max(offset, 0))
     active = job.status in (Status.RUNNING, Status.TRANSFERRING, Status.SUSPENDED)
-    if not (active or job.starts or job.host or job.status is Status.COMPLETED):
+    if not (active or job.starts or job.host or job.status in (Status.COMPLETED, Status.UNKNOWN)):
         # A file of that name is an earlier job's.
         return replace(nothing, note="The job has not started.")
     try:

@@ -6,7 +6,9 @@ import re
 import shlex
 import socket
 import sys
+from collections.abc import Container
 
+from ..bindings.wire import GLIDEIN_ATTRIBUTES
 from ..diagnosis.holds import memory_used
 from ..model import Ad, JobId, JobInfo, Slot, Status
 from ..submitfile.quoting import unescaped
@@ -16,6 +18,8 @@ COMMAND = "JupyterCondorCommand"  # The job's own, where its Cmd is our wrapper.
 PROGRESS = "JupyterCondorProgress"
 DAG_FILE = "JupyterCondorDag"
 SPOOLED_FROM = "JupyterCondorSpooledFrom"
+RUN = "JupyterCondorRun"
+KERNEL = "JupyterCondorKernel"
 JOB_ATTRIBUTES = (
     *("ClusterId", "ProcId", "JobStatus", "Owner", "JobBatchName", "Cmd", "Args", "Arguments"),
     *(
@@ -28,6 +32,7 @@ JOB_ATTRIBUTES = (
         "RemoteHost",
     ),
     *("LastRemoteHost", "ExitCode", "ExitSignal", "ExitBySignal", "HoldReason", "HoldReasonCode"),
+    "RemoveReason",
     *(
         "RequestCpus",
         "RequestMemory",
@@ -45,12 +50,15 @@ JOB_ATTRIBUTES = (
 SLOT_ATTRIBUTES = [
     *("Name", "Machine", "State", "PartitionableSlot", "Cpus", "Memory", "GPUs", "HasSingularity"),
     *("TotalSlotCpus", "TotalSlotMemory", "TotalSlotDisk", "TotalSlotGPUs"),
+    *GLIDEIN_ATTRIBUTES,
 ]
-_STATUSES = dict(enumerate(Status, 1))
+_STATUSES = {each.number: each for each in Status if each is not Status.UNKNOWN}
 _THIS_HOST = socket.gethostname()
 
 
-def job_row(schedd: str, ad: Ad, *, in_queue: bool = True) -> JobInfo:
+def job_row(schedd: str, ad: Ad, *, in_queue: bool = True, ours: Container[int] = ()) -> JobInfo:
+    """`ours` has the spooled clusters that another login node has submitted from this home."""
+    spooled_from = text(ad, SPOOLED_FROM) if in_queue and not ad.get("StageOutFinish") else ""
     status = _STATUSES.get(ad.get("JobStatus", 1), Status.IDLE)
     held, ended = status is Status.HELD, status is Status.COMPLETED
     signalled = ad.get("ExitBySignal") is True
@@ -84,7 +92,9 @@ def job_row(schedd: str, ad: Ad, *, in_queue: bool = True) -> JobInfo:
         dag_file=text(ad, DAG_FILE),
         may_stay=ad.get("LeaveJobInQueue") not in (None, False),
         removal_stuck=held and ad.get("JobStatusOnRelease") == Status.REMOVED.number,
-        to_fetch=in_queue and ad.get(SPOOLED_FROM) == _THIS_HOST and not ad.get("StageOutFinish"),
+        to_fetch=bool(spooled_from) and (spooled_from == _THIS_HOST or ad["ClusterId"] in ours),
+        spooled_from=spooled_from,
+        remove_reason=text(ad, "RemoveReason") or None if status is Status.REMOVED else None,
     )
 
 
@@ -116,6 +126,7 @@ def slot_row(ad: Ad) -> Slot:
         gpus=number(ad, "TotalSlotGPUs") or 0,
         free_gpus=free("GPUs"),
         containers=ad.get("HasSingularity") is True,
+        glidein=any(map(ad.get, GLIDEIN_ATTRIBUTES)),
     )
 
 

@@ -29,7 +29,7 @@ from ..submitfile.quoting import check_text
 from . import ad_text
 
 _PARAMS = ["BIN", "COLLECTOR_HOST", "SCHEDD_HOST", "SCHEDD_DAEMON_AD_FILE", "FULL_HOSTNAME"]
-_PARAMS += ["UID_DOMAIN", "FILESYSTEM_DOMAIN", "SEC_CREDENTIAL_PRODUCER"]
+_PARAMS += ["UID_DOMAIN", "FILESYSTEM_DOMAIN", "SEC_CREDENTIAL_PRODUCER", "SEC_CREDENTIAL_STORER"]
 
 
 _LOCATION = ("Name", "MyAddress", "Machine", "CondorVersion")
@@ -139,9 +139,17 @@ class Site:
             raise NoPool("The personal pool is not running.", "Start it: jupyter-condor pool start")
 
     def tool(self, name: str) -> str | None:
-        """One of HTCondor's own programs, if this machine has it."""
-        path = os.pathsep.join(filter(None, (self.params["BIN"], os.environ.get("PATH"))))
-        return shutil.which(name, path=path)
+        """One of HTCondor's programs, if this machine has it. A site's wrapper on PATH is first."""
+        folders = [self.params["BIN"], os.environ.get("PATH")]
+        ordered = folders if self.personal else folders[::-1]
+        return shutil.which(name, path=os.pathsep.join(filter(None, ordered)))
+
+    @functools.cached_property
+    def node_domains(self) -> dict[str, str]:
+        """The FILESYSTEM_DOMAIN of each execute node, in lower case."""
+        wanted, whole = ["Machine", "FileSystemDomain"], "DynamicSlot =!= true"
+        ads = [ad for c in self.collectors for ad in self.advertised(c, "Startd", wanted, whole)]
+        return {str(ad.get(wanted[0])).lower(): str(ad.get(wanted[1])).lower() for ad in ads}
 
     def collector_name(self, collector: str | None) -> str:
         return (
@@ -168,6 +176,7 @@ class Site:
                 timeout,
                 ads.extend,
                 f"collector {name}",
+                None,
                 collector=collector,
                 **question,
             )

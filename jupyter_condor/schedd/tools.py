@@ -6,11 +6,13 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ..errors import CondorError, NoAnswer
 from ..logs import timed
+from ..threads import ThreadGroup
 
 
 def run(
@@ -19,8 +21,12 @@ def run(
     timeout: float,
     cwd: Path | None = None,
     text: str = "",
+    on_output: Callable[[str], None] | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
-    """Run it with `text` as its input. At the timeout it is killed, with its children."""
+    """Run it with `text` as its input. At the timeout it is killed, with its children.
+
+    `on_output` is called now and then with all that it has printed.
+    """
     name = Path(command[0]).name
     try:
         process = subprocess.Popen(
@@ -39,7 +45,7 @@ def run(
     # The arguments are not logged, because submit keys can hold a secret.
     with process, timed(f"tool {name}") as call:
         try:
-            stdout, stderr = process.communicate(text.encode(errors="surrogateescape"), timeout)
+            stdout, stderr = _communicate(process, os.fsencode(text), timeout, on_output)
         except subprocess.TimeoutExpired:
             # That exception has the arguments in its text.
             raise NoAnswer(
@@ -53,3 +59,29 @@ def run(
                     os.killpg(process.pid, signal.SIGKILL)
         call.outcome = f"exit code {process.returncode}"
     return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+
+
+def _communicate(
+    process: subprocess.Popen[bytes],
+    data: bytes,
+    timeout: float,
+    on_output: Callable[[str], None] | None,
+) -> tuple[bytes, bytes]:
+    if not on_output:
+        return process.communicate(data, timeout)
+    # A second call of `communicate` would write no more input.
+    assert process.stdin
+    stdin, process.stdin, deadline = process.stdin, None, time.monotonic() + timeout
+
+    def write() -> None:
+        with contextlib.suppress(BrokenPipeError), stdin:
+            stdin.write(data)
+
+    ThreadGroup("input").start(write)  # It ends with the process.
+    while True:
+        try:
+            return process.communicate(timeout=0.2)
+        except subprocess.TimeoutExpired as so_far:
+            if time.monotonic() > deadline:
+                raise
+            on_output(((so_far.stdout or b"") + (so_far.stderr or b"")).decode(errors="replace"))

@@ -11,8 +11,8 @@ import logging
 from ..credentials import tickets
 from ..errors import CondorError
 from ..jobs import maintenance
-from ..paths import SPOOLED, state_root
 from ..tasks.store import Store
+from ..tracking import markers
 from .service import Service
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,6 @@ log = logging.getLogger(__name__)
 class Maintenance:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._spooled = state_root() / SPOOLED
         self._ticket_warning: str | None = None
 
     def renew_ticket(self) -> float:
@@ -47,7 +46,7 @@ class Maintenance:
         """Follow the schedds that have spooled jobs of ours. The batch hook needs all schedds."""
         if self._service.hook:
             self._service.monitor.maintain()
-        elif schedds := {marker.parent.name for marker in self._spooled.glob("*/*")}:
+        elif schedds := markers.schedds_with_results():
             self._service.monitor.maintain(schedds)
         return 1
 

@@ -17,6 +17,7 @@ from .resources import (
     pool,
     profiles,
     runs,
+    sites,
     status,
     submits,
 )
@@ -33,6 +34,9 @@ ROUTES: dict[str, Methods] = {
     "/openapi.yaml": {"GET": status.specification},
     "/schedds": {"GET": pool.schedds},
     "/slots": {"GET": pool.slots},
+    "/sites": {"GET": sites.list_all},
+    "/site": {"GET": sites.show},
+    "/site/keys": {"PUT": sites.remember},
     "/history": {"GET": jobs.history},
     "/batches": {"GET": batches.list_all},
     "/batches/blocked": {"GET": batches.list_blocked},

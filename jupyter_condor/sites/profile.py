@@ -26,6 +26,7 @@ class Time(Table, frozen=True):
     classes: dict[Line, str] = {}
     default: str | None = None  # What a job gets that does not ask.
     max: str | None = None
+    required: bool = False
 
     @property
     def class_seconds(self) -> dict[str, int]:
@@ -40,7 +41,8 @@ class Time(Table, frozen=True):
     @property
     def max_seconds(self) -> int | None:
         longest = max(self.class_seconds.values(), default=None)
-        return parse_duration(self.max) if self.max else longest
+        stated = parse_duration(self.max) if self.max else None
+        return min(filter(None, (stated, longest)), default=None)
 
 
 class Choice(Table, frozen=True):

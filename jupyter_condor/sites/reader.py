@@ -34,6 +34,17 @@ def is_path(site: str) -> bool:
     return "/" in site or site.endswith(".toml")
 
 
+def reference_to(site: object) -> str:
+    """A profile's name, or the absolute path of its file."""
+    if not isinstance(site, str | os.PathLike) or not str(site).isprintable() or not site:
+        raise InvalidInput(
+            f"`site` cannot be {site!r:.60}.", "Give a profile's name, or the path of its file."
+        )
+    if isinstance(site, str) and not is_path(site):
+        return site
+    return os.path.abspath(os.path.expanduser(site))
+
+
 def load(site: str) -> SiteProfile:
     """The profile with this name, or in the file with this path."""
     if is_path(site):
@@ -116,8 +127,8 @@ def _checked(keys: dict[str, Any], path: Path) -> SiteProfile:
                 parse(text)
         except InvalidInput as error:
             raise _wrong(path, key, f"{error.message} {error.hint}") from error
-    if time.classes and not time.key:
-        raise _wrong(path, "time.key", "it is missing, and `time.classes` needs it")
+    if (time.classes or time.required) and not time.key:
+        raise _wrong(path, "time.key", "it is missing, and the other keys of [time] need it")
     if profile.ports is not None and not re.fullmatch(r"[0-9]{1,5}(-[0-9]{1,5})?", profile.ports):
         raise _wrong(path, "ports", 'it must be a port or a range, such as "10000-10100"')
     for key in ("access_point", "nodes"):

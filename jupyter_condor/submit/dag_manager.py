@@ -2,29 +2,41 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from pathlib import Path
 from typing import Any
 
+from ..bindings.client import CallFailed
 from ..diagnosis.failures import one_line
 from ..errors import InvalidSubmit, WrongState
 from ..schedd import dag_rescue, rows, tools
 from ..schedd.connection import Schedd
 from ..submitfile import dag_files
 from ..submitfile.dag_files import DeclaredNode
+from ..submitfile.description import Description
+from ..submitfile.keys import assignments
+from ..submitfile.statements import words
 from ..units import count_of
+from . import sharing
+
+_OUR_FILES = re.compile("'?(_CONDOR_SCHEDD_|CONDOR_CONFIG)")
+
+
+class _Refused(Exception):
+    """Its text is HTCondor's."""
 
 
 def write_submit_file(
     schedd: Schedd, path: Path, cwd: Path, afresh: bool
 ) -> tuple[Path, list[str]]:
     """Returns that file, and warnings."""
-    site = schedd.site
-    if not schedd.is_local or not (program := site.tool("condor_submit_dag")):
+    keys = {each.key: each.value for each in assignments(schedd.site.submit_defaults)}
+    if unseen := sharing.first_unseen(schedd, [cwd, path], keys, insist=True):
         raise InvalidSubmit(
-            "A DAG runs on its schedd's machine, and needs condor_submit_dag there.",
-            "Submit it on that machine.",
+            f"A DAG runs on its schedd's machine, and {schedd.title} does not see {unseen}.",
+            f"Nothing was queued. {sharing.SET_IT}",
         )
     _nodes(path, cwd)
     notes: list[str] = []
@@ -44,21 +56,70 @@ def write_submit_file(
             f"from {rescue.name} and skips {skipped}."
         )
     name = str(path.relative_to(cwd) if path.is_relative_to(cwd) else path)
+    name = f"./{name}" if name[0] == "-" else name
+    # Only the bindings can write the file where there is no tool.
+    program = schedd.site.tool("condor_submit_dag")
+    write = functools.partial(_write_with_tool, program) if program else _write_with_bindings
+    try:
+        complaints = write(schedd, name, cwd, afresh)
+    except _Refused as refused:
+        raise InvalidSubmit(
+            f"HTCondor refused {path.name}: {one_line(str(refused))}",
+            "Nothing was queued. Correct the file and submit it again.",
+        ) from refused
+    warnings = re.findall(r"(?im)^warning.*", complaints)
+    return Path(f"{path}.condor.sub"), [*notes, *map(one_line, warnings)]
+
+
+def _write_with_tool(program: str, schedd: Schedd, name: str, cwd: Path, afresh: bool) -> str:
+    site = schedd.site
     command = [program, "-no_submit", "-force" if afresh else "-update_submit"]
-    env = site.env | {"PATH": f"{Path(program).parent}:{site.env.get('PATH', os.defpath)}"}
+    folder = str(Path(program).parent) if schedd.runs_here else _tools_of(schedd)
+    if not schedd.runs_here:
+        command += ["-dagman", f"{folder}/condor_dagman", "-AllowVersionMismatch"]
+    env = site.env | {"PATH": f"{folder}:{site.env.get('PATH', os.defpath)}"}
     if os.getuid() == 0 and site.personal:  # To log, it would look for an account named condor.
         env["CONDOR_IDS"] = "0.0"
     # DAGMan runs this same program for each sub-DAG.
-    command += ["-insert_env", f"PATH={env['PATH']}", f"./{name}" if name[0] == "-" else name]
+    command += ["-insert_env", f"PATH={env['PATH']}", name]
     done = tools.run(command, env, site.settings.submit_timeout, cwd)
     if done.returncode:
-        reply = one_line((done.stderr + done.stdout).decode(errors="replace"))
-        raise InvalidSubmit(
-            f"HTCondor refused {path.name}: {reply}",
-            "Nothing was queued. Correct the file and submit it again.",
+        raise _Refused((done.stderr + done.stdout).decode(errors="replace"))
+    return done.stderr.decode(errors="replace")
+
+
+def _write_with_bindings(schedd: Schedd, name: str, cwd: Path, afresh: bool) -> str:
+    site, folder = schedd.site, _tools_of(schedd)
+    options = {"force" if afresh else "update_submit": True, "AllowVersionMismatch": True}
+    path = f"PATH={folder}:{site.env.get('PATH', os.defpath)}"
+    try:
+        site.bindings.call(
+            "write_dag_manager",
+            site.settings.submit_timeout,
+            file=name,
+            options=options | {"dagman": f"{folder}/condor_dagman", "insert_env": path},
+            cwd=str(cwd),
+            env=site.env,
         )
-    warnings = re.findall(r"(?im)^warning.*", done.stderr.decode(errors="replace"))
-    return Path(f"{path}.condor.sub"), [*notes, *map(one_line, warnings)]
+    except CallFailed as failed:
+        raise _Refused(f"{failed.text} {failed.log}") from failed
+    return ""
+
+
+def _tools_of(schedd: Schedd) -> str:
+    return schedd.param("BIN") or "/usr/bin"
+
+
+def keys_for(schedd: Schedd, manager: Description) -> dict[str, str]:
+    """A manager on another machine must read that machine's config, and not ours."""
+    if schedd.runs_here:
+        return {}
+    copied = re.split(r"[,\s]+", manager.get("getenv") or "")
+    variables = words("environment", manager.get("environment") or "")
+    return {
+        "getenv": ",".join(name for name in copied if "CONDOR" not in name and name != "true"),
+        "environment": f'"{" ".join(v for v in variables if not _OUR_FILES.match(v))}"',
+    }
 
 
 def plan(path: Path, cwd: Path) -> dict[str, Any]:

@@ -18,10 +18,10 @@ from ..submitfile.description import Description
 from ..submitfile.expansion import QueueLine
 from ..submitfile.findings import Finding
 from ..submitfile.keys import assignments
+from ..submitfile.requests import with_units
 from ..submitfile.statements import Statement, with_includes
 from ..submitfile.vocabulary import LATE_MATERIALIZATION_KEYS
 from ..units import count_of
-from .forwarding import has_producer
 from .refusals import warnings_in
 
 MAX_JOBS = 10_000
@@ -66,6 +66,7 @@ def dry_run(site: Site, description: Description, cwd: Path, findings: list[Find
         return DryRun(
             [], [*warnings, "Only the check was run, because showing the jobs needs condor_submit."]
         )
+    description = with_units(description) if description.from_mapping else description
     whole = replace(description, statements=list(with_includes(description.statements, cwd)))
     macros_may_pipe = _may_hide_a_pipe(whole)
     left_out: list[str] = []
@@ -73,8 +74,9 @@ def dry_run(site: Site, description: Description, cwd: Path, findings: list[Find
     warnings += left_out
     first = assignments(site.submit_defaults)
     text = replace(description, statements=first + safe).text_for_htcondor
-    # A site's producer is a command too, and would store a credential.
-    env = site.env | ({"_CONDOR_SEC_CREDENTIAL_PRODUCER": ""} if has_producer(site) else {})
+    # A site's producer and storer are commands too, and would store a credential.
+    programs = ("SEC_CREDENTIAL_PRODUCER", "SEC_CREDENTIAL_STORER")
+    env = site.env | {f"_CONDOR_{name}": "" for name in programs if site.params[name]}
     with tempfile.TemporaryDirectory() as folder:
         ads = Path(folder, "ads")
         command = [program, "-dry-run", str(ads), "-"]

@@ -18,6 +18,7 @@ from ..diagnosis.capacity import capacity_for
 from ..errors import InvalidSubmit
 from ..model import Slot
 from ..personal import image
+from ..schedd.site import Site
 from ..submitfile import item_tables, limits, quoting
 from ..submitfile.checks import SEPARATE_FOLDERS_HINT
 from ..submitfile.description import describe
@@ -26,8 +27,9 @@ from ..submitfile.statements import references
 from ..units import parse_size
 from .options import SubmitOptions
 from .results_folder import PER_JOB
+from .site_rules import time_keys
 
-_AS_IN_SUBMIT = ("forward_ticket", "reboot_safe", "results_folder")
+_AS_IN_SUBMIT = ("forward_ticket", "reboot_safe", "results_folder", "time")
 _MIN_LIKELY_MB = 128  # A smaller size with no unit was probably meant as GB.
 _MAX_PREVIEWED_LINES = 60
 _MAX_ARGUMENT_CHARACTERS = 200_000  # shlex takes quadratic time over one long word.
@@ -53,6 +55,7 @@ class SubmitForm:
     forward_ticket: bool = False
     reboot_safe: bool = False
     own_folders: bool = False
+    time: str = ""
 
     @classmethod
     def from_dict(cls, given: Mapping[str, object]) -> SubmitForm:
@@ -74,6 +77,7 @@ class SubmitForm:
             forward_ticket=self.forward_ticket or None,
             reboot_safe=self.reboot_safe or None,
             results_folder=self.results_folder,
+            time=self.time.strip() or None,
         )
 
     @property
@@ -89,6 +93,9 @@ class SubmitForm:
             if re.fullmatch(r"[0-9.]+", text) and (size := parse_size(text, "M")) < _MIN_LIKELY_MB:
                 hint = f"If you meant gigabytes, write {text}GB."
                 warnings.append((f"{label} is {text} with no unit, which means {size} MB.", hint))
+        if re.fullmatch(r"[0-9]{1,2}", time := self.time.strip()):
+            hint = f"If you meant hours, write {time}h."
+            warnings.append((f"Time is {time} with no unit, which means {time} seconds.", hint))
         if jobs > 1 and not self.own_folders and not self.outputs.strip():
             clash = f"If the {jobs:,} jobs write files of the same name, only one copy is kept."
             warnings.append((clash, SEPARATE_FOLDERS_HINT))
@@ -128,11 +135,13 @@ class SubmitForm:
         used = references(" ".join((self.executable, self.arguments, self.inputs, self.outputs)))
         return item_tables.parse(self.items, "the items", notes, used) if lines else None
 
-    def preview(self, cwd: Path) -> dict[str, Any]:
-        """The description as a person would write it, and the same submit in Python."""
+    def preview(self, cwd: Path, site: Site | None = None) -> dict[str, Any]:
+        """The description as a person would write it at `site`, and the same submit in Python."""
         keys, items = self.keys(cwd), self.item_rows()
         describe(keys, items, cwd)
-        lines = describe(keys, None, cwd).text.splitlines()
+        lines = describe(
+            keys | (time_keys(site, self.options.time) if site else {}), None, cwd
+        ).text.splitlines()
         if items:
             values = [f"    {', '.join(item.values())}" for item in items[:_MAX_PREVIEWED_LINES]]
             more = [f"    # and {len(items) - len(values):,} more"] if items[len(values) :] else []

@@ -15,15 +15,17 @@ from ..credentials.ticket import Ticket
 from ..diagnosis.failures import one_line
 from ..errors import BadConfig, CondorError
 from ..model import Status
-from ..paths import shipped, write_private
+from ..paths import shipped, state_root, write_private
+from ..schedd.access import AccessPointView
 from ..schedd.connection import Schedd
 from ..schedd.rows import TAG
 from ..schedd.site import Site
 from ..settings import CondorSettings
 from ..submitfile import quoting
 from ..submitfile.rewriting import Keys
+from ..tracking.pool_connection import PoolConnection
 from ..units import format_duration
-from . import wrapper
+from . import sign_in, wrapper
 
 _WRAPPER = "jupyter-condor-with-ticket"
 _ENDED = (Status.REMOVED.number, Status.COMPLETED.number)
@@ -34,10 +36,15 @@ def has_producer(site: Site) -> bool:
     return bool(site.params["SEC_CREDENTIAL_PRODUCER"])
 
 
+def reads_our_copies(schedd: Schedd) -> bool:
+    """Only then can a running job fetch a renewed ticket."""
+    return bool(AccessPointView(schedd).sees(state_root()))
+
+
 def trust_clause(schedd: Schedd) -> str:
     """A requirement for nodes of trusted domains. A glidein or another pool has another domain."""
     site = schedd.site
-    own = site.params["UID_DOMAIN"] if schedd.is_local else schedd.domain()
+    own = site.params["UID_DOMAIN"] if schedd.runs_here else schedd.domain()
     tests = []
     for domain in site.settings.trusted_domains or [own]:
         if not re.fullmatch(r"(\*\.)?[\w.-]+", domain, re.ASCII):
@@ -60,11 +67,12 @@ def make_copy(schedd: Schedd, tag: str) -> TicketCopy:
     settings = schedd.site.settings
     withdrawn_at = copies.withdrawn_at()
     ticket, content = tickets.for_jobs(settings)
-    copy = TicketCopy.create(schedd.file_name, tag, ticket, content, remote=not schedd.is_local)
+    is_read = reads_our_copies(schedd)
+    copy = TicketCopy.create(schedd.file_name, tag, ticket, content, remote=not is_read)
     if copies.withdrawn_at() != withdrawn_at:  # A `forget` ran before this copy existed.
         write_private(copy.file, b"")
     values = {
-        "jc_source": copy.file if schedd.is_local else "",
+        "jc_source": copy.file if is_read else "",
         "jc_period": max(round(settings.ticket_interval), 1),
         "jc_renew_every": renewal_period(ticket),
         "jc_timeout": min(renewal_period(ticket) // 2 + 1, 20),
@@ -86,7 +94,7 @@ def wrapper_keys(keys: Keys, copy: TicketCopy, schedd: Schedd, spooled: bool) ->
     in_place = wrapper.may_run_in_place(keys, spooled) and "transfer_output_files" not in keys
     domain = schedd.site.params["FILESYSTEM_DOMAIN"] if in_place else ""
     # HTCondor 23 cannot spool a path with a space. The wrapper then fetches its first ticket too.
-    by_chirp = spooled and schedd.is_local and " " in str(copy.file)
+    by_chirp = spooled and reads_our_copies(schedd) and " " in str(copy.file)
     inputs = [] if by_chirp else [quoting.literal(str(copy.file))]
     shared = {"requirements": f'($(requirements)) && TARGET.FileSystemDomain == "{domain}"'}
     return (shared if in_place and transfer == "NO" else {}) | {
@@ -108,8 +116,9 @@ def credd_keys(keys: Keys, schedd: Schedd) -> dict[str, Any]:
     return {"transfer_output_remaps": f'"{";".join(remaps)}"'}
 
 
-def forward(site: Site) -> str:
+def forward(pool: PoolConnection) -> str:
     """Pass the present ticket on to jobs that are queued or running. Says what was done."""
+    site = pool.site
     if not has_producer(site):
         tickets.for_jobs(site.settings)
         tickets.keep_fresh(site.settings)
@@ -117,8 +126,12 @@ def forward(site: Site) -> str:
         wait = format_duration(site.settings.ticket_interval)
         return f"Kernels that were given a ticket get this one now. Jobs get it within {wait}."
     require_ticket(site.settings)
+    schedds = (each.schedd for each in pool.watchers() if pool.registry.is_users(each))
+    credds = {tuple(sign_in.credd_for(schedd).items()) for schedd in schedds}
     try:
-        site.bindings.call("issue_credentials", site.settings.submit_timeout, env=site.env)
+        for credd in credds or [()]:
+            env = site.env | dict(credd)
+            site.bindings.call("issue_credentials", site.settings.submit_timeout, env=env)
     except CallFailed as failed:
         raise CondorError(
             f"The site's credd did not take the ticket: {one_line(f'{failed.text} {failed.log}')}",

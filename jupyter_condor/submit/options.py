@@ -6,12 +6,14 @@ import contextlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from ..errors import InvalidSubmit
 
 Folder = str | os.PathLike[str] | None
+Time = str | float | timedelta | None
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class SubmitOptions:
     append: Mapping[str, Any] | None = None
     check: bool | None = None
     results_folder: str | None = None
+    time: Time = None
 
 
 def working_folder(cwd: Folder) -> Path:

@@ -14,17 +14,30 @@ from typing import Any
 
 from ..credentials.copies import TicketCopy
 from ..errors import InvalidSubmit
+from ..paths import state_folder
 from ..schedd import events
+from ..schedd.access import AccessPointView
 from ..schedd.connection import Schedd
 from ..schedd.rows import SPOOLED_FROM, TAG
 from ..submitfile import expansion, quoting, rewriting
 from ..submitfile.description import Description
 from ..submitfile.keys import assignments
+from ..submitfile.requests import with_units
 from ..submitfile.rewriting import Keys
 from ..submitfile.statements import Statement
 from ..submitfile.vocabulary import LATE_MATERIALIZATION_KEYS
 from ..units import format_duration
-from . import default_output, forwarding, reboot, results_folder, spooling, wrapper
+from . import (
+    default_output,
+    forwarding,
+    reboot,
+    refusals,
+    results_folder,
+    sharing,
+    spooling,
+    throttle,
+    wrapper,
+)
 from .options import SubmitOptions
 from .submission import OUTPUT_FOLDER, Submission, remove_if_empty
 
@@ -64,20 +77,22 @@ class SubmitPreparation:
 
     def _prepare(self) -> Submission:
         schedd, cwd = self._schedd, self._cwd
-        spool = spooling.is_needed(schedd, self._options.spool, self._add_reboot_safety())
+        spool = self._add_reboot_safety() or self._must_spool()
         self._add_ticket(spool)
         if not self._ticket_copy:  # A ticket's wrapper collects the files too.
             self._add_file_collection(spool)
         request = repr((schedd.name, self._description.text, cwd, self._options.name))
-        # A schedd on another machine cannot write to our state folder.
-        followable = schedd.is_local and not spool
+        self._replace_late_materialization(spool)
+        if self._description.from_mapping:
+            self._description = with_units(self._description)
+        followable = not spool and AccessPointView(schedd).sees(events.folder_of(schedd))
         event_log = events.folder_of(schedd) / f"{self._tag}.log" if followable else None
         defaults = assignments({"dagman_log": event_log} | self._site.submit_defaults)
         if self._description.from_mapping:
             defaults += self._output_defaults(defaults, spool)
         groups = expansion.groups([*defaults, *self._description.statements], cwd)
         if all(map(_has_count_zero, groups)):
-            raise makes_no_jobs(self._description)
+            raise refusals.makes_no_jobs(self._description)
         self._warnings += spooling.remap_warnings(groups) if spool else []
         if self._description.from_mapping:
             self._description = default_output.unbuffered(self._description, defaults)
@@ -96,11 +111,45 @@ class SubmitPreparation:
             warnings=self._warnings,
         )
 
+    def _must_spool(self) -> bool:
+        if self._options.spool is not None:
+            return self._options.spool
+        files = list(sharing.files_of(self._in_force, self._cwd))
+        files += [state_folder()] if self._wants_ticket and not self._has_producer else []
+        in_place = any(k.get("should_transfer_files", "").upper() == "NO" for k in self._in_force)
+        unseen = sharing.first_unseen(self._schedd, files, self._in_force[0], insist=in_place)
+        if unseen and in_place:
+            raise InvalidSubmit(
+                f"The jobs of {self._description.label} have should_transfer_files = NO, but "
+                f"{self._schedd.title} does not see {unseen}.",
+                f"Nothing was queued. {sharing.SET_IT} Or remove that key, so that the files "
+                "are sent.",
+            )
+        return unseen is not None
+
+    def _replace_late_materialization(self, spool: bool) -> None:
+        is_used = any(map(rewriting.materializes_late, self._in_force))
+        if is_used and (why := throttle.obstacle(self._schedd, spool)):
+            self._add(lambda keys: throttle.keys_instead(keys, self._schedd, self._tag, why))
+            if any({"max_idle", "materialize_max_idle"} & set(keys) for keys in self._in_force):
+                self._warnings.append(
+                    f"All jobs are queued at once despite max_idle, because {why}."
+                )
+
+    @property
+    def _wants_ticket(self) -> bool:
+        named = self._options.forward_ticket
+        return self._settings.forward_ticket if named is None else named
+
+    @property
+    def _has_producer(self) -> bool:
+        return forwarding.has_producer(self._site)
+
     def _add_reboot_safety(self) -> bool:
         """Returns whether the jobs are to outlive a reboot."""
         named, lease = self._options.reboot_safe, self._settings.reboot_lease
         wanted = self._settings.reboot_safe if named is None else named
-        detect = wanted is None and self._schedd.is_local
+        detect = wanted is None and self._schedd.runs_here
         folder = reboot.at_risk(self._schedd, self._cwd, self._in_force) if detect else None
         if not (wanted or folder):
             return False
@@ -117,19 +166,19 @@ class SubmitPreparation:
 
     def _add_ticket(self, spool: bool) -> None:
         schedd, named = self._schedd, self._options.forward_ticket
-        if not (self._settings.forward_ticket if named is None else named):
+        if not self._wants_ticket:
             return
         if self._is_prevented("be given a ticket", forwarding.obstacle(self._in_force), named):
             return
         trust = {"requirements": f"($(requirements:true)) && {forwarding.trust_clause(schedd)}"}
         self._add(lambda keys: trust)
-        if forwarding.has_producer(self._site):
+        if self._has_producer:
             forwarding.require_ticket(self._settings)
             self._add(lambda keys: forwarding.credd_keys(keys, schedd))
             return
         copy = self._ticket_copy = forwarding.make_copy(schedd, self._tag)
         self._add(lambda keys: forwarding.wrapper_keys(keys, copy, schedd, spool))
-        if not schedd.is_local:
+        if not forwarding.reads_our_copies(schedd):
             self._warnings.append(
                 f"{schedd.name} is on another machine, so no later ticket can reach these jobs. "
                 "They must start before this one expires, and then renew it themselves, up to its "
@@ -186,13 +235,6 @@ class SubmitPreparation:
 
     def _add(self, make: Callable[[Keys], Mapping[str, Any]]) -> None:
         self._description = rewriting.before_queues(self._description, self._in_force, make)
-
-
-def makes_no_jobs(description: Description) -> InvalidSubmit:
-    return InvalidSubmit(
-        f"The queue statement of {description.label} makes no jobs.",
-        "Check its count, and that its list or pattern matches something.",
-    )
 
 
 def _has_count_zero(group: expansion.Group) -> bool:

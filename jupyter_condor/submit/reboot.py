@@ -11,6 +11,7 @@ from typing import Any
 
 from ..credentials import mounts
 from ..schedd.connection import Schedd
+from ..schedd.site import Site
 from ..submitfile.rewriting import Keys, is_plain_universe, materializes_late
 
 # By default the schedd would drop the results after ten days.
@@ -18,16 +19,18 @@ UNTIL_FETCHED = "JobStatus == 4 && (StageOutFinish =?= undefined || StageOutFini
 _FILES = ("initialdir", "log", "output", "error")
 
 
+def needs_ticket(site: Site, folder: Path) -> bool:
+    """Whether a shadow needs the user's ticket for it. A site with a producer keeps AFS open."""
+    kind = mounts.needs_ticket(folder)
+    return bool(kind and not ("afs" in kind and site.params["SEC_CREDENTIAL_PRODUCER"]))
+
+
 def at_risk(schedd: Schedd, cwd: Path, in_force: list[Keys]) -> Path | None:
-    """A folder of the jobs' that needs a ticket. A site with a producer keeps AFS open itself."""
+    """A folder of the jobs' that needs a ticket."""
     named = {
         cwd / keys[key].partition("$")[0] for keys in in_force for key in _FILES if key in keys
     }
-    for folder in (cwd, *sorted(named)):
-        kind = mounts.needs_ticket(folder)
-        if kind and not ("afs" in kind and schedd.site.params["SEC_CREDENTIAL_PRODUCER"]):
-            return folder
-    return None
+    return next((each for each in (cwd, *sorted(named)) if needs_ticket(schedd.site, each)), None)
 
 
 def obstacle(in_force: list[Keys]) -> str | None:

@@ -7,6 +7,7 @@ import re
 from ..credentials import tickets
 from ..diagnosis.failures import connection_error, one_line
 from ..errors import CondorError, InvalidSubmit, Unreachable
+from ..sites import answers, required
 from ..submitfile.description import Description
 from ..submitfile.statements import references
 from .submission import Submission
@@ -18,12 +19,20 @@ def error_for(submission: Submission, reply: str) -> CondorError:
     error = connection_error(schedd.title, schedd.peer, reply)
     if error and not (isinstance(error, Unreachable) and "credd" in reply.lower()):
         return tickets.blame(error, schedd.site.settings)
+    keys = [each.key for each in (*submission.defaults, *submission.description.statements)]
+    said = one_line(reply).removeprefix("ERROR: ")
+    if choice := required.named_in_refusal(said, keys):
+        return required.error_for(choice)
     hint = f"Correct the description and submit again. Relative paths start from {submission.cwd}."
     if re.search("Extra data .* after queue statement", reply):
         hint = "This HTCondor takes only one queue statement, at the end. Use `queue … from`."
+    if remembered := answers.of(schedd.site.name):
+        listed = ", ".join(f"{key} = {value}" for key, value in remembered.items())
+        hint += (
+            f" Every job at this site also gets {listed}, which `jupyter-condor site set` changes."
+        )
     return InvalidSubmit(
-        f"HTCondor refused {submission.description.label}: "
-        f"{one_line(reply).removeprefix('ERROR: ')}",
+        f"HTCondor refused {submission.description.label}: {said}",
         f"Nothing was queued. {hint}",
     )
 
@@ -40,3 +49,10 @@ def warnings_in(stderr: bytes, description: Description) -> list[str]:
         return bool(named and (named[1].lower() in ours or named[1].startswith("JC_")))
 
     return [re.sub(r"\$\(JC_C\d+\)", "…", note) for note in notes if note and not is_ours(note)]
+
+
+def makes_no_jobs(description: Description) -> InvalidSubmit:
+    return InvalidSubmit(
+        f"The queue statement of {description.label} makes no jobs.",
+        "Check its count, and that its list or pattern matches something.",
+    )

@@ -12,12 +12,10 @@ from ..schedd import constraints
 from ..schedd.connection import Schedd
 from ..schedd.rows import TAG
 from ..submitfile.keys import assignments
-from . import send_with_bindings, send_with_tool
-from .preparation import makes_no_jobs
+from . import refusals, send_with_bindings, send_with_tool
 from .submission import Submission, remove_if_empty
 
 _MAX_IDLE = 2000
-_MAX_CLOCK_SKEW = 600
 
 
 def send(submission: Submission) -> list[JobId]:
@@ -30,9 +28,10 @@ def send(submission: Submission) -> list[JobId]:
     except CondorError:
         _clean_up(submission)
         raise
-    if not ids:
+    # A site's wrapper around condor_submit may not pass on the ids that it prints.
+    if not (ids := ids or find_tagged(submission.schedd, submission.tag, started)):
         _clean_up(submission)
-        raise makes_no_jobs(submission.description)
+        raise refusals.makes_no_jobs(submission.description)
     return ids
 
 
@@ -40,8 +39,8 @@ def find_tagged(schedd: Schedd, tag: str, since: float) -> list[JobId]:
     """The jobs of a submit that began at `since`, in the queue or already out of it."""
     tagged, wanted = f'{TAG} == "{tag}"', ["ClusterId", "ProcId"]
     ads = schedd.query(tagged, wanted)
-    older = constraints.older_than(int(since) - _MAX_CLOCK_SKEW)
-    ads += schedd.history(tagged, wanted, limit=-1, since=older)
+    older = constraints.before_submit_at(since)
+    ads += schedd.history(tagged, wanted, limit=-1, since=older, deep=True)
     return sorted({JobId(schedd.name, ad["ClusterId"], ad["ProcId"]) for ad in ads})
 
 

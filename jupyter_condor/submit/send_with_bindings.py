@@ -12,7 +12,7 @@ from ..logs import tolerate
 from ..submitfile import checks, expansion
 from ..submitfile.keys import assignments
 from ..submitfile.statements import Statement, with_includes
-from . import refusals
+from . import refusals, sign_in
 from .submission import Submission
 
 
@@ -29,18 +29,23 @@ def send(submission: Submission, overrides: list[Statement]) -> list[tuple[int, 
         queue,
     ]
     try:
-        cluster, first, count = schedd.call_once(
-            "submit",
-            schedd.site.settings.submit_timeout,
-            text=replace(description, statements=ordered).text,
-            cwd=str(submission.cwd),
-            env=schedd.site.env,
-            spool=submission.spool,
-        )
+        with sign_in.showing_prompts(schedd) as show:
+            answer = schedd.call_once(
+                "submit",
+                schedd.site.settings.submit_timeout,
+                on_log=show,
+                text=replace(description, statements=ordered).text,
+                cwd=str(submission.cwd),
+                env=schedd.site.env | sign_in.credd_for(schedd, description),
+                spool=submission.spool,
+            )
     except CallFailed as failed:
         if failed.kind in ("timeout", "exit"):
             raise schedd.error(failed) from failed
         raise refusals.error_for(submission, f"{failed.text} {failed.log}") from failed
+    if isinstance(answer, str):
+        raise sign_in.needed_first(answer) or refusals.error_for(submission, answer)
+    cluster, first, count = answer
     with tolerate("ask for a negotiation cycle"):
         schedd.call("reschedule")
     return [(cluster, range(first, first + count))]

@@ -7,7 +7,7 @@ import re
 
 from ..schedd import tools
 from ..submitfile.statements import Statement
-from . import refusals
+from . import refusals, sign_in
 from .submission import Submission
 
 _RANGE = re.compile(r"^(\d+)\.(\d+) - \d+\.(\d+)$", re.MULTILINE)
@@ -24,10 +24,14 @@ def send(
     command += ["-file", str(description.file)] if description.file else ["-"]
     text = "" if description.file else description.text_for_htcondor
     timeout = schedd.site.settings.submit_timeout
-    done = tools.run(command, schedd.site.env, timeout, submission.cwd, text)
+    env = schedd.site.env | sign_in.credd_for(schedd, description)
+    with sign_in.showing_prompts(schedd) as show:
+        done = tools.run(command, env, timeout, submission.cwd, text, show)
     printed, complaint = os.fsdecode(done.stdout), done.stderr.decode(errors="replace")
     if done.returncode:
         reply = complaint or printed or f"condor_submit ended with exit code {done.returncode}"
         raise refusals.error_for(submission, reply)
+    if "Please visit" in printed and (error := sign_in.needed_first(printed)):
+        raise error
     submission.warnings.extend(refusals.warnings_in(done.stderr, description))
     return [(int(c), range(int(a), int(b) + 1)) for c, a, b in _RANGE.findall(printed)]

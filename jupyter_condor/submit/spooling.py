@@ -1,21 +1,15 @@
-"""Whether a submit's input is copied to the schedd, and what HTCondor then cannot do."""
+"""What HTCondor cannot do for a job whose input is copied to the schedd."""
 
 from __future__ import annotations
 
 import re
 
 from ..errors import InvalidSubmit
-from ..schedd.connection import Schedd
 from ..submitfile.expansion import Group
 from . import results_folder
 
 # The schedd silently drops a spooled job's output remap if a path in it has one of these.
 BREAKS_REMAP = re.compile("[ =]")
-
-
-def is_needed(schedd: Schedd, asked: bool | None, reboot_safe: bool) -> bool:
-    """`asked` is the user's own choice. Jobs that must outlive a reboot are always spooled."""
-    return reboot_safe or (not schedd.is_local if asked is None else asked)
 
 
 def remap_warnings(groups: list[Group]) -> list[str]:

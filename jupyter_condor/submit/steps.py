@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import uuid
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,10 +17,10 @@ from ..submitfile import checks
 from ..submitfile.description import Description, Items, Source, describe
 from ..submitfile.findings import Finding, refuse_errors
 from ..submitfile.keys import assignments
-from ..tracking import spool
+from ..tracking import markers
 from ..tracking.pool_connection import PoolConnection
 from ..tracking.watcher import Watcher
-from . import receipts, results_folder
+from . import receipts, results_folder, site_rules
 from .options import SubmitOptions
 from .preparation import SubmitPreparation
 from .send import send
@@ -36,8 +38,11 @@ def read(
     pool: PoolConnection, source: Source, items: Items | None, cwd: Path, options: SubmitOptions
 ) -> Description:
     """Step 1: the statements of a file, text or dict, with the items and options worked in."""
+    append = options.append
+    if time_keys := site_rules.time_keys(pool.site, options.time):
+        append = {**(append or {}), **time_keys}
     try:
-        description = describe(source, items, cwd, options.variables, options.append)
+        description = describe(source, items, cwd, options.variables, append)
     except OSError as error:  # A list of items may need a corrected copy.
         raise _cannot_write(error) from error
     if options.results_folder is None:
@@ -48,7 +53,9 @@ def read(
 
 def find_mistakes(pool: PoolConnection, description: Description, cwd: Path) -> list[Finding]:
     defaults = assignments(pool.site.submit_defaults)
-    return checks.find_mistakes(description, cwd, defaults, pool.recent_slots)
+    found = checks.find_mistakes(description, cwd, defaults, pool.recent_slots)
+    of_site = site_rules.findings(pool.site, description, cwd)
+    return found + [replace(each, file=each.file or description.label) for each in of_site]
 
 
 def wants_check(pool: PoolConnection, options: SubmitOptions) -> bool:
@@ -68,6 +75,14 @@ def prepare_and_send(
     pool: PoolConnection, description: Description, cwd: Path, options: SubmitOptions
 ) -> Submitted:
     """Steps 3 and 4: choose the schedd, queue the jobs there, and begin to watch them."""
+    attempt = functools.partial(_prepare_and_send, pool, description, cwd, options)
+    return site_rules.asking_for_keys(pool.site, attempt)
+
+
+def _prepare_and_send(
+    pool: PoolConnection, description: Description, cwd: Path, options: SubmitOptions
+) -> Submitted:
+    site_rules.require(pool.site, description, cwd)
     key = options.idempotency_key
     tag = receipts.tag_for(key) if key else uuid.uuid4().hex
     watcher = pool.submit_watcher(options.schedd or (key and receipts.schedd_for(tag)))
@@ -80,7 +95,7 @@ def prepare_and_send(
         with preparation.prepared() as submission:
             ids = receipts.send_once(submission) if key else send(submission)
         if submission.spool:
-            spool.note_outstanding(watcher.schedd, ids[0].cluster)
+            markers.note_spooled(watcher.schedd, ids[0].cluster, cwd)
     except OSError as error:
         if not ids:
             raise _cannot_write(error) from error
@@ -88,6 +103,7 @@ def prepare_and_send(
             f"The jobs are queued. {_cannot_write(error).message} Results that wait on the "
             "schedd will be returned only when you run: jupyter-condor fetch"
         )
+    pool.registry.note_submit(watcher, ids[0].cluster)
     watcher.add_submitted(ids, options.name or "", submission.event_log)
     with tolerate("query the jobs that were just submitted"):
         watcher.reconcile(ids[:_MAX_QUERIED_AFTER_SUBMIT])

@@ -186,7 +186,7 @@ def _request_too_large(group: Group, get_slots: GetSlots) -> Iterator[Finding]:
     with tolerate("list the pool's slots to check a request"):
         slots = get_slots()
     capacity = capacity_for(slots, cpus, memory_mb, gpus, container=False, disk=disk_kb // 1024)
-    if slots and not capacity.slots:
+    if slots and capacity.fits == "never":
         statement = next(group.statement_of(key) for key in keys if requests[key])
         hint = "Request less. The job cannot start on the machines that the pool has now."
         yield Finding.at(statement, capacity.text, hint)

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ..diagnosis import time_limits
 from ..environments.archive import NOT_LOADED, RESULTS, UNFIT_SLOT
 from ..environments.folder_identity import identify_folder
 from ..errors import BadConfig, CondorError, NoAnswer, NoPool, NotFound, Unreachable
@@ -21,13 +22,16 @@ from ..jobs import submitting
 from ..jobs.job_set import JobSet
 from ..logs import dropped, tolerate
 from ..model import Explanation, JobId, JobInfo, Status
-from ..paths import write_private
+from ..paths import state_root, write_private
 from ..schedd import rows
-from ..submit import reboot, receipts, spooling
+from ..schedd.connection import Schedd
+from ..submit import forwarding, reboot, receipts, sharing, site_rules
 from ..submit.options import SubmitOptions
 from ..submit.send import find_tagged
+from ..submitfile.keys import assignments
 from ..tracking.pool_connection import PoolConnection
 from ..units import format_size, parse_size
+from .options import Options
 from .parts import Fault
 from .payload import CONFIG, FUNCTION, INPUTS, SHARED
 from .store import Attempt, Record, Shares, Store
@@ -51,7 +55,8 @@ def submit(pool: PoolConnection, store: Store, record: Record, shares: Shares) -
     options, folder = record.options, store.attempt_folder(len(record.attempts))
     schedd = pool.submit_watcher(options.schedd).schedd
     safe = pool.settings.reboot_safe if options.reboot_safe is None else options.reboot_safe
-    spool = spooling.is_needed(schedd, options.spool, bool(safe))
+    must_spool = functools.partial(_must_spool, pool, schedd, options, folder)
+    spool = bool(safe) or site_rules.asking_for_keys(pool.site, must_spool)
     in_scratch = options.value(pool, "transfer_input_files") or not os.path.isdir(options.folder)
     config = json.loads((folder / CONFIG).read_bytes()) | {"shares": shares, "live": not spool}
     config["folder"] = None if in_scratch else identify_folder(Path(options.folder))
@@ -67,7 +72,7 @@ def submit(pool: PoolConnection, store: Store, record: Record, shares: Shares) -
     keys |= options.runtime.submit_keys(
         pool, options.submit, Path(options.folder), files, also_bound=homes, iwd=folder, spool=spool
     )
-    keys["transfer_output_files"] = RESULTS
+    keys |= {"transfer_output_files": RESULTS, f"MY.{rows.RUN}": True}
     if spool:  # Chirp would not reach this folder, so HTCondor keeps the parts over an eviction.
         keys |= {
             "when_to_transfer_output": "ON_EXIT_OR_EVICT",
@@ -89,6 +94,7 @@ def submit(pool: PoolConnection, store: Store, record: Record, shares: Shares) -
             idempotency_key=attempt.key,
             forward_ticket=options.forward_ticket,
             reboot_safe=bool(safe),
+            time=options.time,
         )
         jobs = submitting.submit(pool, keys, [{"chunk": job} for job in shares], submit_options)
     except NoAnswer:
@@ -105,6 +111,26 @@ def submit(pool: PoolConnection, store: Store, record: Record, shares: Shares) -
     with tolerate(f"record the cluster of the run {record.name!r}", OSError):
         store.write(record)
     return jobs
+
+
+def _must_spool(pool: PoolConnection, schedd: Schedd, options: Options, folder: Path) -> bool:
+    if options.spool is not None:
+        return options.spool
+    if reboot.needs_ticket(pool.site, folder):  # The results must not wait for a new ticket.
+        return True
+    keys = {
+        each.key: each.value for each in assignments(pool.site.submit_defaults | options.submit)
+    }
+    # All runs have one parent folder, so a test of that is enough for later runs too.
+    files = [next(each for each in folder.parents if each.name == "runs")]
+    if "transfer_input_files" in keys:
+        files += sharing.files_of([keys], Path(options.folder))
+    files += [Path(options.python)] * options.runtime.packed
+    wanted = (
+        pool.settings.forward_ticket if options.forward_ticket is None else options.forward_ticket
+    )
+    files += [state_root()] * (wanted and not forwarding.has_producer(pool.site))
+    return sharing.first_unseen(schedd, files, keys) is not None
 
 
 def was_queued(pool: PoolConnection, store: Store, record: Record) -> bool:
@@ -231,9 +257,10 @@ class AttemptJobs:
         last_line = "".join(tail.splitlines()[-1:])
         if (self._folder / _CANCEL_MARKER).exists():
             return CANCELLED
+        row = row or self._past_rows.get(key)
         if row and row.status is Status.REMOVED:
-            return Fault("removed", "Its job was removed")
-        exit_code = row.exit_code if row else self._past_exit_codes.get(key) if tail else None
+            return _removed(row)
+        exit_code = row.exit_code if row else None
         if exit_code == NOT_LOADED:
             return Fault("environment", last_line, tail)
         if exit_code == UNFIT_SLOT:
@@ -247,12 +274,14 @@ class AttemptJobs:
         return Fault("lost", f"Its job left the queue before it was done{detail}{stderr}")
 
     @functools.cached_property
-    def _past_exit_codes(self) -> dict[str, int | None]:
+    def _past_rows(self) -> dict[str, JobInfo]:
         """By key, from the history. It is for jobs that had left the queue before we asked."""
-        with tolerate(f"read the exit codes in the history of {self._attempt.schedd}"):
-            schedd = self._pool.registry.watcher(self._attempt.schedd).schedd
-            ads = schedd.history(self._tagged, ["ProcId", "ExitCode"], limit=len(self._keys))
-            return {self._keys[ad["ProcId"]]: ad.get("ExitCode") for ad in ads}
+        attempt, wanted = self._attempt, rows.JOB_ATTRIBUTES
+        with tolerate(f"read how the jobs ended in the history of {attempt.schedd}"):
+            watcher = self._pool.registry.watcher(attempt.schedd)
+            ads = watcher.history_of(self._tagged, wanted, len(self._keys), [attempt.cluster or 0])
+            found = (rows.job_row(attempt.schedd, ad, in_queue=False) for ad in ads)
+            return {self._keys[row.id.proc]: row for row in found}
         return {}
 
     def _full_disk_message(self) -> str:
@@ -321,3 +350,12 @@ class AttemptJobs:
         self._jobs = jobs = self.find()
         wanted = [str(job) for job in jobs.ids if self._keys[job.proc] in (keys or ())]
         (jobs if keys is None else jobs.only(wanted)).remove()
+
+
+def _removed(row: JobInfo) -> Fault:
+    reason = row.remove_reason or ""
+    if not time_limits.is_by_policy(reason):
+        return Fault("removed", "Its job was removed")
+    if time_limits.is_about_time(reason):
+        return Fault("time", f"Its job reached its time limit. The site said: {reason}")
+    return Fault("removed", f"Its job was removed. HTCondor said: {reason}")

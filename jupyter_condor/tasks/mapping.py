@@ -10,6 +10,8 @@ from typing import Any
 
 from ..errors import CondorError, InvalidInput, NoAnswer, WrongState
 from ..jobs.job_set import JobSet
+from ..paths import home_root
+from ..submit import reboot
 from ..submitfile import limits
 from ..tracking.pool_connection import PoolConnection
 from . import attempt_jobs, payload
@@ -33,7 +35,9 @@ def start(
 ) -> Run:
     """`imports` are modules that the jobs need, although the function does not refer to them."""
     check_count("chunksize", chunksize)
-    store = Store(_new_name(function) if name is None else name)
+    # In a home that needs a ticket, results arrive only when a job ends. A name is worth that.
+    local = (name is None or kind == "executor") and reboot.needs_ticket(pool.site, home_root())
+    store = Store(_new_name(function) if name is None else name, local=local)
     values, packed = _listed(inputs), PackedFunction.of(function, imports)
     chunks = checked(options).job_count(pool, len(values), chunksize)
     jobs, notes = None, []

@@ -25,6 +25,7 @@ from ..formatting import tables
 from ..jobs import submitting
 from ..jobs.job_set import JobSet
 from ..paths import write_private
+from ..schedd.access import AccessPointView
 from ..submit.options import SubmitOptions
 from ..submit.submission import OUTPUT_FOLDER
 from ..submitfile import item_tables, limits, quoting, text_files
@@ -73,7 +74,7 @@ def submit(
     targets = {_IN_SLOT.format(n): str(each) for n, each in enumerate(outputs)}
     config: dict[str, Any] = {"runner": "notebook", "python": None, "kernel": spec}
     config |= {
-        "homes": targets if schedd.is_local else {},
+        "homes": targets if AccessPointView(schedd).sees(outputs[0]) else {},
         **_locations(pool, options, path, outputs),
     }
     items = [
@@ -99,6 +100,7 @@ def submit(
             spool=options.spool,
             forward_ticket=options.forward_ticket,
             reboot_safe=options.reboot_safe,
+            time=options.time,
         )
         jobs = submitting.submit(pool, keys, items, submit_options)
     except NoAnswer:

@@ -15,6 +15,8 @@ from ..environments.runtime import RESERVED_KEYS, Runtime
 from ..errors import InvalidInput, TooLarge
 from ..logs import tolerate
 from ..model import Slot
+from ..sites import time_limits
+from ..submit import site_rules
 from ..submit.options import working_folder
 from ..submitfile.keys import assignments
 from ..submitfile.vocabulary import KEYS
@@ -25,7 +27,7 @@ MAX_JOBS = 20_000
 _DEFAULT_MEMORY, _MIN_MEMORY, _MEMORY_STEP = 1024, 256, 128
 _DEFAULT_JOBS = 32  # For a pool that has no slots yet, such as a pool of glideins.
 _COUNTS, _SWITCHES = ("max_running", "chunksize"), ("spool", "forward_ticket", "reboot_safe")
-_RUN_OPTIONS = (*_COUNTS, *_SWITCHES, "max_memory", "schedd")
+_RUN_OPTIONS = (*_COUNTS, *_SWITCHES, "max_memory", "schedd", "time")
 _START_ONLY_OPTIONS = ("name", "replace", "cwd")
 _SUBMIT_KEYS = {*KEYS, *(key.replace("_", "") for key in KEYS)}
 _SUGGESTIONS = {name: f"request_{name}" for name in ("cpus", "disk", "gpus", "memory")}
@@ -53,11 +55,13 @@ class Options:
     reboot_safe: bool | None = None
     chunksize: int | None = None
     python_given: bool = False
+    time: int | None = None  # For each job, in seconds.
 
     @classmethod
     def of(cls, pool: PoolConnection, *, cwd: str | None = None, **rest: Any) -> Options:
         runtime = Runtime.of("none", None, rest)
         options = cls(str(working_folder(cwd)), runtime.image, runtime.python, {}).changed(rest)
+        site_rules.time_keys(pool.site, options.time)  # It refuses more than the site allows.
         if options.value(pool, "request_memory") is None:
             options = options.changed({"request_memory": _default_memory(_slots(pool))})
         return options
@@ -77,6 +81,8 @@ class Options:
                 raise InvalidInput(f"`{name}` cannot be {named[name]!r:.60}.", f"Give {wanted}.")
         if "max_memory" in named:
             named["max_memory"] = parse_size(named["max_memory"], "M")
+        if "time" in named:
+            named["time"] = time_limits.parse(named["time"])
         submit = {each.key: each.value for each in assignments(keys)}
         if reserved := sorted({*RESERVED_KEYS, *_START_ONLY_OPTIONS} & set(submit)):
             raise InvalidInput(

@@ -34,6 +34,7 @@ Errors = Literal["raise", "return", "skip"]
 _MIN_POLL_INTERVAL = 0.02
 _NO_PROGRESS_CODES = ("never", "loop")
 _UNFINISHED = Fault("unfinished", "It has not finished yet")
+_MORE_TIME = "Run it again with a larger `time`."
 _PARTIAL_RESULTS_HINT = "To get the results so far, call run.results(wait=False)."
 
 
@@ -343,11 +344,14 @@ class Run:
         hint = f"To debug it, call run.rerun({index}) and then %debug. " * (
             fault.kind == "exception"
         )
+        retry = "run.retry(time=…) with more time" if fault.kind == "time" else "run.retry()"
         hint += (
-            "To run the failed inputs again, call run.retry(). To get the other results, call "
+            f"To run the failed inputs again, call {retry}. To get the other results, call "
             'run.results(errors="skip").'
         )
-        failure = TaskFailed("\n".join(lines), "" if subject else hint)
+        failure = TaskFailed(
+            "\n".join(lines), _MORE_TIME * (fault.kind == "time") if subject else hint
+        )
         failure.index, failure.input, failure.exception = index, value, exception
         failure.kind, failure.summary = fault.kind, fault.summary
         failure.traceback = fault.traceback

@@ -15,7 +15,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from ..errors import CondorError, InvalidInput, NotFound, WrongState
-from ..paths import locked, state_folder
+from ..paths import home_folder, locked, roots, state_folder
 from ..records import RecordFormat
 from .options import Options
 
@@ -99,7 +99,8 @@ class Record:
 class Store:
     """The files of one run. `files` is `folder`, or a subfolder if the run replaced another."""
 
-    def __init__(self, name: str, subfolder: str = "") -> None:
+    def __init__(self, name: str, subfolder: str = "", *, local: bool = False) -> None:
+        """A new run is kept in the home, where every login node finds it, unless it is `local`."""
         valid = isinstance(name, str) and name.strip(" .") and name.isprintable()
         if not valid or len(name.encode()) > MAX_NAME_BYTES or name.endswith("\\"):
             raise InvalidInput(
@@ -108,7 +109,9 @@ class Store:
                 "its end.",
             )
         self.name = name
-        self.folder = state_folder("runs") / quote(name, safe="").replace(".", "%2E", 1)
+        on_this_disk = state_folder("runs") / quote(name, safe="").replace(".", "%2E", 1)
+        self._is_local = local or on_this_disk.exists()
+        self.folder = on_this_disk if self._is_local else home_folder("runs") / on_this_disk.name
         self.files = self.folder / subfolder
         self._record = self.folder / _RECORD
         self._format = RecordFormat(
@@ -120,14 +123,19 @@ class Store:
     @staticmethod
     def names() -> list[str]:
         """It includes folders that have no record, so that they can be listed and deleted."""
-        return sorted(unquote(p.name) for p in state_folder("runs").glob("[!.]*") if p.is_dir())
+        found = set()
+        for root in roots():
+            with contextlib.suppress(OSError):  # The home may need a ticket.
+                found |= {unquote(p.name) for p in root.glob("runs/[!.]*") if p.is_dir()}
+        return sorted(found)
 
     def of(self, record: Record) -> Store:
-        return Store(self.name, record.subfolder)
+        return Store(self.name, record.subfolder, local=self._is_local)
 
     def draft(self, subfolder: str | None = None) -> Store:
         """A run that will replace this one. Its record is in its subfolder until its `commit`."""
-        draft = Store(self.name, subfolder or f"{_REPLACEMENT}{uuid.uuid4().hex[:8]}")
+        subfolder = subfolder or f"{_REPLACEMENT}{uuid.uuid4().hex[:8]}"
+        draft = Store(self.name, subfolder, local=self._is_local)
         draft._record = draft.files / _RECORD
         return draft
 
@@ -177,7 +185,8 @@ class Store:
     @property
     def _lock_file(self) -> Path:
         # All names share 256 files, so that deleted runs leave no growing pile of them.
-        return state_folder("locks") / f"run-{hashlib.sha256(self.name.encode()).digest()[0]}"
+        folder_of = state_folder if self._is_local else home_folder
+        return folder_of("locks") / f"run-{hashlib.sha256(self.name.encode()).digest()[0]}"
 
     def attempt_folder(self, number: int) -> Path:
         return self.files / f"attempt-{number + 1}"

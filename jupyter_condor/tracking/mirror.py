@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from ..model import Ad, Batch, JobId, JobInfo, Problem, Status
+from ..model import Ad, Batch, JobId, JobInfo, Problem, Status, counts_by_status
 from ..schedd import constraints, rows
+from . import markers
 from .watcher import Watcher
 
 FEW_ROWS = 2000  # A query for this many rows costs a schedd almost nothing.
@@ -27,18 +28,25 @@ _PROJECTION = (
 
 
 class Batches(list[Batch]):
-    """Batches, held ones first and then the newest, with the schedds that could not be asked."""
+    """Batches, held ones first and then the newest, with the schedds that could not be asked.
 
-    def __init__(self, batches: Iterable[Batch], problems: list[Problem]) -> None:
+    `warnings` say why batches that have finished may be missing.
+    """
+
+    def __init__(
+        self, batches: Iterable[Batch], problems: list[Problem], warnings: Iterable[str] = ()
+    ) -> None:
         order = ("held", "active", "finished")
         super().__init__(
             sorted(batches, key=lambda b: (order.index(b.state), -(b.submitted or 0), -b.cluster))
         )
         self.problems = problems
+        self.warnings = list(filter(None, warnings))
 
     def to_dict(self) -> dict[str, object]:
         problems = [problem.to_dict() for problem in self.problems]
-        return {"batches": [batch.to_dict() for batch in self], "problems": problems}
+        batches = [batch.to_dict() for batch in self]
+        return {"batches": batches, "problems": problems, "warnings": self.warnings}
 
 
 class Mirror:
@@ -50,6 +58,7 @@ class Mirror:
         self.watcher = watcher
         watcher.retain(self, None)  # A mirror drops old clusters by itself.
         self.all_users = False
+        self.gap = ""  # Why jobs that left before the first refresh may be missing.
         self.cluster_ads: dict[int, Ad] = {}
         self._present: dict[int, set[int]] = {}  # As the schedd last listed them.
         self._leaving: set[JobId] = set()
@@ -87,13 +96,25 @@ class Mirror:
         first = since is None
         older = constraints.older_than(now - FINISHED_SECONDS if since is None else since - 5)
         limit = FIRST_FINISHED_JOBS if first else _MAX_NEWLY_FINISHED
-        left = self.watcher.query_history(scope, limit, older)
+        left = self.watcher.query_history(scope, limit, older, deep=not first)
+        self.gap = left.gap if first else self.gap
         seen, gone = {row.id for row in changed}, {row.id for row in left} | self._leaving
         for job in seen:
             self._present.setdefault(job.cluster, set()).add(job.proc)
         for job in gone - seen:
             self._present.get(job.cluster, set()).discard(job.proc)
         self._leaving = gone & seen  # The cluster ads of this refresh still count them.
+
+    def search_further_back(self) -> None:
+        """Find the user's recent batches that a busy schedd's newest records no longer have."""
+        watcher, earliest = self.watcher, time.time() - FINISHED_SECONDS
+        unseen = set(markers.clusters(markers.SUBMITTED, watcher.schedd)) - set(watcher.clusters)
+        times = (
+            markers.submitted_at(watcher.schedd, c) or 0 for c in unseen - set(self.cluster_ads)
+        )
+        if oldest := min((each for each in times if each > earliest), default=0):
+            scope, since = watcher.constraint_for([], False), constraints.before_submit_at(oldest)
+            watcher.query_history(scope, FIRST_FINISHED_JOBS, since, deep=True)
 
     def _clusters_to_read(self, max_rows: float) -> list[int]:
         with self.watcher.lock:
@@ -219,7 +240,7 @@ class Mirror:
             submitted=sample.submitted,
             total=total,
             dag_node=sample.dag_node,
-            counts={status.value: counts[status.value] for status in Status},
+            counts=counts_by_status(counts),
             failed=sum(row.failed for row in known) if counts["completed"] else 0,
             uploading=sum(r.status is Status.HELD and not r.stuck for r in known)
             if counts["held"]

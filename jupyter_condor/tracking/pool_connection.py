@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import time
 from collections.abc import Sequence
 from typing import Any, Self
 
 from ..errors import InvalidInput
-from ..model import Problem, Slot
+from ..logs import tolerate
+from ..model import Problem, Slot, Slots
 from ..schedd import rows
 from ..settings import CondorSettings, load_settings
 from ..sites import reader
@@ -56,11 +58,19 @@ class PoolConnection:
             list(filter(None, site.collectors)), **where, start=False, settings=site.settings
         )
 
-    def watchers(self, max_age: float | None = None) -> list[Watcher]:
-        """A watcher for each schedd, from a list that is at most `max_age` seconds old."""
+    def watchers(self, max_age: float | None = None, *, every: bool = False) -> list[Watcher]:
+        """A watcher for each schedd, from a list that is at most `max_age` seconds old.
+
+        Somebody else's schedd that has just failed is left out, unless `every` is true.
+        """
         if self.schedd_name:
             return [self.registry.watcher(self.schedd_name)]
-        return self.registry.watchers(max_age)
+        known = self.registry.watchers(max_age)
+        return [each for each in known if every or not self.registry.is_set_aside(each)]
+
+    def concerns_user(self, watcher: Watcher) -> bool:
+        """Whether a failure of that schedd is a problem for this user. It asks no daemon."""
+        return bool(self.schedd_name) or self.registry.is_users(watcher)
 
     def submit_watcher(self, schedd: str | None = None) -> Watcher:
         """The watcher of the schedd that a submit would go to."""
@@ -86,19 +96,26 @@ class PoolConnection:
                 collector, "Startd", rows.SLOT_ATTRIBUTES, "DynamicSlot =!= true"
             )
             found += map(rows.slot_row, ads)
-        return sorted(found, key=lambda slot: (slot.machine, slot.name))
+        slots = Slots(sorted(found, key=lambda slot: (slot.machine, slot.name)))
+        has_glideins, name = any(slot.glidein for slot in found), self.schedd_name
+        registry = self.registry
+
+        @functools.cache
+        def elsewhere() -> str:
+            with tolerate("find out whether the schedd flocks"):
+                schedd = (registry.watcher(name) if name else registry.for_submit()).schedd
+                return schedd.other_slots(has_glideins)
+            return ""
+
+        slots.elsewhere = elsewhere
+        return slots
 
 
 def _with_site(settings: CondorSettings, site: object, personal: bool | None) -> CondorSettings:
-    if not isinstance(site, str | os.PathLike) or not str(site).isprintable() or not site:
-        raise InvalidInput(
-            f"`site` cannot be {site!r:.60}.", "Give a profile's name, or the path of its file."
-        )
     if personal:
         raise InvalidInput(
             "The personal pool has no site profile.", "Leave out either `site` or `personal`."
         )
-    is_path = isinstance(site, os.PathLike) or reader.is_path(site)
     values = {name: getattr(settings, name) for name in settings.trait_names(config=True)}
-    values["site"] = os.path.abspath(os.path.expanduser(site)) if is_path else site
+    values["site"] = reader.reference_to(site)
     return CondorSettings(config=settings.config, **values)

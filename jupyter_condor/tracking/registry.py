@@ -19,10 +19,12 @@ from ..schedd.site import Site
 from ..settings import CondorSettings
 from ..sites import reader
 from ..threads import in_parallel
+from . import markers, schedd_choice
 from .watcher import Watcher
 
 _shared: weakref.WeakValueDictionary[str, ScheddRegistry] = weakref.WeakValueDictionary()
 _shared_lock = threading.Lock()
+_SET_ASIDE_SECONDS = 600
 
 
 class ScheddRegistry:
@@ -34,6 +36,7 @@ class ScheddRegistry:
         self.problems: list[Problem] = []  # Collectors that could not be asked.
         self.recent_slots: tuple[float, list[Slot]] = (-math.inf, [])
         self._watchers: dict[str, Watcher] = {}
+        self._others: set[str] = set()  # Schedds with no sign that the user has jobs there.
         self._listed_at = -math.inf
         self._lock = threading.Lock()
 
@@ -69,6 +72,26 @@ class ScheddRegistry:
             self._list()
         return [watcher for _, watcher in sorted(self._watchers.items())]
 
+    def is_users(self, watcher: Watcher) -> bool:
+        """Whether the user may have jobs on that schedd. It asks no daemon."""
+        me = watcher.schedd.known_user
+        if watcher.schedd.name not in self._others:
+            return True
+        return any(r.owner == me for c in list(watcher.clusters) for r in watcher.rows_of(c)[:1])
+
+    def note_submit(self, watcher: Watcher, cluster: int) -> None:
+        if self.site.personal:
+            return
+        is_first = not markers.clusters(markers.SUBMITTED, watcher.schedd)
+        markers.note_submitted(watcher.schedd, cluster)
+        if is_first and len(self._watchers) > 1:
+            self._listed_at = -math.inf  # It changes which schedds are the user's.
+
+    def is_set_aside(self, watcher: Watcher) -> bool:
+        """Somebody else's schedd that has failed is not asked again for a while."""
+        lately = time.monotonic() - watcher.failed_at < _SET_ASIDE_SECONDS
+        return bool(watcher.error and lately and not self.is_users(watcher))
+
     @property
     def is_due(self) -> bool:
         """Whether `watchers` would ask the collectors."""
@@ -96,7 +119,7 @@ class ScheddRegistry:
         raise NotFound(f"No schedd is called {name!r}.{unasked}", listed)
 
     def for_submit(self) -> Watcher:
-        """The configured schedd, else this machine's own, else the least loaded that answers."""
+        """The configured schedd, else this machine's own, else the least loaded that takes jobs."""
         self.site.check_running()
         if configured := self.site.settings.default_schedd or self.site.params["SCHEDD_HOST"]:
             return self.watcher(configured)
@@ -106,11 +129,12 @@ class ScheddRegistry:
             return self._watchers[own["Name"]]
         if len(known) == 1:
             return known[0]
-        ranked = sorted(self.watchers(max_age=5), key=lambda w: (w.error is not None, _load(w)))
+        open_ones = schedd_choice.taking_jobs(self.site, self.watchers(max_age=5))
         errors = []
-        for watcher in ranked:
+        for watcher in sorted(open_ones, key=schedd_choice.rank):
             try:
                 watcher.probe()
+                watcher.schedd.call("ping", level="WRITE")
             except CondorError as error:
                 dropped(f"reach {watcher.schedd.title}", error)
                 errors.append(error)
@@ -123,7 +147,11 @@ class ScheddRegistry:
         site = self.site
         site.check_running()
         own = site.own_schedd() if site.collectors == [None] else None
-        answers = in_parallel(lambda c: site.advertised(c, "Schedd", ADVERTISED), site.collectors)
+        wanted = "true" if site.settings.schedds else schedd_choice.constraint(site, "constraint")
+        answers = in_parallel(
+            lambda collector: site.advertised(collector, "Schedd", ADVERTISED, wanted),
+            site.collectors,
+        )
         errors = {
             c: a
             for c, a in zip(site.collectors, answers, strict=True)
@@ -139,6 +167,7 @@ class ScheddRegistry:
                     else:
                         errors[collector] = _same_name_error(ad["Name"])
         expected = site.personal.status().schedds if site.personal else site.settings.schedds
+        expected = expected or site.profile.schedds.names
         if expected:
             listed = {name: listed.get(name, (site.collectors[0], {})) for name in expected}
         with self._lock:
@@ -157,6 +186,8 @@ class ScheddRegistry:
                 "The pool's collector lists no schedd.",
                 "Start a schedd, or name the right pool in the setting `collectors`.",
             )
+        schedds = [each.schedd for each in self._watchers.values()]
+        self._others = set() if expected else schedd_choice.of_other_people(site, schedds)
         self._listed_at = time.monotonic()
 
     def _update(self, listed: dict[str, tuple[str | None, Ad]], keep_all: bool) -> None:
@@ -180,11 +211,6 @@ def _collectors_of(site: str, config: str | None) -> list[str]:
             "pool instead, set JUPYTER_CONDOR_POOL=personal.",
         )
     return profile.collectors
-
-
-def _load(watcher: Watcher) -> int:
-    counts = watcher.schedd.advertised
-    return counts.get("idle", 0) + counts.get("running", 0)
 
 
 def _concerns_htcondor(variable: str) -> bool:

@@ -10,10 +10,11 @@ from pathlib import Path
 from ..credentials import mounts
 from ..errors import CondorError
 from ..model import JobId, Status
-from ..paths import SPOOLED, locked, state_folder
+from ..paths import home_folder, locked
 from ..schedd import constraints, rows
 from ..schedd.connection import Schedd
 from ..units import count_of
+from . import markers
 from .watcher import Watcher
 
 _STILL_ON_SCHEDD = (
@@ -22,18 +23,9 @@ _STILL_ON_SCHEDD = (
 )
 
 
-def marker_folder(schedd: Schedd) -> Path:
-    """Holds an empty file for each cluster whose results are yet to be fetched."""
-    return state_folder(SPOOLED, schedd.file_name)
-
-
-def note_outstanding(schedd: Schedd, cluster: int) -> None:
-    (marker_folder(schedd) / str(cluster)).touch()
-
-
 def outstanding(schedd: Schedd) -> dict[int, Path]:
-    """The marker files, by cluster."""
-    return {int(each.name): each for each in marker_folder(schedd).iterdir() if each.name.isdigit()}
+    """The marker file of each cluster whose results are yet to be fetched."""
+    return markers.clusters(markers.SPOOLED, schedd)
 
 
 def fetch(watcher: Watcher, ids: Collection[JobId]) -> list[JobId]:
@@ -47,7 +39,7 @@ def fetch(watcher: Watcher, ids: Collection[JobId]) -> list[JobId]:
         return []
     schedd = watcher.schedd
     # The schedd marks a job as fetched, so the lock need only keep two fetches from overlapping.
-    with locked(state_folder("locks") / f"fetch-{schedd.file_name}"):
+    with locked(home_folder("locks") / f"fetch-{schedd.file_name}"):
         watcher.reconcile(waiting())
         due = waiting()
         logs = _logs(schedd, due)

@@ -31,7 +31,9 @@ def apply_event(row: JobInfo, event: Event) -> JobInfo:
         used = used and memory_used(used, row.hold_reason, row.request_memory)
         return replace(row, memory_used=used) if used else row
     status = _STATUS_AFTER.get(event.code)
-    is_final = not row.in_queue or row.status is Status.COMPLETED
+    is_final = (
+        not row.in_queue and row.status is not Status.UNKNOWN
+    ) or row.status is Status.COMPLETED
     if status is None or is_final or _is_out_of_order(event, row.status):
         return row
     changed = replace(row, status=status, stale=False, hold_reason=None, hold_code=None)
@@ -57,6 +59,9 @@ def apply_event(row: JobInfo, event: Event) -> JobInfo:
             exit_signal=event.number(r"\(signal (\d+)"),
             in_queue=row.may_stay,
         )
+    if event.code == events.ABORTED:
+        reason = event.text.partition("\n")[2].strip().partition("\n")[0]
+        changed = replace(changed, remove_reason=reason or None)
     return replace(changed, in_queue=event.code != events.ABORTED or row.may_stay)
 
 

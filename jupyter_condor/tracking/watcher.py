@@ -14,9 +14,10 @@ from ..errors import CondorError, NoPool
 from ..logs import tolerate
 from ..model import Ad, Health, JobId, JobInfo, Status
 from ..schedd import constraints, events, rows
-from ..schedd.connection import Schedd
+from ..schedd.connection import History, Schedd
 from ..schedd.events import Event, EventLog
 from ..schedd.output import OUTPUT_ATTRIBUTES, OutputFiles
+from . import markers
 from .transitions import apply_event
 
 _MIN_QUERY_INTERVAL = 0.25
@@ -32,6 +33,12 @@ _DETAILED = (
 )
 
 
+class Found(list[JobInfo]):
+    """Rows from a search of the history. `gap` says why some may be missing, if they may."""
+
+    gap = ""
+
+
 class Watcher:
     """The rows of one schedd's jobs. Queries make them, and event logs keep them up to date.
 
@@ -41,7 +48,7 @@ class Watcher:
     def __init__(self, schedd: Schedd) -> None:
         self.schedd = schedd
         self.error: CondorError | None = None  # Why the last query failed.
-        self.failing_since = 0.0
+        self.failing_since = self.failed_at = 0.0
         self.answered_at: float | None = None
         self.version = 0  # Grows with each change to a row.
         self.lock = threading.RLock()  # Never held during a query.
@@ -110,7 +117,7 @@ class Watcher:
             job
             for job in ids
             if not (row := self.row(job))
-            or (row.in_queue and job.cluster not in self._log_of and job not in lately)
+            or (row.in_queue and not self._is_logged(job.cluster) and job not in lately)
         ]
         self.reconcile(due)
         self._refreshed_at = lately | dict.fromkeys(due, now)
@@ -139,6 +146,9 @@ class Watcher:
         if isinstance(self.error, NoPool) and time.monotonic() - self.failing_since > timeout:
             raise self.error
 
+    def _is_logged(self, cluster: int) -> bool:
+        return bool((log := self._log_of.get(cluster)) and log.is_written)
+
     def log_of(self, cluster: int) -> Path | None:
         return log.path if (log := self._log_of.get(cluster)) else None
 
@@ -149,7 +159,7 @@ class Watcher:
             schedd.name,
             schedd.collector,
             schedd.version,
-            schedd.is_local,
+            schedd.has_local_address,
             schedd.advertised,
             self.answered_at,
             problem,
@@ -199,22 +209,47 @@ class Watcher:
                 self.reconcile(gone)
         return [row for row in found if row.in_queue]
 
-    def find(self, cluster: int, proc: int | None) -> list[JobInfo]:
+    def find(self, cluster: int, proc: int | None) -> Found:
         """One job or a whole cluster, in the queue or out of it."""
         these = f"ClusterId == {cluster}" + ("" if proc is None else f" && ProcId == {proc}")
-        found, cluster_ads = self.query(these, _DETAILED, proc is None)
+        queued, cluster_ads = self.query(these, _DETAILED, proc is None)
         total = 1 if proc is not None else cluster_ads and cluster_ads[0].get("TotalSubmitProcs")
+        left = History()
         if not total:  # Any one job's record has the size of its cluster.
-            last = self.schedd.history(these, ["TotalSubmitProcs"], limit=1)
-            total = last[0].get("TotalSubmitProcs", -1) if last else 0
-        if total not in (0, len(found)):
-            found += self.query_history(these, max(total - len(found), -1))
-        return list({row.id: row for row in found}.values())
+            left = self.history_of(these, _DETAILED, 1, [cluster])
+            total = left[0].get("TotalSubmitProcs", -1) if left else 0
+        if total not in (0, len(queued) + len(left)):
+            left = self.history_of(these, _DETAILED, max(total - len(queued), -1), [cluster])
+        found = Found({row.id: row for row in (*queued, *self._apply_history(left))}.values())
+        found.gap = left.gap
+        return found
 
-    def query_history(self, constraint: str, limit: int, since: str | None = None) -> list[JobInfo]:
+    def history_of(
+        self, constraint: str, projection: Sequence[str], limit: int, clusters: Collection[int]
+    ) -> History:
+        """If it is known when these clusters were submitted, the search goes back that far."""
+        times = [self._submit_time(cluster) for cluster in clusters]
+        since = constraints.before_submit_at(min(filter(None, times))) if all(times) else None
         with self.noting_health():
-            ads = self.schedd.history(constraint, _DETAILED, limit=limit, since=since)
-        found = self.apply_ads(ads, in_queue=False)
+            return self.schedd.history(
+                constraint, projection, limit=limit, since=since, deep=any(times)
+            )
+
+    def _submit_time(self, cluster: int) -> int | None:
+        # A row that no query has confirmed has the time at which we learnt of it.
+        known = next((row.submitted for row in self.rows_of(cluster) if row.command), None)
+        return known or markers.submitted_at(self.schedd, cluster)
+
+    def query_history(
+        self, constraint: str, limit: int, since: str | None = None, deep: bool = False
+    ) -> Found:
+        with self.noting_health():
+            ads = self.schedd.history(constraint, _DETAILED, limit=limit, since=since, deep=deep)
+        return self._apply_history(ads)
+
+    def _apply_history(self, ads: History) -> Found:
+        found = Found(self.apply_ads(ads, in_queue=False))
+        found.gap = ads.gap
         self._in_history.update(row.id for row in found)
         return found
 
@@ -235,17 +270,22 @@ class Watcher:
 
     def resolve_missing(self, missing: set[JobId]) -> None:
         """Find out how jobs ended that are no longer in the queue."""
-        missing = missing - self._in_history
+        missing, gap = missing - self._in_history, ""
         for constraint in constraints.exactly(missing):
-            missing = missing - {row.id for row in self.query_history(constraint, len(missing))}
+            clusters = {job.cluster for job in missing}
+            if clusters:
+                ads = self.history_of(constraint, _DETAILED, len(missing), clusters)
+                missing = missing - {row.id for row in self._apply_history(ads)}
+                gap = gap or ads.gap
         self.read_events({job.cluster for job in missing})
         # Those that were not found never will be, and a second search would scan it all again.
         self._in_history.update(filter(self.row, missing))
         for job in missing:
-            # With no history to tell, the exit code stays unknown.
             if (row := self.row(job)) and row.in_queue:
-                removed = row.status is Status.REMOVED or not (row.command or row.starts)
-                status = Status.REMOVED if removed else Status.COMPLETED
+                # A job of late materialization that was never made has no record.
+                never_made = not (row.command or row.starts) and not gap
+                status = row.status if row.done else Status.UNKNOWN
+                status = Status.REMOVED if never_made else status
                 self.put(replace(row, status=status, in_queue=False, to_fetch=False))
 
     def poll(self, ids: Collection[JobId], polled_at: float) -> None:
@@ -257,7 +297,7 @@ class Watcher:
         self.read_events(clusters)
         now, pause = time.monotonic(), self.schedd.site.settings.refresh_interval
         with self.lock:
-            if self.error or not clusters <= self._log_of.keys() or self.schedd.site.personal:
+            if self.error or not all(map(self._is_logged, clusters)) or self.schedd.site.personal:
                 pause = min(pause, max((now - self._last_action_at) / 10, _MIN_QUERY_INTERVAL))
             if self.edited & clusters:
                 self.edited -= clusters
@@ -307,9 +347,11 @@ class Watcher:
     def apply_ads(self, ads: list[Ad], *, in_queue: bool = True, asked: float = 0) -> list[JobInfo]:
         """Update the rows from the answer to a query that was sent at `asked`."""
         found = []
+        spooled = any(rows.SPOOLED_FROM in ad for ad in ads)
+        ours = markers.clusters(markers.SPOOLED, self.schedd) if spooled else ()
         with self.lock:
             for ad in ads:
-                row = rows.job_row(self.schedd.name, ad, in_queue=in_queue)
+                row = rows.job_row(self.schedd.name, ad, in_queue=in_queue, ours=ours)
                 known = self.row(row.id)
                 active = row.status in (Status.RUNNING, Status.TRANSFERRING)
                 if (
@@ -349,7 +391,7 @@ class Watcher:
             if not self.error:
                 self.failing_since = time.monotonic()
                 self.expect_changes()
-            self.error = error
+            self.error, self.failed_at = error, time.monotonic()
             raise
 
     @contextlib.contextmanager

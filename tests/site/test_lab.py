@@ -23,4 +23,4 @@ def test_a_job_runs_on_a_node_that_has_neither_the_users_files_nor_their_python(
 
 def test_the_site_offers_a_python(at_site, lab):
     pool = at_site(ON_ACCESS_POINT)
-    assert pool.map(abs, [-1, -2], python=lab.python).results(60) == [1, 2]
+    assert pool.map(abs, [-1, -2], python=lab.python).results(timeout=60) == [1, 2]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import prometheus_client
 
+from ...submit import sign_in
 from ..metrics import PoolMetrics
 from ..request import Json, Reply, Request
 from ..service import Service
@@ -24,6 +25,7 @@ def show(service: Service, request: Request) -> Json:
         "refresh_interval": site.steady_interval,
         "starting": service.starter.progress,
         "start_error": service.starter.error,
+        "sign_in": sign_in.addresses(),
     }
 
 

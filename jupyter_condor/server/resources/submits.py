@@ -34,6 +34,7 @@ class DryRunBody(CheckBody):
     append: Json | None = None
     check: bool | None = None
     results_folder: str | None = None
+    time: str | int | None = None
 
 
 class SubmitBody(DryRunBody):
@@ -63,7 +64,7 @@ def preview(service: Service, request: Request) -> Json:
     form, cwd = _form(service, request)
     findings = [finding.to_dict() for finding in service.pool.check_form(form, cwd)]
     fit = form.fit(service.pool.recent_slots())
-    return form.preview(cwd) | {"fit": fit, "findings": findings}
+    return form.preview(cwd, service.pool.site) | {"fit": fit, "findings": findings}
 
 
 def dry_run(service: Service, request: Request) -> Json:

@@ -1,0 +1,112 @@
+"""Three questions that differ at a site, although on one host they all have the same answer.
+
+Do we have HTCondor's tools? `Site.tool` answers that. Does the access point see our files?
+`AccessPointView` does. Do the nodes see them? `nodes_see` does.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .. import paths
+from ..logs import tolerate
+from ..records import RecordFormat
+from .connection import Schedd
+from .site import Site
+
+_REMEMBER_SECONDS = 7 * 86400
+# The access point has its own copy of these, as HTCondor's own tools assume.
+_SYSTEM_FOLDERS = ("/bin", "/dev", "/etc", "/lib", "/lib64", "/sbin", "/usr")
+
+
+@dataclass
+class TestedFolders:
+    """For each folder that a job has tested: whether the schedd saw it, and when that was."""
+
+    folders: dict[str, tuple[bool, float]] = field(default_factory=dict)
+
+
+FORMAT = RecordFormat(TestedFolders)
+
+
+class AccessPointView:
+    """What a schedd sees of this machine's files, as far as that is known without a test job."""
+
+    def __init__(self, schedd: Schedd) -> None:
+        self._schedd = schedd
+
+    @property
+    def listed(self) -> Sequence[str] | None:
+        """The shared folders that a setting or the profile names."""
+        site = self._schedd.site
+        chosen = site.settings.shared_with_access_point
+        return site.profile.shared.access_point if chosen is None else chosen
+
+    def sees(self, path: Path) -> bool | None:
+        """None means that only a test can tell."""
+        if self._schedd.runs_here or _is_in(path, _SYSTEM_FOLDERS):
+            return True
+        if (listed := self.listed) is not None:
+            return _is_in(path, listed)
+        path, mount = Path(os.path.realpath(path)), _mount_point(path)
+        fitting = [
+            (len(folder), seen)
+            for folder, seen in self.tested().items()
+            if path.is_relative_to(folder) and _mount_point(Path(folder)) == mount
+        ]
+        return max(fitting)[1] if fitting else None
+
+    def tested(self) -> dict[str, bool]:
+        return {folder: seen for folder, (seen, _) in self._recent_tests().items()}
+
+    def remember(self, folder: Path, seen: bool) -> None:
+        """A network file system that is shared is taken to be shared as a whole."""
+        folder = Path(os.path.realpath(folder))
+        whole = _mount_point(folder) if seen and paths.is_on_network(folder) else folder
+        with tolerate("remember which folders are shared", OSError):
+            tests = self._recent_tests() | {str(whole): (seen, time.time())}
+            FORMAT.write(self._file, TestedFolders(tests))
+
+    def _recent_tests(self) -> dict[str, tuple[bool, float]]:
+        with tolerate("read which folders are shared"):  # They are then tested again.
+            tests = (FORMAT.read(self._file) or TestedFolders()).folders
+            return {
+                f: test for f, test in tests.items() if time.time() - test[1] < _REMEMBER_SECONDS
+            }
+        return {}
+
+    @property
+    def _file(self) -> Path:
+        return paths.state_folder("shared", socket.gethostname()) / self._schedd.file_name
+
+
+def nodes_see(site: Site, path: Path) -> bool | None:
+    """None means that it is not known, or that only some nodes do."""
+    chosen = site.settings.shared_with_nodes
+    listed = site.profile.shared.nodes if chosen is None else chosen
+    if site.personal or listed is not None:
+        return listed is None or bool(site.personal) or _is_in(path, listed)
+    with tolerate("ask for the nodes' file system domains"):
+        machines = site.node_domains
+        ours = site.params["FILESYSTEM_DOMAIN"].lower()
+        if machines and ours not in machines.values():
+            return False
+        is_alone = set(machines) == {site.params["FULL_HOSTNAME"].lower()}
+        if is_alone or (set(machines.values()) == {ours} and paths.is_on_network(path)):
+            return True
+    return None
+
+
+def _is_in(path: Path, folders: Sequence[str]) -> bool:
+    real = Path(os.path.realpath(path))
+    return any(real.is_relative_to(os.path.realpath(os.path.expanduser(f))) for f in folders)
+
+
+def _mount_point(path: Path) -> Path:
+    mount = paths.mount_of(Path(os.path.realpath(path)))
+    return Path(mount.mountpoint if mount else "/")

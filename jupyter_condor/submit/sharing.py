@@ -1,0 +1,112 @@
+"""Finding out whether a schedd sees the files of a submit, with a test job if need be."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from .. import paths
+from ..errors import InvalidSubmit, MissingKey
+from ..logs import dropped, tolerate
+from ..schedd.access import AccessPointView
+from ..schedd.connection import Schedd
+from ..schedd.rows import TAG
+from ..submitfile.description import describe
+from ..submitfile.keys import assignments
+from ..submitfile.rewriting import Keys
+from ..waiting import wait_until
+from .send import send
+from .submission import Submission
+
+SET_IT = (
+    "Move the files to a folder that the schedd's machine sees. If it does see this one, name it "
+    "in the setting `shared_with_access_point`."
+)
+_FILE_KEYS = ("initialdir", "input", "output", "error", "log", "x509userproxy")
+_ABOUT_THE_ACCOUNT = re.compile(r"accounting_group\w*|(\+|my\.)(?!jupytercondor|cmd|transfer).*")
+_EVENT_TIMEOUT = 1  # The schedd writes the event before it answers, but NFS can show it late.
+_MAX_TESTS = 5
+_TEST_JOB = {
+    "executable": "/bin/true",
+    "transfer_executable": False,
+    "should_transfer_files": "YES",
+    "hold": True,
+    "log": "log",
+    "request_memory": "128MB",
+    "request_disk": "16MB",
+    "batch_name": "jupyter-condor: test of a shared folder",
+    "periodic_remove": "time() - QDate > 300",  # In case we are killed before we remove it.
+}
+
+
+def files_of(in_force: list[Keys], cwd: Path) -> Iterator[Path]:
+    """The paths that the schedd would open, as far as their names have no macros."""
+    yield cwd
+    for keys in in_force:
+        names = [keys.get(key, "") for key in _FILE_KEYS]
+        names += keys.get("transfer_input_files", "").split(",")
+        is_sent = keys.get("transfer_executable", "true").lower()[0] in "t1y"
+        names += [keys.get("executable", "")] * is_sent
+        for name in (each.strip().partition("$")[0] for each in names if "://" not in each):
+            if name.startswith(("/", "..")):
+                yield Path(os.path.abspath(cwd / name))
+
+
+def first_unseen(
+    schedd: Schedd, files: Iterable[Path], job_keys: Keys, insist: bool = False
+) -> Path | None:
+    """One of the files that the schedd does not see, or None if it sees them all.
+
+    A local disk of this machine is rarely shared, so that is only tested with `insist`. The test
+    job gets the account that is in `job_keys`, because the site may require one.
+    """
+    if schedd.runs_here:
+        return None
+    view, tests = AccessPointView(schedd), 0
+    for folder in dict.fromkeys(map(_nearest_folder, files)):
+        if (seen := view.sees(folder)) is None:
+            seen = paths.is_on_network(folder)
+            may_be_shared = seen or insist or schedd.has_local_address
+            if may_be_shared and os.access(folder, os.W_OK) and (tests := tests + 1) <= _MAX_TESTS:
+                seen = _test(schedd, folder, job_keys)
+        if not seen:
+            return folder
+    return None
+
+
+def _nearest_folder(path: Path) -> Path:
+    return next(each for each in (path, *path.parents) if os.path.isdir(each))
+
+
+def _test(schedd: Schedd, folder: Path, job_keys: Keys) -> bool:
+    """Submit a held job whose log is in a new subfolder. Only the schedd writes to a log."""
+    account = {
+        k: v for k, v in job_keys.items() if _ABOUT_THE_ACCOUNT.fullmatch(k) and "$" not in v
+    }
+    tag = uuid.uuid4().hex
+    try:
+        with tempfile.TemporaryDirectory(prefix=".jupyter-condor-test-", dir=folder) as name:
+            cwd = Path(name)
+            description = describe(account | _TEST_JOB, None, cwd)
+            tagged = assignments({f"MY.{TAG}": f'"{tag}"'})
+            (job,) = send(
+                Submission(
+                    schedd, description, cwd, tag, False, "", [], tagged, False, None, None, []
+                )
+            )
+            try:
+                seen = bool(wait_until((cwd / "log").read_bytes, _EVENT_TIMEOUT))
+            finally:
+                with tolerate("remove the job that tested a folder"):
+                    schedd.call("act", action="Remove", ids=[job.local], reason="The test is over")
+    except MissingKey:
+        raise
+    except (InvalidSubmit, OSError) as error:
+        dropped(f"test whether {schedd.title} sees {folder}", error)
+        return False
+    AccessPointView(schedd).remember(folder, seen)
+    return seen
