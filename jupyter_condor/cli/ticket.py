@@ -72,8 +72,10 @@ def forget(as_json: bool) -> None:
     # This imports jupyter_client, which is slow.
     from ..kernels.ticket_forwarder import remaining_ticket_notes
 
-    found = tickets.forget()
-    print_json(found.to_dict()) if as_json else echo(f"{found.cache} no longer holds a ticket.")
+    before, found = tickets.ticket(), tickets.forget()
+    whose = f"the ticket of {before.principal}" if before.principal else "a ticket"
+    print_json(found.to_dict()) if as_json else echo(f"{found.cache} no longer holds {whose}.")
+    print_notes(tickets.kept_ticket_notes())
     with tolerate("find the jobs that still have the ticket"), Pool(start=False) as pool:
         print_notes(remaining_ticket_notes(pool))
 

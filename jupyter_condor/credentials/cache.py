@@ -32,20 +32,41 @@ _CAUSES = {
 }
 _NO_KDC = (-1765328228, -1765328230, -1765328164)
 _CANNOT_WRITE = (-1765328191, -1765328188)  # KRB5_CC_IO and KRB5_FCC_INTERNAL.
+_NO_SUCH_CACHE = -1765328243  # KRB5_CC_NOTFOUND.
 _CHECK_CONFIG = "Check that kinit works in a terminal. If it does not, ask your site's admin."
 _MAX_RENEWAL_SECONDS = 365 * 86400  # The KDC reduces it to its own limit.
 
 
 class Cache:
-    """The default cache, unless a name such as FILE:/path or KEYRING:persistent:1000 is given."""
+    """The default cache, unless a name such as FILE:/path or KEYRING:persistent:1000 is given.
+
+    A DIR, KEYRING or KCM name can be a collection, with a cache for each principal. We then read
+    its primary cache. As with kinit, a sign-in keeps the others, and makes its own the primary.
+    """
 
     def __init__(self, name: str | None = None) -> None:
         with _kerberos_call("read Kerberos's config"):
             self._context = krb5.init_context()
         self.name = name or os.fsdecode(krb5.cc_default_name(self._context))
+        # Kerberos searches and extends only the collection that is the context's default.
+        krb5.cc_set_default_name(self._context, os.fsencode(self.name))
+
+    @property
+    def default_realm(self) -> str | None:
+        with contextlib.suppress(krb5.Krb5Error):
+            return os.fsdecode(krb5.get_default_realm(self._context))
+        return None
 
     def read(self) -> Ticket:
         return self._describe(self._granting_ticket())
+
+    def read_all(self) -> list[Ticket]:
+        """The ticket of each cache in the collection."""
+        with _kerberos_call(f"list the caches of {self.name}"):
+            kind = self._open().cache_type  # The list also has this process's MEMORY caches.
+            caches = [each for each in krb5.cccol_iter(self._context) if each.cache_type == kind]
+            found = map(self._granting_ticket, caches)
+            return [self._describe(each) for each in found if each]
 
     def export(self) -> tuple[Ticket, bytes]:
         """The ticket-granting ticket alone, as the content of a FILE cache."""
@@ -54,9 +75,13 @@ class Cache:
             return self._describe(found), self._as_file(found) if found else b""
 
     def copy_from(self, other: Cache) -> None:
+        """Take its ticket, unless we have a better one of that principal."""
         if found := other._granting_ticket():
-            with _kerberos_call(f"write to {self.name}"):
-                self._replace(found)
+            with _kerberos_call(f"write to {self.name}"), self._cache_for(found.client) as cache:
+                new, old = self._describe(found), self._describe(self._granting_ticket(cache))
+                usable = old.valid and "forwardable" in old.flags and old.principal == new.principal
+                if not (usable and old.last_moment > new.last_moment):
+                    self._replace(cache, found)
 
     def sign_in(
         self, principal: str, password: str | None, keytab: str | None, lifetime: int | None
@@ -76,13 +101,14 @@ class Cache:
                 creds = krb5.get_init_creds_password(
                     context, client, options, f"{password}".encode()
                 )
-            self._replace(creds)
+            with self._cache_for(creds.client) as cache:
+                self._replace(cache, creds)
 
     def renew(self) -> None:
         with _kerberos_call("renew the ticket", kind=NotAuthenticated, hint=SIGN_IN):
             cache = self._open()
             client = krb5.cc_get_principal(self._context, cache)
-            self._replace(krb5.get_renewed_creds(self._context, client, cache))
+            self._replace(cache, krb5.get_renewed_creds(self._context, client, cache))
 
     def destroy(self) -> None:
         with _kerberos_call(f"destroy {self.name}"):
@@ -91,9 +117,34 @@ class Cache:
     def _open(self) -> krb5.CCache:
         return krb5.cc_resolve(self._context, os.fsencode(self.name))
 
-    def _granting_ticket(self) -> krb5.Creds | None:
+    @contextlib.contextmanager
+    def _cache_for(self, client: krb5.Principal) -> Iterator[krb5.CCache]:
+        """The cache for this principal's ticket. Once it is written, it becomes the primary."""
+        context, primary = self._context, self._open()
+        kind = primary.cache_type or b""
+        # A collection's name resolves to the longer name of one of its caches.
+        is_one_cache = kind + b":" + (primary.name or b"") == os.fsencode(self.name)
+        if is_one_cache or not krb5.cc_support_switch(context, kind):
+            yield primary
+            return
+        try:
+            cache = krb5.cc_cache_match(context, client)
+        except krb5.Krb5Error as error:
+            if error.err_code != _NO_SUCH_CACHE:
+                raise
+            cache = krb5.cc_new_unique(context, kind) if self._is_in_use(primary) else primary
+        yield cache
+        krb5.cc_switch(context, cache)
+
+    def _is_in_use(self, cache: krb5.CCache) -> bool:
+        with contextlib.suppress(krb5.Krb5Error):
+            krb5.cc_get_principal(self._context, cache)
+            return True
+        return False
+
+    def _granting_ticket(self, cache: krb5.CCache | None = None) -> krb5.Creds | None:
         with contextlib.suppress(krb5.Krb5Error), timed(f"Kerberos: read {self.name}"):
-            cache = self._open()
+            cache = self._open() if cache is None else cache
             client = krb5.cc_get_principal(self._context, cache)
             wanted = [b"krbtgt", client.realm]
             found = [each for each in cache if each.server.components == wanted]
@@ -115,8 +166,7 @@ class Cache:
             flags=[str(flag.name) for flag in krb5.TicketFlags if flag in flags],
         )
 
-    def _replace(self, ticket: krb5.Creds) -> None:
-        cache = self._open()
+    def _replace(self, cache: krb5.CCache, ticket: krb5.Creds) -> None:
         if cache.cache_type == b"FILE":  # In one step, so that no reader finds it empty.
             write_private(Path(os.fsdecode(cache.name or b"")).resolve(), self._as_file(ticket))
         else:

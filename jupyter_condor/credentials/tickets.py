@@ -6,6 +6,7 @@ import contextlib
 import getpass
 import importlib.util
 import os
+import shlex
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +17,7 @@ from ..logs import tolerate
 from ..paths import locked, state_folder
 from ..settings import CondorSettings, load_settings
 from ..units import parse_duration
-from . import copies, mounts
+from . import afs, copies, mounts
 from .ticket import SIGN_IN, Ticket
 
 if TYPE_CHECKING:
@@ -53,7 +54,8 @@ def login(
 ) -> Ticket:
     """Get a forwardable, renewable ticket, as kinit does.
 
-    Jobs and kernels that had a ticket of the same principal get the new one.
+    Jobs and kernels that had a ticket of the same principal get the new one. In a collection of
+    caches, the tickets of other principals are kept. Where aklog is installed, it is run.
 
     Args:
         principal: Whom to sign in as. By default it is the setting `kerberos_principal`, or the
@@ -93,7 +95,7 @@ def login(
     with _changing(cache):
         cache.sign_in(name, password, keys, seconds)
     copies.announce_change()
-    return cache.read()
+    return _with_afs_token(cache, is_new=True)
 
 
 def renew(settings: CondorSettings | None = None) -> Ticket:
@@ -117,11 +119,13 @@ def renew(settings: CondorSettings | None = None) -> Ticket:
         if not found.renew_until:
             raise WrongState(f"The ticket of {found.principal} is not renewable.", SIGN_IN)
         cache.renew()
-    return cache.read()
+    return _with_afs_token(cache, is_new=True)
 
 
 def forget(settings: CondorSettings | None = None) -> Ticket:
     """Destroy your ticket. Kernels lose theirs at once, and jobs within one `ticket_interval`.
+
+    In a collection of caches, the tickets of other principals are kept, as with kdestroy.
 
     Args:
         settings: By default your settings are loaded.
@@ -138,6 +142,26 @@ def forget(settings: CondorSettings | None = None) -> Ticket:
             cache.destroy()
         copies.withdraw()
     return cache.read()
+
+
+def kept_ticket_notes(settings: CondorSettings | None = None) -> list[str]:
+    """Name the valid tickets that a collection of caches still holds after a `forget`.
+
+    Args:
+        settings: By default your settings are loaded.
+
+    Returns:
+        One sentence and its next step for each ticket.
+    """
+    cache, kept = _cache(settings or load_settings()), []
+    with tolerate("list the other tickets"):
+        kept = cache.read_all()
+    return [
+        f"{cache.name} still holds a ticket of {found.principal}. To destroy that too, run: "
+        + shlex.join(["env", f"KRB5CCNAME={cache.name}", "kdestroy", "-p", f"{found.principal}"])
+        for found in kept
+        if found.valid
+    ]
 
 
 def store(content: bytes, settings: CondorSettings) -> Ticket:
@@ -159,17 +183,14 @@ def store(content: bytes, settings: CondorSettings) -> Ticket:
     with tempfile.NamedTemporaryFile(dir=state_folder("locks")) as file, _changing(cache):
         Path(file.name).write_bytes(content)
         given = type(cache)(f"FILE:{file.name}")
-        new, old = given.read(), cache.read()
-        if not new.valid:
+        if not given.read().valid:
             raise InvalidInput(
                 "The data is not a Kerberos cache with a valid ticket.",
                 "Create one with `kinit -f -c FILE:name`, and send that file.",
             )
-        better = old.valid and "forwardable" in old.flags and old.last_moment > new.last_moment
-        if not (better and old.principal == new.principal):
-            cache.copy_from(given)
+        cache.copy_from(given)
     copies.announce_change()
-    return cache.read()
+    return _with_afs_token(cache, is_new=True)
 
 
 def for_jobs(settings: CondorSettings) -> tuple[Ticket, bytes]:
@@ -212,6 +233,8 @@ def needed(settings: CondorSettings, folder: Path) -> bool:
 def keep_fresh(settings: CondorSettings) -> Ticket:
     """Renew your ticket if half of its lifetime is over, and update the copies for jobs.
 
+    Where aklog is installed, it is run once for each new ticket, also for one from kinit.
+
     Args:
         settings: With `kerberos_keytab` set, it signs in again when no renewal is possible.
 
@@ -233,7 +256,7 @@ def keep_fresh(settings: CondorSettings) -> Ticket:
             cache.sign_in(name, None, os.path.expanduser(settings.kerberos_keytab), None)
         elif found.due_for_renewal:
             cache.renew()
-    return cache.read()
+    return _with_afs_token(cache, is_new=False)
 
 
 def blame(error: CondorError, settings: CondorSettings) -> CondorError:
@@ -271,6 +294,12 @@ def _cache(settings: CondorSettings) -> Cache:
     from .cache import Cache
 
     return Cache(settings.kerberos_cache)
+
+
+def _with_afs_token(cache: Cache, *, is_new: bool) -> Ticket:
+    found = cache.read()
+    afs.refresh_token(found, cache.default_realm, is_new=is_new)
+    return found
 
 
 @contextlib.contextmanager

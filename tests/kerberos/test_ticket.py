@@ -1,5 +1,7 @@
 import base64
+import itertools
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -11,12 +13,12 @@ import pytest
 
 import jupyter_condor as jc
 from jupyter_condor.credentials import tickets
-from jupyter_condor.settings import load_settings
+from jupyter_condor.settings import CondorSettings, load_settings
 from realm import PASSWORD, PATH
 from support import ROOT, cli, eventually, missing, serve
 
 CREDMON = ROOT / "daemons/credmon/credmon.py"
-ADA = "ada@EXAMPLE.TEST"
+ADA, BOB = "ada@EXAMPLE.TEST", "bob@EXAMPLE.TEST"
 
 
 def output_of(line):
@@ -68,7 +70,68 @@ def test_each_type_of_cache(realm, cache, use_ticket):
     eventually(lambda: time.time() > found.starts + 1.1)  # The KDC's clock lags by up to a tick.
     assert tickets.renew().expires > found.expires
     assert tickets.login("bob", PASSWORD).principal == output_of(use_ticket) == "bob@EXAMPLE.TEST"
+    realm.run("kdestroy", "-p", ADA, check=False)  # A collection has kept it.
     assert (tickets.forget().state, output_of(use_ticket)) == ("none", "refused")
+
+
+def principals():
+    """Whose tickets MIT's own klist finds in the collection, with the primary one first."""
+    return re.findall(r"(?m)^(\w+)@EXAMPLE.TEST ", output_of("klist -l"))
+
+
+@pytest.mark.parametrize(
+    ("cache", "way"),
+    [
+        *itertools.product(["DIR", "KEYRING", "KCM"], ["login", "setting", "store"]),
+        ("DIR", "keytab"),  # This needs an expired ticket, which a keyring drops by itself.
+    ],
+    indirect=["cache"],
+)
+def test_a_collection_keeps_its_other_principals(realm, cache, way, monkeypatch):
+    settings = CondorSettings()
+    realm.kinit("-f", "-l", "1h")
+    if way == "store":
+        realm.kinit("-f", "-c", "FILE:bob", name="bob")
+        found = tickets.store(Path("bob").read_bytes(), settings)
+    elif way == "keytab":
+        realm.kinit("-l", "1s")
+        eventually(lambda: jc.ticket().state == "expired")
+        settings = CondorSettings(kerberos_keytab=str(realm.keytab), kerberos_principal="bob")
+        found = tickets.keep_fresh(settings)
+    else:
+        with monkeypatch.context() as patch:
+            if way == "setting":
+                patch.setenv("KRB5CCNAME", "FILE:another")
+                settings = CondorSettings(kerberos_cache=cache)
+            found = tickets.login("bob", PASSWORD, settings=settings)
+    assert (found.principal, principals()) == (BOB, ["bob", "ada"])
+
+
+@pytest.mark.parametrize("cache", ["DIR", "KEYRING", "KCM"], indirect=True)
+def test_each_principal_has_one_cache_in_a_collection(realm, cache):
+    realm.kinit("-f", "-l", "1h", "-c", "FILE:short")
+    long = tickets.login("ada", PASSWORD)
+    tickets.login("bob", PASSWORD)
+    with pytest.raises(jc.NotAuthenticated):
+        tickets.login("ada", "wrong")
+    assert (tickets.renew().principal, principals()) == (BOB, ["bob", "ada"])
+    assert tickets.store(Path("short").read_bytes(), load_settings()) == long
+    assert principals() == ["ada", "bob"]
+    tickets.login("bob", PASSWORD)
+    assert principals() == ["bob", "ada"]
+    forgotten = cli("ticket", "forget")
+    assert (principals(), BOB in forgotten.stdout) == (["ada"], True)
+    assert f"still holds a ticket of {ADA}" in forgotten.stderr
+
+
+@pytest.mark.parametrize("cache", ["DIR", "KEYRING", "KCM"], indirect=True)
+def test_a_named_member_of_a_collection_is_the_one_that_is_written(realm, cache):
+    realm.kinit()
+    member = re.search("Ticket cache: (.*)", output_of("klist"))[1]
+    realm.kinit(name="bob")
+    settings = CondorSettings(kerberos_cache=member)
+    found = tickets.login("host/localhost", keytab=realm.keytab, settings=settings)
+    assert (found.principal, jc.ticket().principal) == ("host/localhost@EXAMPLE.TEST", BOB)
 
 
 def test_the_commands(realm, use_ticket):
