@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from ..errors import CondorError, InvalidInput
+from ..errors import CondorError, InvalidInput, NotFound
+from ..logs import tolerate
 from ..paths import cache_folder, locked, state_folder, state_root
 from ..records import RecordFormat
 from ..settings import CondorSettings
@@ -64,12 +65,8 @@ def install(settings: CondorSettings, source: str | None, progress: Progress) ->
     if found := find():
         return found
     system = os_release()
-    if system.get("ID") == "debian":
-        return _install_once(
-            _fetched_folder(), lambda draft: debian.fetch(draft, _fetched_folder(), progress)
-        )
-    url = f"{settings.tarball_url.rstrip('/')}/{tarball.name_for(system, platform.machine())}"
-    return _install_once(_fetched_folder(), lambda draft: tarball.fetch(url, draft, progress))
+    fetch = _fetch_packages if system.get("ID") == "debian" else _fetch_tarball
+    return _install_once(_fetched_folder(), lambda draft: fetch(system, settings, draft, progress))
 
 
 def from_debian(suite: str, progress: Progress) -> Release:
@@ -90,6 +87,39 @@ def _fetched_folder() -> Path:
     system = os_release()
     kind = f"{system.get('ID', 'linux')}{system.get('VERSION_ID', '').split('.')[0]}"
     return cache_folder() / f"htcondor-{kind}-{platform.machine()}"
+
+
+def _fetch_packages(
+    system: dict[str, str], settings: CondorSettings, draft: Path, progress: Progress
+) -> None:
+    """Debian's packages come before its tarball: they are signed, and bring their libraries."""
+    try:
+        debian.fetch(draft, _fetched_folder(), progress)
+    except CondorError as error:
+        with tolerate("name a tarball for this machine"):
+            command = f"jupyter-condor pool install --from {_tarball_url(system, settings)}"
+            error.hint += f"\nTo use HTCondor's own tarball for Debian, run: {command}"
+        raise
+
+
+def _fetch_tarball(
+    system: dict[str, str], settings: CondorSettings, draft: Path, progress: Progress
+) -> None:
+    try:
+        tarball.fetch(_tarball_url(system, settings), draft, progress)
+    except NotFound as error:
+        machine = tarball.describe(system, platform.machine())
+        raise NotFound(
+            f"The server has no tarball for {machine}. {error.message}",
+            f"Check the setting tarball_url. {tarball.OTHER_WAYS}",
+        ) from error
+
+
+def _tarball_url(system: dict[str, str], settings: CondorSettings) -> str:
+    # Another folder may hold another series, which is built for other systems.
+    changed = settings.tarball_url != CondorSettings.tarball_url.default_value
+    name = tarball.name_for(system, tarball.architecture_of(system), any_series=changed)
+    return f"{settings.tarball_url.rstrip('/')}/{name}"
 
 
 def _from_source(source: str, progress: Progress) -> Release:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import platform
 import re
 import tarfile
 import zlib
@@ -19,31 +20,74 @@ from .progress import Progress, silent
 log = logging.getLogger(__name__)
 _CHECKSUMS = "sha256sum.txt"
 _VERSIONED = re.compile(r"^condor-(\d+\.\d+\.\d+)(?:-[\d.]+)?-")
-_SYSTEMS = {
-    "ubuntu": "Ubuntu",
-    "almalinux": "AlmaLinux",
-    "centos": "AlmaLinux",
-    "rhel": "AlmaLinux",
-    "rocky": "AlmaLinux",
-    "ol": "AlmaLinux",
+# By the ID or ID_LIKE of os-release. Oracle Linux says only that it is like Fedora.
+_SYSTEMS = dict.fromkeys(("almalinux", "centos", "rhel", "rocky", "ol"), "AlmaLinux") | {
     "amzn": "AmazonLinux",
+    "debian": "Debian",
     "opensuse-leap": "openSUSE",
+    "suse": "openSUSE",
+    "ubuntu": "Ubuntu",
 }
-_ARCHITECTURES = ("x86_64", "aarch64", "ppc64le")
+# A system that derives from these has version numbers of its own, and names its base's codename.
+_CODENAMES = {
+    "Debian": {"bookworm": "12", "trixie": "13"},
+    "Ubuntu": {"focal": "20", "jammy": "22", "noble": "24", "resolute": "26"},
+}
+# What HTCondor 25.0 is built for, from nmi_tools/nmi-build-platforms in its source.
+_BUILDS = {
+    "AlmaLinux8": ("x86_64", "aarch64", "ppc64le"),
+    "AlmaLinux9": ("x86_64", "aarch64"),
+    "AlmaLinux10": ("x86_64", "x86_64_v2", "aarch64"),
+    "AmazonLinux2023": ("x86_64",),
+    "Debian12": ("x86_64",),
+    "Debian13": ("x86_64",),
+    "openSUSE15": ("x86_64",),
+    "openSUSE16": ("x86_64",),
+    "Ubuntu22": ("x86_64",),
+    "Ubuntu24": ("x86_64", "aarch64"),
+    "Ubuntu26": ("x86_64", "aarch64"),
+}
 OTHER_WAYS = (
     "You can install HTCondor with your package manager, where it is called condor or htcondor. "
     "Or you can use a release folder or tarball: jupyter-condor pool install --from PATH"
 )
 
 
-def name_for(system: Mapping[str, str], architecture: str) -> str:
-    """The name of the tarball for a machine. `system` has the fields of its os-release file."""
-    name = _SYSTEMS.get(system.get("ID", ""))
+def name_for(system: Mapping[str, str], architecture: str, *, any_series: bool = False) -> str:
+    """The name of the tarball for a machine. `system` has the fields of its os-release file.
+
+    With `any_series`, it need not be a system that HTCondor 25.0 is built for.
+    """
+    build = _build_for(system)
+    if not build or not (any_series or architecture in _BUILDS.get(build, ())):
+        raise CondorError(
+            f"HTCondor publishes no tarball for {describe(system, architecture)}.", OTHER_WAYS
+        )
+    return f"condor-{architecture}_{build}-stripped.tar.gz"
+
+
+def describe(system: Mapping[str, str], architecture: str) -> str:
+    return f"{system.get('PRETTY_NAME', 'this system')} on {architecture}"
+
+
+def architecture_of(system: Mapping[str, str]) -> str:
+    """AlmaLinux has an edition for older processors, which only its packages' names reveal."""
+    if system.get("ID") == "almalinux":
+        with tolerate("ask rpm for the architecture", OSError):
+            if "x86_64_v2" in commands.run(["rpm", "--query", "--file", "/bin/sh"]).stdout:
+                return "x86_64_v2"
+    return platform.machine()
+
+
+def _build_for(system: Mapping[str, str]) -> str | None:
+    """The name that HTCondor has for the system or for its base, such as Ubuntu24."""
+    own, bases = system.get("ID", ""), system.get("ID_LIKE", "").split()
+    name = next((_SYSTEMS[each] for each in (own, *bases) if each in _SYSTEMS), None)
     version = system.get("VERSION_ID", "").split(".")[0]
-    if not (name and version and architecture in _ARCHITECTURES):
-        described = system.get("PRETTY_NAME", "this system")
-        raise CondorError(f"HTCondor has no release for {described} on {architecture}.", OTHER_WAYS)
-    return f"condor-{architecture}_{name}{version}-stripped.tar.gz"
+    if name in _CODENAMES and own not in _SYSTEMS:
+        codename = system.get(f"{name.upper()}_CODENAME") or system.get("VERSION_CODENAME", "")
+        version = _CODENAMES[name].get(codename, "")
+    return f"{name}{version}" if name and version else None
 
 
 def fetch(url: str, folder: Path, progress: Progress, *, needs_checksum: bool = True) -> None:

@@ -17,7 +17,7 @@ from jupyter_condor.personal import debian, tarball
 from jupyter_condor.personal import programs as releases
 from jupyter_condor.personal.progress import silent
 from jupyter_condor.settings import CondorSettings
-from support import cli, missing
+from support import cli, missing, script
 
 UBUNTU = {"ID": "ubuntu", "VERSION_ID": "24.04"}
 PLATFORM = f"{platform.machine()}_Ubuntu24-stripped.tar.gz"
@@ -121,6 +121,36 @@ def test_a_tarball_with_no_checksum_is_installed_only_if_the_user_names_it(mirro
         releases.install(mirror.settings, None, silent)
     assert releases.install(mirror.settings, mirror.url + TARBALL, silent).complete
     assert "was not checked" in caplog.text
+
+
+def test_a_mirror_is_asked_for_any_version_and_a_missing_tarball_is_explained(mirror, monkeypatch):
+    old = {"ID": "ubuntu", "VERSION_ID": "20.04", "PRETTY_NAME": "Ubuntu 20.04"}
+    monkeypatch.setattr(platform, "freedesktop_os_release", lambda: old)
+    with pytest.raises(jc.NotFound, match=r"(?s)no tarball for Ubuntu 20\.04.*package manager"):
+        releases.install(mirror.settings, None, silent)
+    assert mirror.asked == [TARBALL.replace("Ubuntu24", "Ubuntu20")]
+
+
+@pytest.mark.parametrize("architecture", ["x86_64", "x86_64_v2"])
+def test_almalinux_for_older_processors_has_its_own_tarball(mirror, monkeypatch, architecture):
+    alma = {"ID": "almalinux", "VERSION_ID": "10.0"}
+    monkeypatch.setattr(platform, "freedesktop_os_release", lambda: alma)
+    monkeypatch.setattr(platform, "machine", lambda: "x86_64")
+    script("rpm", f"echo bash-5.2.26-6.el10.{architecture}")
+    monkeypatch.setenv("PATH", os.getcwd(), prepend=os.pathsep)
+    with pytest.raises(jc.NotFound):
+        releases.install(mirror.settings, None, silent)
+    assert mirror.asked == [f"/25/current/condor-{architecture}_AlmaLinux10-stripped.tar.gz"]
+
+
+def test_if_debians_packages_cannot_be_had_the_error_names_its_tarball(mirror, monkeypatch):
+    bookworm = {"ID": "debian", "VERSION_ID": "12"}
+    monkeypatch.setattr(platform, "freedesktop_os_release", lambda: bookworm)
+    script("apt-get", "")  # It lists no mirror.
+    monkeypatch.setenv("PATH", os.getcwd(), prepend=os.pathsep)
+    with pytest.raises(jc.CondorError) as caught:
+        releases.install(mirror.settings, None, silent)
+    assert f"--from {mirror.url}{TARBALL.replace('Ubuntu24', 'Debian12')}" in caught.value.hint
 
 
 def test_a_named_tarball_or_folder_is_remembered(mirror, archive):
