@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+import stat
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -23,6 +24,8 @@ from .questions import unit_questions
 from .records import Record
 
 PROVISIONER = "jupyter-condor"
+# Jupyter connects to our own sockets, so this holds whatever kernel runs in the slot.
+_ENCRYPTION = {"supported_encryption": ["curve"]}
 _OFFERED = "profiles"
 _LOGO = Path(__file__).with_name("logo-svg.svg")
 _IPYKERNEL = ("-Xfrozen_modules=off", "-m", "ipykernel_launcher", "-f", "{connection_file}")
@@ -124,7 +127,7 @@ def _spec(name: str, profile: Profile, display_name: str | None, kernel: str | N
     spec: dict[str, Any] = {"argv": [python, *_IPYKERNEL], "language": "python"}
     spec |= _installed_spec(kernel) if kernel else {"metadata": {"debugger": True}}
     spec["display_name"] = display_name or f"{name} (HTCondor: {profile.size})"
-    spec["metadata"]["kernel_provisioner"] = _provisioner(profile.to_dict())
+    spec["metadata"] |= _ENCRYPTION | {"kernel_provisioner": _provisioner(profile.to_dict())}
     return json.dumps(spec, indent=1)
 
 
@@ -136,30 +139,66 @@ def _provisioner(profile: dict[str, Any]) -> dict[str, Any]:
 def as_started(record: Record, manager: KernelSpecManager) -> Iterator[None]:
     """Within this block, a manager finds a running kernel's kernelspec even if it was removed.
 
+    It also declares encryption, which the kernelspec of an earlier release does not.
+
     Args:
         record: The kernel, from `status.find`.
         manager: The manager that is to find it.
     """
     name = record.fields.name
-    if name in installed(manager) or not (launch := record.fields.launch):
+    current = manager.get_kernel_spec(name).to_dict() if name in installed(manager) else None
+    if (current and _declares_encryption(current)) or not (launch := record.fields.launch):
         yield
         return
     # An older record has no kernelspec.
-    spec = record.fields.kernelspec or {
-        "argv": launch.argv,
-        "env": launch.env,
-        "display_name": name,
-        "language": "python",
-        "metadata": {"kernel_provisioner": _provisioner(record.fields.profile)},
-    }
+    spec = (
+        current
+        or record.fields.kernelspec
+        or {
+            "argv": launch.argv,
+            "env": launch.env,
+            "display_name": name,
+            "language": "python",
+            "metadata": {"kernel_provisioner": _provisioner(record.fields.profile)},
+        }
+    )
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, name).mkdir()
-        Path(folder, name, "kernel.json").write_text(json.dumps(spec))
+        Path(folder, name, "kernel.json").write_text(json.dumps(_with_encryption(spec)))
         manager.kernel_dirs.insert(0, folder)
         try:
             yield
         finally:
             manager.kernel_dirs.remove(folder)
+
+
+def declare_encryption(manager: KernelSpecManager, complain: Callable[[str], None]) -> None:
+    """Update the profiles of earlier releases, which `transport_encryption = "required"` refuses.
+
+    Args:
+        manager: Where to look.
+        complain: It is called with a sentence about each kernelspec that cannot be written.
+    """
+    for name, row in installed(manager).items():
+        file = Path(row["folder"], "kernel.json")
+        try:
+            if not _declares_encryption(spec := json.loads(file.read_bytes())):
+                text = json.dumps(_with_encryption(spec), indent=1)
+                write_private(file, text, stat.S_IMODE(file.stat().st_mode))
+        except OSError as error:
+            complain(
+                f"The kernel {name} cannot start, because {file} does not declare encryption and "
+                f"cannot be updated ({error.strerror}). Its owner must add that profile again, "
+                "with `jupyter-condor kernel add`."
+            )
+
+
+def _declares_encryption(spec: dict[str, Any]) -> bool:
+    return spec == _with_encryption(spec)
+
+
+def _with_encryption(spec: dict[str, Any]) -> dict[str, Any]:
+    return spec | {"metadata": spec["metadata"] | _ENCRYPTION}
 
 
 def _installed_spec(kernel: str) -> dict[str, Any]:

@@ -22,9 +22,13 @@ class Ports:
 
     With `await_viewer`, the kernel's messages wait for a client. A Jupyter server that has just
     started listens only to watch for activity, so messages sent to it alone would be lost.
+
+    With `curve_secret_key`, every socket is a CurveZMQ server and refuses plain clients.
     """
 
-    def __init__(self, prefix: str, await_viewer: bool) -> None:
+    def __init__(
+        self, prefix: str, await_viewer: bool, curve_secret_key: bytes | None = None
+    ) -> None:
         self.backlog: collections.deque[tuple[str, list[bytes]]] = collections.deque()
         self._opens_at = math.inf if await_viewer else 0
         self._subscribers = 0
@@ -38,6 +42,8 @@ class Ports:
                 socket.sndhwm, socket.xpub_nodrop, socket.xpub_verbose = 200, 1, 1
             else:
                 socket.router_handover = 1  # A reloaded page comes back under its old identity.
+            if curve_secret_key:
+                socket.curve_secretkey, socket.curve_server = curve_secret_key, True
             socket.bind(f"ipc://{prefix}-{port}")
             self._sockets[name] = socket
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+import zmq
 from jupyter_client.connect import KernelConnectionInfo
 from jupyter_client.provisioning.provisioner_base import KernelProvisionerBase
 from traitlets import Dict
@@ -80,8 +81,12 @@ class CondorProvisioner(KernelProvisionerBase):
             f"{self.slot.record.fields.sockets}/k",
             bool(spec.metadata.get("debugger")),
         )
+        public_key, secret_key = self._curve_keys()
         opened = self.slot.relay.launch(
-            lambda: RequestBuffer(Ports(prefix, adopted), session, spec.language, debugger), request
+            lambda: RequestBuffer(
+                Ports(prefix, adopted, secret_key), session, spec.language, debugger
+            ),
+            request,
         )
         self.slot.serve()
         await asyncio.wrap_future(opened)
@@ -89,8 +94,22 @@ class CondorProvisioner(KernelProvisionerBase):
         info: dict[str, Any] = {f"{name}_port": port for name, port in PORTS.items()}
         info |= {"transport": "ipc", "ip": prefix, "key": session.key}
         info["signature_scheme"] = session.signature_scheme
+        if public_key and secret_key:
+            info |= {"curve_publickey": public_key.decode(), "curve_secretkey": secret_key.decode()}
         self.connection_info = cast(KernelConnectionInfo, info)
         return self.connection_info
+
+    def _curve_keys(self) -> tuple[bytes | None, bytes | None]:
+        """The keys for Jupyter's `transport_encryption`, which came with jupyter_client 8.9.
+
+        They protect the sockets on this machine and never go to the slot, whose tunnel has TLS.
+        """
+        manager: Any = self.parent
+        if getattr(manager, "curve_secretkey", None):  # Clients stay connected over a restart.
+            return manager.curve_publickey, manager.curve_secretkey
+        if getattr(manager, "transport_encryption", "disabled") == "disabled":
+            return None, None
+        return zmq.curve_keypair()
 
     def _adopt(self, settings: CondorSettings) -> records.LaunchRequest | None:
         """If an earlier server left this kernel running, take it over and return its request."""
