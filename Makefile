@@ -6,6 +6,8 @@ PYTEST := $(BIN)/python -m pytest
 # The tests spend much of their time waiting for daemons, so there are more workers than cores.
 WORKERS ?= 4
 IN_PARALLEL := -n $(WORKERS) --dist loadfile --no-loadscope-reorder
+# The Debian suite that has the newest HTCondor.
+NEWEST ?= forky
 NPM := PATH="$$PWD/$(BIN):$$PATH" && cd labextension && npm run --silent
 SOURCES := pyproject.toml $(wildcard labextension/package*.json labextension/s*/*.* labextension/src/*/*)
 
@@ -15,8 +17,8 @@ unexport CONDOR_CONFIG
 # Many images set this. Each of the tests' thousands of processes would then compile our code again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo lab test-fast test-typescript test test-slow test-guest test-packaging soak
-.PHONY: test-packages programs bytecode guest-packages guest-image lint bench clean
+.PHONY: demo lab site test-fast test-typescript test test-slow test-newest test-guest test-packaging soak
+.PHONY: test-packages programs newest-programs bytecode guest-packages guest-image lint bench clean
 
 demo: .venv/installed
 	$(CONDOR) demo
@@ -26,6 +28,9 @@ lab: .venv/installed
 	$(CONDOR) kernel add condor --sys-prefix --memory 1GB
 	@echo "The pool keeps running after JupyterLab stops. To stop it, run: $(BIN)/jupyter-condor pool stop"
 	PATH="$$PWD/$(BIN):$$PATH" $(BIN)/python -m jupyterlab --allow-root $(LAB_FLAGS) examples/tour.ipynb
+
+site: .venv/installed-dev
+	$(BIN)/python tests/site_lab.py $(SITE_FLAGS)
 
 test-fast: test-typescript
 	$(PYTEST) tests/unit -m "not slow" $(PYTEST_FLAGS)
@@ -39,6 +44,10 @@ test: test-typescript test-packages
 test-slow: .venv/installed-dev test-packages
 	sh scripts/system-packages nftables openssh-client openssh-server
 	$(PYTEST) $(IN_PARALLEL) -m slow $(PYTEST_FLAGS)
+
+# tests/newest.py lists its tests. They share one process, because each process starts a pool.
+test-newest: test-packages newest-programs
+	TEST_HTCONDOR=$(NEWEST) $(PYTEST) -p newest -m newest $(PYTEST_FLAGS)
 
 test-guest: .venv/installed-dev guest-packages
 	$(PYTEST) tests/guest --timeout 1500 $(PYTEST_FLAGS)
@@ -58,6 +67,9 @@ test-packages: .venv/build-tools
 
 programs: .venv/installed-dev
 	$(CONDOR) pool install
+
+newest-programs: .venv/installed-dev
+	$(BIN)/python -c 'from jupyter_condor.personal import programs, progress; programs.from_debian("$(NEWEST)", progress.silent)'
 
 # Otherwise each test process that starts early compiles the same modules.
 bytecode: .venv/installed-dev
@@ -86,6 +98,7 @@ bench: .venv/installed-dev
 	$(BIN)/python benchmarks/python_work.py
 	$(BIN)/python benchmarks/large_submit.py
 	$(BIN)/python benchmarks/large_queue.py
+	$(BIN)/python benchmarks/large_history.py
 	$(BIN)/python benchmarks/growth.py
 
 clean:

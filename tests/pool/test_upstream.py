@@ -1,10 +1,12 @@
 """Special cases of HTCondor that its manual or source describes."""
 
+import time
 from pathlib import Path
 
 import pytest
 
 import jupyter_condor as jc
+from jupyter_condor.units import release_of
 from support import NEVER_STARTS, Daemons, eventually, script
 
 
@@ -23,7 +25,7 @@ def test_a_site_that_takes_one_queue_statement(pool, htcondor_version, monkeypat
     monkeypatch.setattr(type(pool.site), "env", strict)
     with pytest.raises(jc.InvalidSubmit) as caught:
         pool.submit("executable = /bin/true\nhold = true\nqueue\nqueue\n")
-    assert ("takes one queue statement" in caught.value.hint, len(pool.jobs())) == (True, 0)
+    assert ("`queue … from`" in caught.value.hint, len(pool.jobs())) == (True, 0)
 
 
 def test_a_job_that_is_released_while_it_is_still_leaving_its_slot(pool):
@@ -58,3 +60,35 @@ def test_a_site_that_offers_only_the_first_jobs(htcondor_version, as_site, tmp_p
             job.wait(5)
         job.fix()
         assert job.wait(60).info.exit_code == 0
+
+
+def test_a_spooled_job_that_has_checkpointed_returns_its_files(pool):
+    body = "if [ ! -e state ]; then echo kept > state; exit 85; fi; cat state > result"
+    keys = {"executable": script("job.sh", body), "should_transfer_files": "YES"}
+    keys |= {"checkpoint_exit_code": 85, "transfer_checkpoint_files": "state"}
+    pool.submit(keys | {"output": "job.out"}, spool=True).wait(60)
+    assert Path("result").read_text() == "kept\n"
+
+
+def test_a_count_of_zero_makes_no_job(pool):
+    with pytest.raises(jc.InvalidSubmit, match="makes no jobs"):
+        pool.submit("executable = /bin/true\nhold = true\nqueue 0\n")
+    assert len(pool.jobs()) == 0
+
+
+def test_a_maps_results_arrive_while_its_job_runs(pool):
+    gate = Path("gate").absolute()
+
+    def second_waits(x):
+        while x and not gate.exists():
+            time.sleep(0.05)
+        return x
+
+    run = pool.map(second_waits, [0, 1], chunksize=2)
+    assert next(run.as_completed(timeout=60)) == (0, 0)
+    gate.touch()
+    assert run.results() == [0, 1]
+
+
+def test_the_pool_runs_the_release_under_test(pool, htcondor_version):
+    assert release_of(pool.submit_watcher().schedd.version) == htcondor_version

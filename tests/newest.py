@@ -1,0 +1,61 @@
+"""A pytest plugin: the short suite that `make test-newest` runs on the newest HTCondor daemons.
+
+Each fix for a newer HTCondor in docs/versions.md has a test here.
+"""
+
+import pytest
+
+TESTS = {
+    "tests/kerberos/test_forwarding.py": [
+        # Chirp's config has moved, and a shadow refuses to send an empty file.
+        "test_a_job_uses_its_ticket_which_shows_nowhere_else[none]",
+    ],
+    "tests/kernels/test_running_kernel.py": [
+        "test_execute_input_and_interrupt[none]",
+        "test_a_profile_may_choose_another_home",  # A starter replaces HOME.
+    ],
+    "tests/pool/test_explanations.py": ["test_a_cool_down"],
+    "tests/pool/test_jobs.py": ["test_each_change_of_a_jobs_life_is_seen"],
+    "tests/pool/test_results.py": [
+        # A starter ignores PostCmd, and a container in the job's own folder cannot see the ad.
+        "test_results_come_back_from_a_container[]",
+        "test_results_come_back_from_a_container[fit.sh]",
+    ],
+    "tests/pool/test_submit.py": ["test_two_queue_statements_make_all_their_jobs"],
+    "tests/pool/test_upstream.py": [
+        "test_the_pool_runs_the_release_under_test",
+        "test_dag_nodes_that_are_done_without_a_job",  # An event names its node in an ad.
+        "test_a_site_that_takes_one_queue_statement",
+        "test_a_count_of_zero_makes_no_job",
+        "test_a_job_that_is_released_while_it_is_still_leaving_its_slot",
+        "test_jobs_that_cannot_start_hold_up_no_other",
+        "test_a_site_that_offers_only_the_first_jobs",
+        "test_a_spooled_job_that_has_checkpointed_returns_its_files",
+        "test_a_maps_results_arrive_while_its_job_runs",  # Chirp's config has moved.
+    ],
+    "tests/tasks/test_map.py": ["test_closures_globals_and_local_modules_travel[host]"],
+    # Only a starter with cgroups or enforced disk limits sets a hold's subcode by itself.
+}
+IDS = {f"{file}::{name}" for file, names in TESTS.items() for name in names}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "newest: `make test-newest` runs this on the newest daemons")
+    config.args = [str(config.rootpath / file) for file in TESTS]
+
+
+@pytest.hookimpl(tryfirst=True)  # The option -m must see the marker.
+def pytest_collection_modifyitems(items):
+    if gone := IDS - {item.nodeid for item in items}:
+        raise pytest.UsageError(
+            f"tests/newest.py lists tests that do not exist: {', '.join(sorted(gone))}. "
+            "Correct their names there."
+        )
+    for item in items:
+        if item.nodeid in IDS:
+            item.add_marker("newest")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def daemons_are_new(htcondor_version):
+    assert htcondor_version >= (24,), "Set TEST_HTCONDOR to HTCondor 24 or newer."
