@@ -62,6 +62,8 @@ def test_the_sockets_are_encrypted_if_jupyter_asks_for_it(pool, policy):
         plain = open_to_plain_clients(manager.get_connection_info())
         assert plain == (set(CHANNELS) if policy == "disabled" else set())
         assert kernel.run("print(input())", stdin_hook=lambda _: kernel.client.input("a")) == "a"
+        kernel.restart()
+        assert kernel.run("print(1)") == "1"  # This client has stayed connected.
     finally:
         kernel.close()
 
