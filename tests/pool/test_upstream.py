@@ -15,7 +15,9 @@ def test_dag_nodes_that_are_done_without_a_job(pool):
     Path("n.sub").write_text("executable = /bin/true\nqueue\n")
     skipped = "JOB B n.sub\nSCRIPT PRE B /bin/false\nPRE_SKIP B 1\n"
     Path("a.dag").write_text(f"JOB A n.sub NOOP\n{skipped}JOB C n.sub\nPARENT A B CHILD C\n")
-    assert pool.submit_dag("a.dag").wait(120)[0].dag().counts == {"done": 3}
+    dag = pool.submit_dag("a.dag").wait(120)[0].dag()
+    assert dag.counts == {"done": 3}
+    assert pool.job(dag.nodes[2].job).ad["DAGNodeName"] == "C"  # Its job is known from an event.
 
 
 def test_a_site_that_takes_one_queue_statement(pool, htcondor_version, monkeypatch):
