@@ -18,8 +18,7 @@ TESTS = {
     "tests/pool/test_jobs.py": ["test_each_change_of_a_jobs_life_is_seen"],
     "tests/pool/test_results.py": [
         # A starter ignores PostCmd, and a container in the job's own folder cannot see the ad.
-        "test_results_come_back_from_a_container[]",
-        "test_results_come_back_from_a_container[fit.sh]",
+        "test_results_come_back_from_a_container",
     ],
     "tests/pool/test_submit.py": ["test_two_queue_statements_make_all_their_jobs"],
     "tests/pool/test_upstream.py": [
@@ -34,7 +33,8 @@ TESTS = {
         "test_a_maps_results_arrive_while_its_job_runs",  # Chirp's config has moved.
     ],
     "tests/tasks/test_map.py": ["test_closures_globals_and_local_modules_travel[host]"],
-    # Only a starter with cgroups or enforced disk limits sets a hold's subcode by itself.
+    # A starter sets these subcodes only with cgroups or disk limits, so this test has no daemon.
+    "tests/unit/test_diagnosis.py": ["test_holds_for_resources_in_htcondors_own_words"],
 }
 IDS = {f"{file}::{name}" for file, names in TESTS.items() for name in names}
 
@@ -46,13 +46,15 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)  # The option -m must see the marker.
 def pytest_collection_modifyitems(items):
-    if gone := IDS - {item.nodeid for item in items}:
+    # As on the command line, an id with no parameters stands for all of them.
+    names = {item: {item.nodeid, item.nodeid.partition("[")[0]} for item in items}
+    if gone := IDS.difference(*names.values()):
         raise pytest.UsageError(
             f"tests/newest.py lists tests that do not exist: {', '.join(sorted(gone))}. "
             "Correct their names there."
         )
     for item in items:
-        if item.nodeid in IDS:
+        if names[item] & IDS:
             item.add_marker("newest")
 
 
