@@ -1,6 +1,7 @@
 """A pytest plugin: the short suite that `make test-newest` runs on the newest HTCondor daemons.
 
-Each fix for a newer HTCondor in docs/versions.md has a test here.
+Each fix for a newer HTCondor in docs/versions.md has a test here, except for the subcodes of holds.
+A starter sets those only with cgroups or disk limits, so tests/unit/test_diagnosis.py has them.
 """
 
 import pytest
@@ -33,8 +34,6 @@ TESTS = {
         "test_a_maps_results_arrive_while_its_job_runs",  # Chirp's config has moved.
     ],
     "tests/tasks/test_map.py": ["test_closures_globals_and_local_modules_travel[host]"],
-    # A starter sets these subcodes only with cgroups or disk limits, so this test has no daemon.
-    "tests/unit/test_diagnosis.py": ["test_holds_for_resources_in_htcondors_own_words"],
 }
 IDS = {f"{file}::{name}" for file, names in TESTS.items() for name in names}
 
