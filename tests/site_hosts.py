@@ -44,17 +44,19 @@ SEC_USE_FAMILY_SESSION = {name == "ap1"}
 """
 
 
-def isolated(command, hostname, hidden, mounted):
-    """`command` on a machine where `hidden` are empty, and `mounted` maps targets to sources."""
-    lines = ["set -e", f"hostname {hostname}"]
-    # The sources are opened first, because they may be inside a hidden folder.
-    lines += [f"exec {n}<{shlex.quote(str(path))}" for n, path in enumerate(mounted.values(), 10)]
-    for folder in sorted(map(str, hidden), reverse=True):
-        lines.append(f"mount -t tmpfs -o mode=1777 hidden {shlex.quote(folder)}")
-    for n, target in enumerate(map(shlex.quote, map(str, mounted)), 10):
-        lines += [f"mkdir -p {target}", f"mount -c --rbind /proc/self/fd/{n} {target}"]
-        lines.append(f"exec {n}<&-")
-    return [*AS_ROOT, "bash", "-c", "\n".join([*lines, 'exec "$@"']), "bash", *map(str, command)]
+def isolated(command, hostname, hidden, mounted, stage):
+    """`command` on a machine where `hidden` are empty, and `mounted` maps targets to sources.
+
+    The sources are first mounted in the folder `stage`, because they may be in a hidden folder.
+    """
+    steps = [["hostname", hostname], ["cd", stage]]
+    for n, source in enumerate(mounted.values()):
+        steps += [["mkdir", "-p", n], ["mount", "--rbind", source, n]]
+    steps += [["mount", "-t", "tmpfs", "hidden", folder] for folder in sorted(hidden, reverse=True)]
+    for n, target in enumerate(mounted):
+        steps += [["mkdir", "-p", target], ["mount", "--no-canonicalize", "--rbind", n, target]]
+    lines = ["set -e", *(shlex.join(map(str, step)) for step in steps), 'cd "$OLDPWD"', 'exec "$@"']
+    return [*AS_ROOT, "sh", "-c", "\n".join(lines), "sh", *map(str, command)]
 
 
 class Host:
@@ -63,7 +65,7 @@ class Host:
     def __init__(self, root, name, release, port):
         self.name, self.release, self._port = name, release, port
         self.disk, self.seen_at = root / "disks" / name, root / "local"
-        self._master = None
+        self._master, self._stage = None, root / "stage"
         for folder in ("etc", "log", "spool", "execute", "lock", "run", *_SECRET_FOLDERS):
             (self.disk / folder).mkdir(mode=0o700, parents=True)
 
@@ -79,11 +81,11 @@ class Host:
     def start(self, hidden, mounted):
         # HTCondor looks for its config in /usr/local/etc too, so no variable has to name it.
         own = {self.seen_at: self.disk, "/usr/local/etc": self.disk / "etc"}
-        hidden = [*hidden, *filter(os.path.isdir, ["/etc/condor"])]
+        hidden = [*hidden, *filter(os.path.isdir, [Path("/etc/condor")])]
         master = [*AS_USER, self.release.folder / "sbin/condor_master", "-f"]
         with (self.disk / "log/start").open("w") as log:
             self._master = subprocess.Popen(
-                isolated(master, f"{self.name}.{DOMAIN}", hidden, mounted | own),
+                isolated(master, f"{self.name}.{DOMAIN}", hidden, mounted | own, self._stage),
                 env=BARE | {processes.MARKER: str(self.disk)},
                 cwd="/",
                 stdin=subprocess.DEVNULL,

@@ -52,7 +52,7 @@ _STORER = """#!/bin/sh
 printf 'Complete the authentication at:\\n    %s\\n' '{address}'
 until [ -e "{home}/signed-in" ]; do sleep 0.1; done
 echo '{{"access_token": "secret"}}' >"{home}/token"
-exec condor_store_cred add-oauth -s "$1" -i "{home}/token"
+exec "{release}/sbin/condor_store_cred" add-oauth -s "$1" -i "{home}/token"
 """
 _WRAPPER = '#!/bin/sh\nexec "{}" "$@" -append MY.ViaWrapper=true\n'
 
@@ -73,7 +73,8 @@ class SiteLab:
         )
         self.python, self._software = provide_python(root / "software")
         self.rules = Rules()
-        for name in ("local", "hub", "homes"):  # The access points see the homes, and not the hub.
+        # The access points see the homes, and not the hub.
+        for name in ("local", "stage", "hub", "homes"):
             (root / name).mkdir()
 
     @contextlib.contextmanager
@@ -198,7 +199,7 @@ class SiteLab:
         write_private(home / ".condor/tokens.d/user", self._token)
         own = f"SEC_TOKEN_DIRECTORY = {home}/.condor/tokens.d\n{self.rules.for_user()}"
         if self.rules.sign_in:
-            script = _STORER.format(address=SIGN_IN_ADDRESS, home=home)
+            script = _STORER.format(address=SIGN_IN_ADDRESS, home=home, release=self.release.folder)
             write_private(home / "bin/storer", script, 0o700)
             own += f"SEC_CREDENTIAL_STORER = {home}/bin/storer\n"
         if shape == ON_ACCESS_POINT:
@@ -215,7 +216,7 @@ class SiteLab:
 
     def on_login_node(self, name, *command):
         """A command line for another of the user's machines, which has the same home."""
-        return isolated(command, f"{name}.{DOMAIN}", ["/var/tmp"], {})
+        return isolated(command, f"{name}.{DOMAIN}", ["/var/tmp"], {}, self.root / "stage")
 
 
 def _with_a_flag_for_each_rule(command):

@@ -40,7 +40,7 @@ class Rules:
         if self.needs_account:
             required["Account"] = ("AcctGroup isnt undefined || JobUniverse == 7", ACCOUNT_REASON)
         if self.needs_units_and_disk:
-            given = 'unparse(RequestDisk) isnt "DiskUsage" && !regexp("Size", unparse(RequestDisk))'
+            given = 'regexp("^[0-9]+$", unparse(RequestDisk))'
             required["Disk"] = (f"({given}) || JobUniverse == 7", DISK_REASON)
         lines.append(f"SUBMIT_REQUIREMENT_NAMES = {' '.join(required)}")
         for name, (expression, reason) in required.items():

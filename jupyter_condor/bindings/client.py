@@ -78,6 +78,7 @@ class _Worker:
 
     def call(self, request: dict[str, Any], on_part: Callable[[Any], None], on_log: OnLog) -> Any:
         self._log.truncate(0)
+        self._log.seek(0)  # The worker shares this offset.
         self._channel.settimeout(request["timeout"])
         try:
             wire.send(self._channel, request)

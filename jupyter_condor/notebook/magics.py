@@ -329,6 +329,8 @@ class CondorMagics(Magics):
             print(Pool().forward_ticket())
         elif args.action == "forget":
             remaining = tickets.forget()
+            for note in tickets.kept_ticket_notes():
+                print(note)
             with tolerate("list the jobs that keep a ticket"):
                 print(*remaining_ticket_notes(Pool(start=False)), sep="\n", end="")
             return remaining

@@ -355,7 +355,7 @@ class PersonalPool:
             ads: list[object] = []
             try:
                 question = {"kind": kind, "constraint": "true", "projection": ["Name"]}
-                bindings.call("advertised", 10, ads.extend, "", collector=None, **question)
+                bindings.call("advertised", 10, ads.extend, "", None, collector=None, **question)
             except CallFailed as failed:
                 dropped("ask the new collector", failed)
                 return False

@@ -57,6 +57,8 @@ class CondorExtension(ExtensionApp):
         self._restorer = KernelRestorer(server, settings)
         folder = kernelspecs.write_offered(settings, self.log.warning)
         self.settings["kernel_spec_manager"].kernel_dirs.append(str(folder))
+        if getattr(server.kernel_manager, "transport_encryption", None) == "required":
+            kernelspecs.declare_encryption(self.settings["kernel_spec_manager"], self.log.warning)
         # Do it before the first request: a page that is still open drops each unlisted kernel.
         loop = cast(AsyncIOLoop, server.io_loop).asyncio_loop
         if not loop.is_running():

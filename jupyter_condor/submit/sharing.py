@@ -90,7 +90,7 @@ def _test(schedd: Schedd, folder: Path, job_keys: Keys) -> bool:
     tag = uuid.uuid4().hex
     try:
         with tempfile.TemporaryDirectory(prefix=".jupyter-condor-test-", dir=folder) as name:
-            cwd = Path(name)
+            cwd, log = Path(name), Path(name, "log")
             description = describe(account | _TEST_JOB, None, cwd)
             tagged = assignments({f"MY.{TAG}": f'"{tag}"'})
             (job,) = send(
@@ -99,7 +99,7 @@ def _test(schedd: Schedd, folder: Path, job_keys: Keys) -> bool:
                 )
             )
             try:
-                seen = bool(wait_until((cwd / "log").read_bytes, _EVENT_TIMEOUT))
+                seen = bool(wait_until(lambda: log.exists() and log.stat().st_size, _EVENT_TIMEOUT))
             finally:
                 with tolerate("remove the job that tested a folder"):
                     schedd.call("act", action="Remove", ids=[job.local], reason="The test is over")

@@ -227,3 +227,16 @@ except jc.CondorError as error:
     output = subprocess.check_output([sys.executable, "-B", "-c", code], text=True)
     assert output.startswith("Cannot copy the ticket")
     assert "room" in output
+
+
+@pytest.mark.parametrize("cache", ["DIR"], indirect=True)
+def test_rest_and_the_magic_name_the_tickets_that_a_forget_keeps(realm, cache, tmp_path):
+    realm.kinit()
+    realm.kinit(name="bob")
+    with serve(tmp_path) as server:
+        (warning,) = server.api("credentials/kerberos", "DELETE")[1]["warnings"]
+    assert f"still holds a ticket of {ADA}" in warning
+    cells = "%load_ext jupyter_condor\n%condor_ticket forget"
+    assert warning in subprocess.check_output(
+        [sys.executable, "-m", "IPython", "-c", cells], text=True
+    )

@@ -100,3 +100,14 @@ def test_a_servers_kernel_restarts_and_is_reattached(pool, policy):
         assert pool.jobs().ids == [job]
         assert server.request(f"api/sessions/{session}", "DELETE")[0] == 204
     assert records.stored() == []
+
+
+def test_a_server_that_requires_it_updates_the_profiles_of_earlier_releases(pool):
+    cli("kernel", "add", "old")
+    file = Path(kernelspecs.installed()["old"]["folder"], "kernel.json")
+    current = json.loads(file.read_text()), file.stat().st_mode
+    remove_the_declaration(file)
+    with jupyter("required") as server:
+        session, _ = open_notebook(server, "old")
+        assert server.request(f"api/sessions/{session}", "DELETE")[0] == 204
+    assert (json.loads(file.read_text()), file.stat().st_mode) == current

@@ -59,7 +59,7 @@ def forget(service: Service, request: Request) -> Json:
     ticket, warnings = _to_json(service, tickets.forget(service.settings)), []
     with tolerate("find the jobs that still have the ticket"):  # There may be no pool.
         warnings = remaining_ticket_notes(service.pool)
-    return ticket | {"warnings": warnings}
+    return ticket | {"warnings": [*tickets.kept_ticket_notes(service.settings), *warnings]}
 
 
 def renew(service: Service, request: Request) -> Json:
