@@ -40,8 +40,7 @@ class Rules:
         if self.needs_account:
             required["Account"] = ("AcctGroup isnt undefined || JobUniverse == 7", ACCOUNT_REASON)
         if self.needs_units_and_disk:
-            given = 'regexp("^[0-9]+$", unparse(RequestDisk))'
-            required["Disk"] = (f"({given}) || JobUniverse == 7", DISK_REASON)
+            required["Disk"] = ("RequestDisk isnt undefined || JobUniverse == 7", DISK_REASON)
         lines.append(f"SUBMIT_REQUIREMENT_NAMES = {' '.join(required)}")
         for name, (expression, reason) in required.items():
             lines.append(f"SUBMIT_REQUIREMENT_{name} = {expression}")
@@ -70,8 +69,8 @@ class Rules:
         return f"ENABLE_CHIRP = {not self.no_chirp}\n{self.node_config}\n"
 
     def for_user(self):
-        units = "SUBMIT_REQUEST_MISSING_UNITS = error\n" * self.needs_units_and_disk
-        return f"{units}{self.user_config}\n"
+        strict = "SUBMIT_REQUEST_MISSING_UNITS = error\nJOB_DEFAULT_REQUESTDISK = undefined\n"
+        return f"{strict * self.needs_units_and_disk}{self.user_config}\n"
 
     def profile(self):
         """What the site's admin would write."""

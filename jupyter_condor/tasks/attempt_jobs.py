@@ -83,6 +83,7 @@ def submit(pool: PoolConnection, store: Store, record: Record, shares: Shares) -
     if options.max_running and len(shares) > options.max_running:
         keys["max_materialize"] = options.max_running
     attempt, before = Attempt(shares, schedd.name, uuid.uuid4().hex), store.read()
+    attempt.tag = receipts.tag_for(attempt.key)  # Another login node might derive another.
     record.attempts.append(attempt)
     store.write(record)  # The record comes first, so that no job is queued without one.
     try:
@@ -141,7 +142,7 @@ def was_queued(pool: PoolConnection, store: Store, record: Record) -> bool:
     if first.cluster or record.attempts[1:]:
         return True
     schedd = pool.registry.watcher(first.schedd).schedd
-    if ids := find_tagged(schedd, receipts.tag_for(first.key), record.created):
+    if ids := find_tagged(schedd, _tag_of(first), record.created):
         first.cluster = ids[0].cluster
         store.write(record)
     return bool(ids) or any(results.glob("*.*-*"))
@@ -196,7 +197,7 @@ class AttemptJobs:
     ) -> None:
         self._pool, self._attempt, self._folder = pool, attempt, folder
         self._jobs = jobs
-        self._tagged = f'{rows.TAG} == "{receipts.tag_for(attempt.key)}"'
+        self._tagged = f'{rows.TAG} == "{_tag_of(attempt)}"'
         self._find_error: CondorError | None = None
         self._find_again_at = 0.0
         self._keys = list(attempt.shares)
@@ -350,6 +351,10 @@ class AttemptJobs:
         self._jobs = jobs = self.find()
         wanted = [str(job) for job in jobs.ids if self._keys[job.proc] in (keys or ())]
         (jobs if keys is None else jobs.only(wanted)).remove()
+
+
+def _tag_of(attempt: Attempt) -> str:
+    return attempt.tag or receipts.tag_for(attempt.key)
 
 
 def _removed(row: JobInfo) -> Fault:

@@ -42,6 +42,7 @@ class Attempt:
     key: str  # The idempotency key of the submit.
     cluster: int | None = None
     over: bool = False  # Its jobs have ended, and all their results were returned.
+    tag: str | None = None  # In its jobs' ads. If None, it follows from `key`.
 
 
 @dataclass

@@ -15,20 +15,16 @@ from site_rules import SIGN_IN_ADDRESS
 from support import NEVER_STARTS, cli, eventually, script
 
 
-def span(number):
-    started = time.time()
-    time.sleep(0.7)
-    return started, time.time()
-
-
 @pytest.mark.parametrize(
     ("shape", "rules"), [(SPOOLING_HUB, {}), (ON_ACCESS_POINT, {"no_late_materialization": True})]
 )
 def test_max_running_holds_without_late_materialization(at_site, lab, shape, rules):
+    def span(number):
+        return time.time(), time.sleep(0.7) or time.time()
+
     pool = at_site(shape, **rules)
-    spans = pool.map(span, range(5), chunksize=1, max_running=2, python=lab.python).results(
-        timeout=60
-    )
+    limited = {"chunksize": 1, "max_running": 2, "+KeepClaimIdle": 0}
+    spans = pool.map(span, range(4), python=lab.python, **limited).results(timeout=60)
     changes = sorted((at, step) for each in spans for at, step in zip(each, (1, -1), strict=True))
     assert max(itertools.accumulate(step for _, step in changes)) <= 2
 

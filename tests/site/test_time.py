@@ -102,8 +102,15 @@ def test_a_kernel_shows_the_sites_limit_as_its_time_left(at_site, lab):
     kernel = kernel_support.start(pool, python=lab.python)
     try:
         assert 1000 < eventually(lambda: kernel.slot.status()["usage"])["time_left"] < 1200
-        lab.tool("condor_qedit", kernel.job.id.local, "MaxRuntime", "0")
-        assert TIME_REASON in eventually(lambda: kernel.slot.ending).reason
-        assert "--time" in kernel.slot.ending.hint
+    finally:
+        kernel.close()
+
+
+def test_a_kernel_that_the_site_ends_quotes_the_reason(at_site, lab):
+    kernel = kernel_support.start(at_site(SPOOLING_HUB, default_time=3), python=lab.python)
+    try:
+        eventually(lambda: kernel.slot.status()["state"] == "ended")
+        assert TIME_REASON in (failure := kernel.run("1"))
+        assert "--time" in failure
     finally:
         kernel.close()
