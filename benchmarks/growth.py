@@ -25,7 +25,7 @@ def with_jobs(own: jc.PersonalPool, count: int) -> Figures:
         time.sleep(3)
         idle = server.megabytes()
         figures = {"First batches, s": timed(lambda: large_queue.list_batches(server, count))}
-        figures["First page, s"] = timed(lambda: server.api("jobs"))
+        figures["First sorted page, s"] = timed(lambda: server.api("jobs?sort=arguments"))
         pages = (functools.partial(server.api, f"jobs?{page}") for page in PAGES)
         figures["Slowest later page, s"] = max(map(median, pages))
         before = cpu_of(schedd)
@@ -38,7 +38,7 @@ def with_jobs(own: jc.PersonalPool, count: int) -> Figures:
 def with_viewers(own: jc.PersonalPool, count: int) -> Figures:
     """Each holds the stream open, and asks for what a sidebar and a job table do."""
     with jupyter_server(large_queue.as_site(own)) as server, ThreadPoolExecutor(count) as viewers:
-        server.api("jobs")
+        server.api("jobs?sort=arguments")
         calls, cpu = calls_of(server), sum(server.process.cpu_times()[:2])
         waits = viewers.map(lambda n: view(server, INTERVAL * n / count), range(count))
         return {

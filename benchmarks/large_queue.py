@@ -181,10 +181,14 @@ def measure(own: jc.PersonalPool, count: int) -> None:
             firsts.append(timed(lambda server=server: list_batches(server, count)))
     row("First list of batches", statistics.median(firsts), seconds, "s", 0.2)
 
+    for what, page in (("oldest", ""), ("newest", "sort=-id&finished=true")):
+        firsts = [first_page(site, page, count) for _ in range(RUNS)]
+        row(f"First page of jobs, {what} first", statistics.median(firsts), seconds, "s", 1)
+
     with jupyter_server(site) as server:
         idle = server.megabytes()
         usual = median(lambda: server.get("api/contents"), 100)
-        loading = timed(lambda: server.api("jobs"))
+        loading = timed(lambda: server.api("jobs?sort=arguments"))
         assert server.api("jobs")["total"] == count
         pages = {page: median(lambda page=page: server.api(f"jobs?{page}")) for page in PAGES}
         slowest = max(pages, key=pages.__getitem__)
@@ -201,7 +205,19 @@ def measure(own: jc.PersonalPool, count: int) -> None:
         finally:
             schedd.resume()
         row("`api/contents` while the schedd hangs", hung * 1000, usual * 1000, "ms", "as usual")
-    print(f"\nThe first page of jobs, which reads the whole queue once, took {loading:.1f} s.")
+    print(
+        f"\nThe first page in another order, which reads the whole queue once, took {loading:.1f} s."
+    )
+
+
+def first_page(site: Path, page: str, count: int) -> float:
+    """It is the first request that a new server gets."""
+    with jupyter_server(site) as server:
+        time.sleep(3)
+        started = time.perf_counter()
+        reply = server.api(f"jobs?{page}")
+        assert (reply["total"], len(reply["jobs"])) == (count, 100)
+        return time.perf_counter() - started
 
 
 def list_batches(server: Server, count: int) -> None:

@@ -156,6 +156,7 @@ class SiteLab:
             eventually(lambda: "CredD" in self.tool("condor_status", "-any", "-af", "MyType"))
         if not rules.history_records:
             history.unlink(missing_ok=True)
+        self._client("ap1", self.access_point.disk, f"HISTORY = {history}" * history.exists())
         if before.draining_schedd or before.foreign_schedd:
             self._stop_second_access_point()
         if rules.draining_schedd or rules.foreign_schedd:

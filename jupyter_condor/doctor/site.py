@@ -10,7 +10,7 @@ from jupyter_core.paths import jupyter_config_dir
 from ..errors import CondorError
 from ..schedd.access import AccessPointView, nodes_see
 from ..schedd.site_status import SiteStatus
-from ..sites import reader, required
+from ..sites import reader
 from ..tracking.pool_connection import PoolConnection
 from . import draft
 from .findings import Finding
@@ -30,7 +30,7 @@ def examine(pool: PoolConnection) -> Iterator[Finding]:
 
 
 def _profile(pool: PoolConnection) -> Iterator[Finding]:
-    status, site = SiteStatus.of(pool.site), pool.site
+    status = SiteStatus.of(pool.site)
     evidence = "\n".join(status.lines)
     if status.profile:
         yield Finding("site", "ok", status.summary, evidence)
@@ -41,10 +41,9 @@ def _profile(pool: PoolConnection) -> Iterator[Finding]:
             f"site list`, or save this draft as {file} and complete it:"
         )
         yield Finding("site", "ok", status.summary, evidence, hint, draft.for_pool(pool).strip())
-    if choice := required.missing(site.profile, site.submit_defaults):
-        summary = f"The site requires `{choice.key}`, and none is remembered."
-        hint = f"Run: jupyter-condor site set {choice.key}=VALUE"
-        yield Finding("site", "warning", summary, choice.help, hint)
+    if missing := status.missing:
+        hint = f"Run: jupyter-condor site set {missing.key}=VALUE"
+        yield Finding("site", "warning", missing.message, "None is remembered yet.", hint)
 
 
 def _sharing(pool: PoolConnection) -> Finding:

@@ -72,10 +72,11 @@ class Selection:
 
     def page(self, rows: list[JobInfo], problems: Sequence[Problem]) -> dict[str, Any]:
         """`rows` are in the order of their ids."""
-        if self.schedd:
-            problems = [problem for problem in problems if problem.schedd == self.schedd]
         matching = self._filtered(rows)
-        return to_dict(matching, problems, self._page_of(matching))
+        return to_dict(matching, self.own_problems(problems), self._page_of(matching))
+
+    def own_problems(self, problems: Sequence[Problem]) -> list[Problem]:
+        return [each for each in problems if self.schedd in (None, "", each.schedd)]
 
     def rows(self, rows: list[JobInfo]) -> list[JobInfo]:
         return self._page_of(self._filtered(rows))

@@ -12,13 +12,14 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import CondorError, NoPool
-from ..jobs.listing import healths_to_dict
-from ..logs import dropped
-from ..model import Batch, Health, JobInfo, Problem
+from ..jobs.listing import Selection, healths_to_dict, to_dict
+from ..logs import dropped, tolerate
+from ..model import Batch, Health, JobInfo, Problem, counts_by_status
 from ..threads import ThreadGroup
 from ..tracking.mirror import FEW_ROWS, Batches
 from ..tracking.pool_connection import PoolConnection
 from ..waiting import attempts
+from . import first_page
 from .poller import Poller
 
 Listener = Callable[[dict[str, Any]], None]
@@ -83,6 +84,17 @@ class Monitor:
             cached = key, [row for each in pollers for row in each.mirror.jobs(all_users)]
             self._cached_rows[all_users] = cached
         return cached[1]
+
+    def page(self, selection: Selection, refresh: bool = False) -> dict[str, Any]:
+        """One page of jobs. A page near the start does not wait until a large queue is read."""
+        if first_page.can_be_read_alone(selection):
+            pollers, refresh = self._view(selection.all_users, refresh, need_rows=False), False
+            if any(each.mirror.unread > FEW_ROWS for each in pollers):
+                with tolerate("read a page of jobs by itself"):
+                    page, total, counts = first_page.read([p.mirror for p in pollers], selection)
+                    shown = to_dict(page, selection.own_problems(self.problems()))
+                    return shown | {"total": total, "counts": counts_by_status(counts)}
+        return selection.page(self.rows(selection.all_users, refresh), self.problems())
 
     def reconnect(self) -> None:
         """The pool has just been started, so do not wait out the pause after a failure."""

@@ -71,13 +71,9 @@ class Schedd:
         if self.site.personal:
             return True
         if self._runs_here is None:
-            own, address = self.site.own_schedd(), self.address()
-            if own and own["MyAddress"] == address:
-                self._runs_here = True
-            elif self.has_local_address:
-                self._runs_here = _has_file(self.param("SCHEDD_ADDRESS_FILE"))
-            else:
-                self._runs_here = False
+            self._runs_here = is_this_machine(self.address()) and bool(
+                self.site.own_schedd() or _has_file(self.param("JOB_QUEUE_LOG"))
+            )
         return self._runs_here
 
     def param(self, name: str) -> str:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ..sites import answers, text
+from ..errors import MissingKey
+from ..sites import answers, required, text
 from ..sites.profile import SiteProfile
 from .site import Site
 
@@ -19,19 +20,23 @@ class SiteStatus:
         profile: The profile, with the keys of its files as attributes, or None if there is none.
         chosen_by: "setting" if it was asked for, "pool" if it fits the pool's name, or None.
         remembered: The submit keys that you have given for this site.
+        missing: The error that a submit would raise for a required key that has no value, or None.
     """
 
     name: str
     profile: SiteProfile | None
     chosen_by: str | None
     remembered: dict[str, str]
+    missing: MissingKey | None
 
     @classmethod
     def of(cls, site: Site) -> SiteStatus:
         """The status of a pool's site. It asks no daemon."""
         profile = site.profile if site.profile.name else None
         chosen_by = ("setting" if site.settings.site else "pool") if profile else None
-        return cls(site.name, profile, chosen_by, answers.of(site.name))
+        choice = required.missing(site.profile, site.submit_defaults)
+        missing = required.error_for(choice) if choice else None
+        return cls(site.name, profile, chosen_by, answers.of(site.name), missing)
 
     @property
     def summary(self) -> str:
@@ -50,7 +55,8 @@ class SiteStatus:
     def to_dict(self) -> dict[str, Any]:
         """Its fields in the shape of the REST reply."""
         profile = self.profile.to_dict() if self.profile else None
-        return vars(self) | {"profile": profile, "summary": self.summary}
+        missing = self.missing.to_dict() if self.missing else None
+        return vars(self) | {"profile": profile, "missing": missing, "summary": self.summary}
 
     def __repr__(self) -> str:
         return "\n".join([self.summary, *self.lines])

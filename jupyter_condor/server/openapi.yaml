@@ -72,6 +72,44 @@ paths:
                 properties:
                   slots: {type: array, items: {$ref: "#/components/schemas/Slot"}}
         default: *error
+  /sites:
+    get:
+      summary: List the site profiles
+      responses:
+        "200":
+          description: The profiles
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sites]
+                properties:
+                  sites: {type: array, items: {$ref: "#/components/schemas/SiteProfile"}}
+        default: *error
+  /site:
+    get:
+      summary: Get the site profile that is in force, and the submit keys that are remembered
+      responses:
+        "200": &site {$ref: "#/components/responses/Site"}
+        default: *error
+  /site/keys:
+    put:
+      summary: Remember submit keys for all later jobs at this site, as `site set` does
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [keys]
+              properties:
+                keys:
+                  description: Null forgets a key. `account`, `operating_system` and `time` become the site's own keys.
+                  type: object
+                  additionalProperties: {type: [string, "null"]}
+      responses:
+        "200": *site
+        default: *error
   /history:
     get:
       summary: List the jobs that have left the queue, newest first
@@ -97,6 +135,7 @@ paths:
                 properties:
                   batches: {type: array, items: {$ref: "#/components/schemas/Batch"}}
                   problems: *problems
+                  warnings: &gaps {type: array, items: {type: string}, description: Why finished jobs may be missing}
         default: *error
   /batches/blocked:
     get:
@@ -649,7 +688,8 @@ components:
                 description: A list, or the path of a table. For a notebook, sets of parameters.
               cwd: {type: string, description: The folder from which relative paths start. The default is the server's root.}
               name: {type: string}
-              spool: {type: boolean, description: The default is true for a schedd on another machine}
+              spool: {type: boolean, description: The default is true if the schedd does not see the files}
+              time: {type: [string, integer], description: "How long each job may run, such as 3h"}
               variables: {type: object, description: "Submit keys that are read before the rest. For a notebook, parameters as typed."}
               append: {type: object, description: Submit keys that replace the description's values}
               check: {type: boolean, description: Look for mistakes first}
@@ -677,6 +717,19 @@ components:
             required: [version, headless, config, collectors, personal, refresh_interval, starting, start_error]
             properties:
               personal: {type: [object, "null"], description: "The same as `pool status --json`, or null for a site's pool"}
+              sign_in: {type: array, items: {type: string}, description: The addresses at which a submit waits for you to sign in}
+    Site:
+      description: The site
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [name, profile, chosen_by, remembered, missing, summary]
+            properties:
+              profile: {oneOf: [{$ref: "#/components/schemas/SiteProfile"}, {type: "null"}]}
+              chosen_by: {enum: [setting, pool, null]}
+              remembered: {type: object, additionalProperties: {type: string}}
+              missing: {oneOf: [{$ref: "#/components/schemas/Error"}, {type: "null"}]}
     Submitted:
       description: The jobs are queued
       content:
@@ -699,12 +752,18 @@ components:
               jobs: {type: array, items: {$ref: "#/components/schemas/Job"}}
               total: {type: integer}
               counts: &counts {type: object, additionalProperties: {type: integer}}
+              warnings: *gaps
               problems: *problems
   schemas:
     Error:
       type: object
       required: [code, message, hint]
-      properties: {code: &text {type: string}, message: *text, hint: *text}
+      properties: {code: &text {type: string}, message: *text, hint: *text,
+                   key: {type: string, description: "With the code `missing_key`, the key that the site requires"}}
+    SiteProfile:
+      description: The keys that its files set, with its `name` and those `files`
+      type: object
+      required: [name, files]
     Problem:
       description: A schedd, or "collector NAME", that could not be asked
       type: object
@@ -720,7 +779,7 @@ components:
         schedd: *text
         cluster: &whole {type: integer}
         proc: *whole
-        status: {enum: [idle, running, held, completed, removed, transferring, suspended]}
+        status: {enum: [idle, running, held, completed, removed, transferring, suspended, unknown]}
         owner: *text
         name: *text
         command: *text
@@ -748,6 +807,8 @@ components:
         state: {type: string, description: Its status or failed}
         description: *text
         dag_file: *text
+        remove_reason: *maybe_text
+        spooled_from: *text
     Run:
       description: Its counts are of inputs, by state. Its size is in bytes.
       type: object
@@ -870,4 +931,4 @@ components:
       properties:
         {executable: *text, arguments: *text, name: *text, cpus: *text, memory: *text, disk: *text,
          gpus: *text, container: *text, inputs: *text, outputs: *text, items: *text, header: *flag,
-         schedd: *text, forward_ticket: *flag, reboot_safe: *flag, own_folders: *flag}
+         schedd: *text, forward_ticket: *flag, reboot_safe: *flag, own_folders: *flag, time: *text}

@@ -178,6 +178,25 @@ class Mirror:
     def _in_scope(self, owner: str, all_users: bool) -> bool:
         return all_users or owner == self.watcher.schedd.known_user
 
+    @property
+    def unread(self) -> int:
+        """The number of jobs in clusters that have never been read."""
+        return sum(
+            ad.get("JobsPresent", 0) for c, ad in self.cluster_ads.items() if self.is_unread(c)
+        )
+
+    def is_unread(self, cluster: int) -> bool:
+        return cluster in self.cluster_ads and cluster not in self._present
+
+    def clusters(self, all_users: bool) -> list[int]:
+        return [batch.cluster for batch in self.batches(all_users)]
+
+    def queued_counts(self, cluster: int) -> tuple[Counter[str], int]:
+        """The schedd's counts of a cluster's jobs in the queue: by status, and in all."""
+        ad = self.cluster_ads.get(cluster, {})
+        by_status = Counter({status: ad.get(name, 0) for status, name in _COUNTS.items()})
+        return by_status, ad.get("JobsPresent", 0)
+
     def jobs(self, all_users: bool) -> list[JobInfo]:
         """Every known job, finished ones too, in the order of their ids."""
         found: list[JobInfo] = []

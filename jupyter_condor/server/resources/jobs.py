@@ -26,6 +26,9 @@ class ActionBody(msgspec.Struct):
 
 
 def list_page(service: Service, request: Request) -> Json:
+    if not request.query.get("constraint"):
+        selection = _selection(service, request, 100, MAX_ROWS)
+        return service.monitor.page(selection, request.flag("refresh"))
     selection, rows, problems = _select(service, request, 100, MAX_ROWS)
     return selection.page(rows, problems)
 
@@ -44,7 +47,7 @@ def list_as_csv(service: Service, request: Request) -> Reply:
 def history(service: Service, request: Request) -> Json:
     limit = request.number("limit", 50, 1, MAX_ROWS)
     found = service.pool.history(limit, request.query.get("constraint"), request.flag("all_users"))
-    return listing.to_dict(found.snapshot(), found.problems)
+    return listing.to_dict(found.snapshot(), found.problems) | {"warnings": found.warnings}
 
 
 def act(service: Service, request: Request) -> Json:
@@ -59,9 +62,18 @@ def act(service: Service, request: Request) -> Json:
 def _select(
     service: Service, request: Request, default_limit: int, max_limit: int
 ) -> tuple[Selection, list[JobInfo], list[Problem]]:
+    selection = _selection(service, request, default_limit, max_limit)
+    if constraint := request.query.get("constraint"):  # Only a schedd can evaluate a constraint.
+        found = service.pool.jobs(None, constraint, selection.all_users)
+        return selection, found.snapshot(), found.problems
+    rows = service.monitor.rows(selection.all_users, request.flag("refresh"))
+    return selection, rows, service.monitor.problems()
+
+
+def _selection(service: Service, request: Request, default_limit: int, max_limit: int) -> Selection:
     query = request.query
     schedd = query.get("schedd")
-    selection = Selection(
+    return Selection(
         schedd=schedd and service.pool.registry.watcher(schedd).schedd.name,
         cluster=request.number("cluster", 0) if query.get("cluster") else None,
         **listing.states_in(query.get("status", "")),
@@ -72,8 +84,3 @@ def _select(
         offset=request.number("offset", 0),
         limit=request.number("limit", default_limit, 0, max_limit),
     )
-    if constraint := query.get("constraint"):  # Only a schedd can evaluate a constraint.
-        found = service.pool.jobs(None, constraint, selection.all_users)
-        return selection, found.snapshot(), found.problems
-    rows = service.monitor.rows(selection.all_users, request.flag("refresh"))
-    return selection, rows, service.monitor.problems()

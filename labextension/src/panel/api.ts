@@ -143,6 +143,11 @@ export class Api implements Backend {
         'Run "jupyter server extension enable jupyter_condor" and restart JupyterLab.',
       );
     }
-    throw new Failure(body.code ?? 'failed', body.message ?? response.statusText, body.hint);
+    throw new Failure(
+      body.code ?? 'failed',
+      body.message ?? response.statusText,
+      body.hint,
+      body.key,
+    );
   }
 }

@@ -15,7 +15,7 @@ interface Preview {
   code: string;
   jobs: number;
   findings: Problem[];
-  fit: { slots: number; text: string };
+  fit: { slots: number; text: string; elsewhere: boolean };
 }
 
 interface Draft {
@@ -94,6 +94,7 @@ export class FormPage extends Widget {
           field('memory', 'Memory', '', '1GB'),
           field('disk', 'Disk', '10GB'),
           field('gpus', 'GPUs'),
+          field('time', 'Time', '3h'),
         ),
         row(
           field('container', 'Container', 'docker://…, a .sif file, or host'),
@@ -218,9 +219,8 @@ export class FormPage extends Widget {
     }
     this.description.textContent =
       shown?.description ?? (hasProgram ? '' : 'Enter a program to see the submit description.');
-    this.fitLine.replaceChildren(
-      ...(shown ? [stateLabel(shown.fit.slots ? 'completed' : 'failed', shown.fit.text)] : []),
-    );
+    const mark = shown?.fit.slots ? 'completed' : shown?.fit.elsewhere ? 'held' : 'failed';
+    this.fitLine.replaceChildren(...(shown ? [stateLabel(mark, shown.fit.text)] : []));
     this.submit.textContent = shown ? `Submit ${countOf(shown.jobs, 'job')}` : 'Submit';
     this.submit.disabled = this.insert.disabled = !shown;
   }, 150);

@@ -12,6 +12,7 @@ import type { Api } from './api';
 import { condorIcon } from './icon';
 import { SavedProfiles } from './kernel-profiles';
 import { profileNames } from './profile-names';
+import { askForMissingKeys } from './site';
 import type { ServerStatus, Store } from './store';
 import { showFailure } from './view';
 
@@ -175,6 +176,9 @@ export function addKernelDialog(
           continue;
         }
         try {
+          if (!(await askForMissingKeys(api))) {
+            continue;
+          }
           const profile = { ...choices.body, ...choices.names(room) };
           const { name } = await api.post<{ name: string }>('profiles', profile);
           await app.serviceManager.kernelspecs.refreshSpecs();

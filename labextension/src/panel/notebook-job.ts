@@ -72,7 +72,7 @@ export function addNotebookJobs(
     const parameters = element('textarea', 'jc-input');
     Object.assign(parameters, { rows: 2, placeholder: 'rate = 0.5', spellcheck: false });
     const table = input('File of parameter sets', 'sets.csv');
-    const [cpus, memory] = [input('CPUs', '1'), input('Memory', '1GB')];
+    const [cpus, memory, time] = [input('CPUs', '1'), input('Memory', '1GB'), input('Time', '3h')];
     const banners = element('div', '');
     const body = element(
       'div',
@@ -86,7 +86,13 @@ export function addNotebookJobs(
         'jc-hint',
         'This is a CSV file with a column for each parameter and a row for each job.',
       ),
-      element('div', 'jc-toolbar', labelled('CPUs', cpus), labelled('Memory', memory)),
+      element(
+        'div',
+        'jc-toolbar',
+        labelled('CPUs', cpus),
+        labelled('Memory', memory),
+        labelled('Time', time),
+      ),
     );
     const [folder, file] = [PathExt.dirname(context.path), PathExt.basename(context.path)];
     // After an error the dialog opens again, with everything that was typed.
@@ -110,6 +116,7 @@ export function addNotebookJobs(
           cwd: folder,
           variables,
           items,
+          time: time.value.trim() || undefined,
           append: Object.fromEntries(keys.filter(([, value]) => value.trim())),
         });
         const first = PathExt.basename(outputs[0]!);

@@ -87,7 +87,7 @@ export class Sidebar extends LiveView {
   }
 
   private showBatches(): void {
-    const { batches, problems } = this.store;
+    const { batches, problems, warnings } = this.store;
     const healthy = !problems.length && !this.stopped;
     const groups = groupBatches(batches ?? [], this.blocked, this.runs.succeeded);
     const { needAttention, active, finished } = groups;
@@ -100,9 +100,10 @@ export class Sidebar extends LiveView {
           ]
         : this.drawWelcome(batches, healthy),
     );
-    redraw(this.finished, [finished, this.finishedShown], () =>
-      this.drawGroup('Finished', finished, this.finishedShown),
-    );
+    redraw(this.finished, [finished, this.finishedShown, warnings], () => [
+      ...this.drawGroup('Finished', finished, this.finishedShown),
+      ...warnings.map((text) => element('p', 'jc-hint', text)),
+    ]);
   }
 
   private readonly loadBlocked = coalesced(async () => {

@@ -27,6 +27,8 @@ export class Store {
   batches: Batch[] | null = null;
   schedds: Health[] = [];
   problems: Problem[] = [];
+  /** Why batches that have finished may be missing. */
+  warnings: string[] = [];
   status: ServerStatus | null = null;
   readonly ticket: TicketBadge;
 
@@ -62,10 +64,10 @@ export class Store {
     this.forceRefresh = false;
     try {
       this.status = await this.api.get<ServerStatus>('status');
-      const reply = await this.api.get<{ batches: Batch[]; problems: Problem[] }>('batches', {
-        refresh,
-      });
+      type Reply = { batches: Batch[]; problems: Problem[]; warnings: string[] };
+      const reply = await this.api.get<Reply>('batches', { refresh });
       [this.batches, this.problems] = [reply.batches, reply.problems];
+      this.warnings = reply.warnings;
       if (this.status.starting) {
         this.load();
       }

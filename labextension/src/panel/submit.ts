@@ -7,6 +7,7 @@ import type { Widget } from '@lumino/widgets';
 import { element } from '../shared/dom';
 import type { Problem } from '../shared/model';
 import type { Api } from './api';
+import { askForKey, showingSignIn } from './site';
 
 interface Submitted {
   jobs: string[];
@@ -18,9 +19,22 @@ interface Editor extends Widget {
   context?: { path: string; model: { dirty: boolean }; save(): Promise<void> };
 }
 
+async function queue(api: Api, body: object): Promise<Submitted> {
+  for (;;) {
+    try {
+      return await showingSignIn(api, api.post<Submitted>('jobs', body));
+    } catch (error) {
+      const { key, message } = error as Problem;
+      if (!key || !(await askForKey(api, key, message))) {
+        throw error;
+      }
+    }
+  }
+}
+
 /** Queues jobs, and shows the warnings about them that the user has not `seen` yet. */
 export async function submit(api: Api, body: object, seen: Problem[] = []): Promise<Submitted> {
-  const submitted = await api.post<Submitted>('jobs', body);
+  const submitted = await queue(api, body);
   submitted.warnings
     .filter((warning) => !seen.some(({ message }) => warning.includes(message)))
     .forEach((warning) => Notification.warning(warning, { autoClose: 10_000 }));

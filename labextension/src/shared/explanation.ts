@@ -7,6 +7,7 @@ const NORMAL_CODES = [
   'transferring',
   'completed',
   'removed',
+  'unknown',
   'busy',
   'not_negotiated',
   'waiting',

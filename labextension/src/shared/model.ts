@@ -1,7 +1,7 @@
 /** The shapes that REST and the widget's comm both deliver. */
 
 export type Status =
-  'idle' | 'running' | 'held' | 'completed' | 'removed' | 'transferring' | 'suspended';
+  'idle' | 'running' | 'held' | 'completed' | 'removed' | 'transferring' | 'suspended' | 'unknown';
 export type State = Status | 'failed';
 export type Counts = Partial<Record<State, number>>;
 export type Stream = 'stdout' | 'stderr';
@@ -39,6 +39,8 @@ export interface Problem {
   error?: boolean;
   /** A schedd that is slow, and may still answer. */
   pending?: boolean;
+  /** The submit key that the site requires, for the code `missing_key`. */
+  key?: string;
 }
 
 export class Failure extends Error implements Problem {
@@ -46,6 +48,7 @@ export class Failure extends Error implements Problem {
     readonly code: string,
     message: string,
     readonly hint = '',
+    readonly key?: string,
   ) {
     super(message);
   }

@@ -7,6 +7,7 @@ const MARKS: Record<State, string> = {
   completed: '✓',
   failed: '✗',
   removed: '–',
+  unknown: '?',
   held: '‖',
   running: '▶',
   transferring: '⇅',
