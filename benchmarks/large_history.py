@@ -20,7 +20,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import jupyter_condor as jc
 from site_hosts import USER
-from site_lab import ON_ACCESS_POINT, SCHEDD, SiteLab
+from site_lab import ON_ACCESS_POINT, SiteLab
 from site_rules import Rules
 
 MISTYPED = "12345.0"
@@ -58,17 +58,12 @@ def measure(lab: SiteLab, records: int) -> None:
     }
     assert not lab.access_point.processes("history")
     theirs = {
-        word: [
-            timed(lambda flags=(word, *where): lab.tool("condor_history", *flags))
-            for where in ((), ("-name", SCHEDD))
-        ]
-        for word in (USER, MISTYPED)
+        word: timed(lambda w=word: lab.tool("condor_history", w)) for word in (USER, MISTYPED)
     }
     print(f"{records:,} records, {os.cpu_count()} cores\n")
-    print("| | Ours | `condor_history` | With `-name` | Target |\n|---|---|---|---|---|")
+    print("| | Ours | `condor_history` | Target |\n|---|---|---|---|")
     for what, (seconds, word) in figures.items():
-        local, remote = theirs[word]
-        print(f"| {what} | {seconds:.2f} s | {local:.1f} s | {remote:.1f} s | {TARGET} s |")
+        print(f"| {what} | {seconds:.2f} s | {theirs[word]:.1f} s | {TARGET} s |")
 
 
 def main() -> None:

@@ -205,9 +205,7 @@ def measure(own: jc.PersonalPool, count: int) -> None:
         finally:
             schedd.resume()
         row("`api/contents` while the schedd hangs", hung * 1000, usual * 1000, "ms", "as usual")
-    print(
-        f"\nThe first page in another order, which reads the whole queue once, took {loading:.1f} s."
-    )
+    print(f"\nThe first page in another order reads the whole queue, and took {loading:.1f} s.")
 
 
 def first_page(site: Path, page: str, count: int) -> float:

@@ -55,10 +55,10 @@ class CondorSettings(Configurable):
         200, min=1, help="The largest number of jobs for a map that sets no chunksize."
     ).tag(config=True)
     history_records = Int(
-        10_000,
+        5000,
         min=100,
         help="About how many of a schedd's newest history records a listing searches. "
-        "For a job that you submitted, ten times as many are searched.",
+        "For a job that you submitted, twenty times as many are searched.",
     ).tag(config=True)
     query_timeout = Float(10, min=0.1, help="Seconds to wait for a daemon to answer.").tag(
         config=True

@@ -87,15 +87,15 @@ class Rules:
         return text
 
 
-def write_history(path, record, count):
-    """`count` copies of a real record, as jobs of other users that ended in the last three days."""
+def write_history(path, record, count, seconds=3 * 86400):
+    """`count` copies of a real record, as jobs of other users that ended in the last `seconds`."""
     ours = ("ClusterId", "ProcId", "Owner", "User", "CompletionDate", "EnteredCurrentStatus", "***")
     rest = "".join(f"{line}\n" for line in record.splitlines() if line.split()[0] not in ours)
     now = int(time.time())
     with path.open("w") as file:
         for n in range(count):
             cluster, proc, owner = 1_000_000 + n // 100, n % 100, f'"user{n // 100 % 50}"'
-            ended = now - (count - n) * 3 * 86400 // count
+            ended = now - (count - n) * seconds // count
             file.write(
                 f"{rest}ClusterId = {cluster}\nProcId = {proc}\nOwner = {owner}\n"
                 f"CompletionDate = {ended}\nEnteredCurrentStatus = {ended}\n*** Offset = 0 "

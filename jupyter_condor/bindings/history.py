@@ -13,7 +13,7 @@ import classad2
 import htcondor2
 
 _MIN_SAMPLES = 16
-_MIN_PERIOD = 5
+_MIN_PERIOD = 2
 _FIRST_RECORDS = 1000  # Most searches are for a job that has just left.
 _MANY = 1000
 

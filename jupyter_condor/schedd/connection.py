@@ -21,7 +21,7 @@ from .site import Site, is_this_machine
 
 _COUNTS = {"idle": "TotalIdleJobs", "running": "TotalRunningJobs", "held": "TotalHeldJobs"}
 ADVERTISED = ["Name", "MyAddress", "Machine", "CondorVersion", "MaxJobsRunning", *_COUNTS.values()]
-_DEEP_FACTOR = 10
+_DEEP_FACTOR = 20
 _RECORDS_PER_TIMEOUT = 40_000
 _GAPS = {
     "off": "The schedd {schedd} keeps no history, or lets nobody read it.",
@@ -153,7 +153,7 @@ class Schedd:
         Only the newest records are searched. `deep` is for jobs that are known to have existed.
         """
         settings = self.site.settings
-        records = settings.history_records * (_DEEP_FACTOR if deep else 1)
+        records = settings.history_records * (_DEEP_FACTOR if deep or self.site.personal else 1)
         query = {"constraint": constraint, "projection": projection, "limit": limit, "since": since}
         timeout = settings.query_timeout * max(records / _RECORDS_PER_TIMEOUT, 1)
 

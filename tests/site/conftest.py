@@ -14,23 +14,23 @@ from support import missing
 
 
 @pytest.fixture(scope="session")
-def lab(programs):
+def site(programs):
     if subprocess.run([*AS_ROOT, *AS_USER, "true"]).returncode:
         missing("user namespaces")
-    with tempfile.TemporaryDirectory() as root, SiteLab(Path(root)).running() as lab:
-        yield lab
+    with tempfile.TemporaryDirectory() as root, SiteLab(Path(root)).running() as site:
+        yield site
 
 
 @pytest.fixture
-def at_site(lab, monkeypatch):
+def at_site(site, monkeypatch):
     """Switch rules on, make this process the user's machine, and return a Pool.
 
     With `profile=True` the Pool is told of the rules. The profile's file is `../test-site.toml`.
     """
 
     def login(shape, profile=False, settings=None, **rules):
-        lab.enforce(Rules(**rules))
-        login = lab.login(shape)
+        site.enforce(Rules(**rules))
+        login = site.login(shape)
         monkeypatch.delenv("JUPYTER_CONDOR_POOL", raising=False)
         for name, value in login.env.items():
             monkeypatch.setenv(name, value)
@@ -40,6 +40,6 @@ def at_site(lab, monkeypatch):
         return jc.Pool(site=login.profile if profile else None, settings=chosen)
 
     yield login
-    for host in (lab.access_point, *lab.nodes):
+    for host in (site.access_point, *site.nodes):
         print(host.ends_of_logs())  # pytest shows it if the test has failed.
-    lab.clear()
+    site.clear()

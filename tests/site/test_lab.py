@@ -21,6 +21,6 @@ def test_a_job_runs_on_a_node_that_has_neither_the_users_files_nor_their_python(
     assert len(pool.slots()) == 2
 
 
-def test_the_site_offers_a_python(at_site, lab):
+def test_the_site_offers_a_python(at_site, site):
     pool = at_site(ON_ACCESS_POINT)
-    assert pool.map(abs, [-1, -2], python=lab.python).results(timeout=60) == [1, 2]
+    assert pool.map(abs, [-1, -2], python=site.python).results(timeout=60) == [1, 2]

@@ -18,13 +18,13 @@ from support import NEVER_STARTS, cli, eventually, script
 @pytest.mark.parametrize(
     ("shape", "rules"), [(SPOOLING_HUB, {}), (ON_ACCESS_POINT, {"no_late_materialization": True})]
 )
-def test_max_running_holds_without_late_materialization(at_site, lab, shape, rules):
+def test_max_running_holds_without_late_materialization(at_site, site, shape, rules):
     def span(number):
         return time.time(), time.sleep(0.7) or time.time()
 
     pool = at_site(shape, **rules)
     limited = {"chunksize": 1, "max_running": 2, "+KeepClaimIdle": 0}
-    spans = pool.map(span, range(4), python=lab.python, **limited).results(timeout=60)
+    spans = pool.map(span, range(4), python=site.python, **limited).results(timeout=60)
     changes = sorted((at, step) for each in spans for at, step in zip(each, (1, -1), strict=True))
     assert max(itertools.accumulate(step for _, step in changes)) <= 2
 
@@ -46,7 +46,7 @@ def test_a_limit_that_cannot_be_enforced_is_refused(at_site):
     assert len(pool.jobs()) == 0
 
 
-def test_all_our_requests_have_a_unit_and_ask_for_disk(at_site, lab):
+def test_all_our_requests_have_a_unit_and_ask_for_disk(at_site, site):
     pool = at_site(ON_ACCESS_POINT, needs_units_and_disk=True)
     with pytest.raises(jc.InvalidSubmit, match="request_disk"):
         pool.submit(NEVER_STARTS)
@@ -54,20 +54,20 @@ def test_all_our_requests_have_a_unit_and_ask_for_disk(at_site, lab):
     assert (job.ad["RequestMemory"], job.ad["RequestDisk"]) == (256, 20_000)
     with Path("large").open("w") as file:
         file.truncate(700 << 20)
-    idle = {"python": lab.python, "requirements": "false"}
+    idle = {"python": site.python, "requirements": "false"}
     small = pool.map(abs, [1], **idle).jobs[0].ad["RequestDisk"]
     large = pool.map(abs, [1], transfer_input_files="large", **idle).jobs[0].ad["RequestDisk"]
     assert large - small >= 700 << 10
-    kernel = kernel_support.start(pool, python=lab.python)
+    kernel = kernel_support.start(pool, python=site.python)
     try:
         assert kernel.run("print(1 + 1)") == "2"
     finally:
         kernel.close()
 
 
-def test_a_map_needs_no_chirp(at_site, lab):
+def test_a_map_needs_no_chirp(at_site, site):
     pool = at_site(SHARED_HUB, no_chirp=True)
-    assert pool.map(abs, [-1, -2, -3], python=lab.python).results(timeout=60) == [1, 2, 3]
+    assert pool.map(abs, [-1, -2, -3], python=site.python).results(timeout=60) == [1, 2, 3]
 
 
 def test_a_required_account_is_asked_for_once_and_remembered(at_site, monkeypatch):
@@ -98,7 +98,7 @@ def test_the_sites_wrapper_around_condor_submit_is_used(at_site):
 
 
 @pytest.mark.parametrize("profile", [False, True])
-def test_a_draining_schedd_gets_no_jobs(at_site, lab, profile):
+def test_a_draining_schedd_gets_no_jobs(at_site, site, profile):
     pool = at_site(SPOOLING_HUB, profile=profile, draining_schedd=True)
     pool.submit(NEVER_STARTS | {"queue": 3}, schedd=SCHEDD)
     eventually(lambda: sum(pool.schedds()[0].advertised.values()))
@@ -106,7 +106,7 @@ def test_a_draining_schedd_gets_no_jobs(at_site, lab, profile):
     assert [each.name for each in pool.schedds()] == [SCHEDD, SECOND_SCHEDD]
 
 
-def test_somebody_elses_schedd_breaks_nothing(at_site, lab):
+def test_somebody_elses_schedd_breaks_nothing(at_site, site):
     pool = at_site(SPOOLING_HUB, foreign_schedd=True)
     job = pool.submit(NEVER_STARTS)[0]
     assert job.id.schedd == SCHEDD
@@ -118,8 +118,8 @@ def test_somebody_elses_schedd_breaks_nothing(at_site, lab):
 
 
 @pytest.mark.parametrize("has_tools", [True, False])
-def test_a_sign_in_address_is_shown_at_once(at_site, lab, capfd, monkeypatch, has_tools):
-    settings = {"shared_with_access_point": [str(lab.root / "homes")]}
+def test_a_sign_in_address_is_shown_at_once(at_site, site, capfd, monkeypatch, has_tools):
+    settings = {"shared_with_access_point": [str(site.root / "homes")]}
     pool, printed = at_site(SHARED_HUB, sign_in=True, settings=settings), []
     if not has_tools:
         monkeypatch.setattr(pool.site, "tool", lambda name: None)
@@ -136,7 +136,7 @@ def test_a_sign_in_address_is_shown_at_once(at_site, lab, capfd, monkeypatch, ha
         finally:
             Path("../signed-in").touch()
         assert len(jobs.result()) == 1
-    assert list(lab.access_point.disk.glob(f"credentials/*/{service}.*"))
+    assert list(site.access_point.disk.glob(f"credentials/*/{service}.*"))
 
 
 def test_a_job_is_not_called_impossible_where_the_schedd_flocks(at_site):
@@ -149,9 +149,9 @@ def test_a_job_is_not_called_impossible_where_the_schedd_flocks(at_site):
     assert "127.0.0.1:1" in why.summary
 
 
-def test_slots_are_asked_only_for_the_attributes_that_matter(at_site, lab):
+def test_slots_are_asked_only_for_the_attributes_that_matter(at_site, site):
     pool = at_site(ON_ACCESS_POINT)
-    log = lab.access_point.disk / "log/CollectorLog"
+    log = site.access_point.disk / "log/CollectorLog"
     job = pool.submit({"executable": "/bin/true", "+Big": "TARGET.Cpus > 9", "requirements": "Big"})
     before = len(log.read_text())
     assert job[0].explain().code == "never"
@@ -169,10 +169,10 @@ def test_the_state_is_right_when_our_event_log_is_of_no_use(at_site, keys):
     assert job.wait(20).exit_code == 3
 
 
-def test_a_kernel_tries_another_node_after_a_bad_one(at_site, lab):
+def test_a_kernel_tries_another_node_after_a_bad_one(at_site, site):
     pool = at_site(ON_ACCESS_POINT)
-    broken = lab.root / "software/bin/broken-on-node1"
-    script(broken, f'[ "$(hostname)" = node2.site.test ] || exit 1\nexec "{lab.python}" "$@"')
+    broken = site.root / "software/bin/broken-on-node1"
+    script(broken, f'[ "$(hostname)" = node2.site.test ] || exit 1\nexec "{site.python}" "$@"')
     first = {"rank": 'Machine == "node1.site.test"'}
     kernel = kernel_support.start(pool, python=str(broken), submit=first)
     try:

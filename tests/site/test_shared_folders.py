@@ -31,17 +31,17 @@ def test_input_is_spooled_only_where_the_folder_is_not_shared(at_site, shape, sp
     assert len(pool.history()) <= tests  # The answer of a test job is remembered.
 
 
-def test_sharing_can_be_set(at_site, lab):
+def test_sharing_can_be_set(at_site, site):
     pool = at_site(SHARED_HUB, settings={"shared_with_access_point": []})
     assert is_spooled(pool.submit(NEVER_STARTS)[0])
-    pool = at_site(SHARED_HUB, settings={"shared_with_access_point": [str(lab.root / "homes")]})
+    pool = at_site(SHARED_HUB, settings={"shared_with_access_point": [str(site.root / "homes")]})
     assert not is_spooled(pool.submit(NEVER_STARTS)[0])
     assert len(pool.history()) == 0
 
 
-def test_one_input_outside_the_shared_disk_is_enough_for_spooling(at_site, lab):
+def test_one_input_outside_the_shared_disk_is_enough_for_spooling(at_site, site):
     pool = at_site(SHARED_HUB)
-    (local := lab.root / "hub/table.txt").write_text("from the hub\n")
+    (local := site.root / "hub/table.txt").write_text("from the hub\n")
     keys = {"executable": "/bin/cat", "arguments": "table.txt", "transfer_input_files": local}
     assert pool.submit(keys).wait(60)[0].stdout() == "from the hub\n"
 
@@ -75,25 +75,25 @@ def test_a_dag_is_refused_with_the_reason_where_the_disk_is_not_shared(at_site):
         pool.submit_dag("one.dag")
 
 
-def test_spooled_results_are_fetched_on_another_login_node(at_site, lab):
+def test_spooled_results_are_fetched_on_another_login_node(at_site, site):
     pool = at_site(SPOOLING_HUB)
     script("write.sh", 'echo "$1" > "out$1"')
     Path("../work/write.sub").write_text(WRITES)
 
     def on(node, *words, **env):
-        command = lab.on_login_node(node, sys.executable, "-m", "jupyter_condor", *words)
+        command = site.on_login_node(node, sys.executable, "-m", "jupyter_condor", *words)
         done = subprocess.run(command, capture_output=True, text=True, env=os.environ | env)
         return done.stdout + done.stderr
 
     assert "Submitted" in on("login1", "submit", "write.sub", "n=7", HOME=str(Path.cwd().parent))
     eventually(lambda: pool.jobs("completed"))
-    elsewhere = on("laptop", "fetch", JUPYTER_CONDOR_HOME=str(lab.root / "hub/another-home"))
+    elsewhere = on("laptop", "fetch", JUPYTER_CONDOR_HOME=str(site.root / "hub/another-home"))
     assert "submitted on login1.site.test" in elsewhere
     assert "were fetched" in on("login2", "fetch")
     assert Path("out7").read_text() == "7\n"
 
 
-def test_a_named_run_is_found_on_another_login_node(at_site, lab, monkeypatch):
+def test_a_named_run_is_found_on_another_login_node(at_site, site, monkeypatch):
     at_site(SHARED_HUB)
     home = Path.cwd().parent
     monkeypatch.delenv("JUPYTER_CONDOR_HOME")
@@ -101,11 +101,11 @@ def test_a_named_run_is_found_on_another_login_node(at_site, lab, monkeypatch):
     monkeypatch.setattr(paths, "is_on_network", lambda path: path.is_relative_to(home))
 
     def log_in(node):
-        monkeypatch.setattr(paths, "_LOCAL_DISK", lab.root / "hub" / node)
+        monkeypatch.setattr(paths, "_LOCAL_DISK", site.root / "hub" / node)
         forget_known_jobs(monkeypatch)
         return jc.Pool()
 
-    log_in("login1").map(abs, [-1, -2], name="scan", python=lab.python)
+    log_in("login1").map(abs, [-1, -2], name="scan", python=site.python)
     pool = log_in("login2")
     assert [run.name for run in pool.runs()] == ["scan"]
     assert pool.load("scan").results(timeout=60) == [1, 2]

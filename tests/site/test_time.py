@@ -89,25 +89,25 @@ def test_a_job_that_the_site_holds_is_released_with_more_time(at_site):
     assert (job.ad["MaxRuntime"], job.info.stuck) == (900, False)
 
 
-def test_a_map_that_the_site_ends_quotes_the_reason_and_is_retried_with_more_time(at_site, lab):
+def test_a_map_that_the_site_ends_quotes_the_reason_and_is_retried_with_more_time(at_site, site):
     pool = at_site(ON_ACCESS_POINT, profile=True, default_time=1)
-    run = pool.map(time.sleep, [4], python=lab.python)
+    run = pool.map(time.sleep, [4], python=site.python)
     with pytest.raises(jc.TaskFailed, match=rf"(?s){TIME_REASON}.*retry\(time="):
         run.results(timeout=60)
     assert run.retry(time="1min").results(timeout=60) == [None]
 
 
-def test_a_kernel_shows_the_sites_limit_as_its_time_left(at_site, lab):
+def test_a_kernel_shows_the_sites_limit_as_its_time_left(at_site, site):
     pool = at_site(ON_ACCESS_POINT, profile=True, default_time=1200)
-    kernel = kernel_support.start(pool, python=lab.python)
+    kernel = kernel_support.start(pool, python=site.python)
     try:
         assert 1000 < eventually(lambda: kernel.slot.status()["usage"])["time_left"] < 1200
     finally:
         kernel.close()
 
 
-def test_a_kernel_that_the_site_ends_quotes_the_reason(at_site, lab):
-    kernel = kernel_support.start(at_site(SPOOLING_HUB, default_time=3), python=lab.python)
+def test_a_kernel_that_the_site_ends_quotes_the_reason(at_site, site):
+    kernel = kernel_support.start(at_site(SPOOLING_HUB, default_time=3), python=site.python)
     try:
         eventually(lambda: kernel.slot.status()["state"] == "ended")
         assert TIME_REASON in (failure := kernel.run("1"))

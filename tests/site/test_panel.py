@@ -1,0 +1,53 @@
+"""The panel on a hub, at a site with rules."""
+
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+import jupyter_condor as jc
+from lab import Lab, browser, page, press, submit_by_right_click  # noqa: F401
+from site_lab import SHARED_HUB
+from site_rules import SIGN_IN_ADDRESS, TIME_REASON
+from support import script, shoot
+
+pytestmark = pytest.mark.slow
+
+
+def test_give_the_account_reach_the_time_limit_get_more_and_sign_in(at_site, page):  # noqa: F811
+    pool = at_site(SHARED_HUB, default_time=600, max_time=7200, needs_account=True, sign_in=True)
+    jc.use_site("../test-site.toml")
+    script("slow.sh", "sleep 600")
+    Path("token.sub").write_text(
+        "executable = slow.sh\nrequirements = false\nuse_oauth_services = vault\nqueue\n"
+    )
+    with Lab(Path.cwd(), "--CondorSettings.refresh_interval=1") as lab:
+        lab.open(page)
+        form, dialog = lab.command(page, "Submit a Job"), page.locator(".jp-Dialog")
+        form.get_by_label("Program").fill("slow.sh")
+        form.get_by_label("Time").fill("3h")
+        expect(form).to_contain_text("allows at most 2 h")
+        form.get_by_label("Time").fill("1s")
+        expect(form.locator(".jc-output")).to_contain_text("+MaxRuntime = 1")
+        shoot(page, "site-form")
+        press(form, "Submit 1 job")
+        dialog.get_by_label("accounting_group").fill("physics")
+        shoot(page, "site-account")
+        press(dialog, "Remember")
+        job = page.locator(".jc-page:visible")
+        expect(job.locator(".jc-explanation")).to_contain_text(TIME_REASON)
+        shoot(page, "site-time-limit")
+        press(job, "Submit it again with 1 min")
+        expect(page.locator("body")).to_contain_text("was submitted again as job")
+        shoot(page, "site-submitted-again")
+        assert [(each.ad["MaxRuntime"], each.ad["AcctGroup"]) for each in pool.jobs()] == [
+            (60, "physics")
+        ]
+
+        submit_by_right_click(page, "token.sub")
+        expect(page.locator(".Toastify")).to_contain_text(SIGN_IN_ADDRESS)
+        shoot(page, "site-sign-in")
+        Path("../signed-in").touch()
+        expect(page.locator(".Toastify")).not_to_contain_text(SIGN_IN_ADDRESS)
+        expect(lab.command(page, "Check the Pool")).to_contain_text("test-site is in force")
+        shoot(page, "site-doctor")
