@@ -193,12 +193,17 @@ class JobInfo:
         return self.status is Status.HELD and self.hold_code != SPOOLING
 
     @property
+    def removed_by_policy(self) -> bool:
+        """Whether the site's policy or its own has removed it. Otherwise a user is named."""
+        return bool(self.remove_reason and "(by user " not in self.remove_reason)
+
+    @property
     def cause(self) -> tuple[object, ...]:
         """A key that is equal for jobs of one batch that are in one state for one reason."""
         waiting = self.stuck or self.status is Status.IDLE
         asked = (self.request_cpus, self.request_memory) if waiting else ()
         state = (self.status, self.hold_code, self.removal_stuck, self.exit_code, self.exit_signal)
-        return (self.id.schedd, self.id.cluster, *state, self.remove_reason, *asked)
+        return (self.id.schedd, self.id.cluster, *state, self.removed_by_policy, *asked)
 
     @property
     def detail(self) -> str:
@@ -208,8 +213,8 @@ class JobInfo:
             return f"{prefix}{self.hold_reason or ''}" if self.stuck else "uploading input"
         if self.status is Status.UNKNOWN:
             return "left the queue, and no history tells how"
-        if self.remove_reason and "(by user " not in self.remove_reason:
-            return self.remove_reason
+        if self.removed_by_policy:
+            return self.remove_reason or ""
         if self.exit_signal:
             return f"killed by signal {self.exit_signal}"
         if self.exit_code is not None:
@@ -367,6 +372,7 @@ class Batch:
         stale: Its schedd could not be asked, so the counts may be out of date.
         dag_node: A DAG submitted it.
         superseded_by: For a DAG, the id of the batch of its latest run, if that is another one.
+        removed_by_policy: How many of the removed jobs a policy has removed, as at a time limit.
     """
 
     schedd: str
@@ -381,6 +387,7 @@ class Batch:
     stale: bool = False
     dag_node: bool = False
     superseded_by: str | None = None
+    removed_by_policy: int = 0
 
     @property
     def id(self) -> str:

@@ -24,6 +24,8 @@ def groups(jobs: Sequence[JobInfo], watchers: Mapping[str, Watcher]) -> list[lis
             found += _by_message(alike, watchers[alike[0].id.schedd])
         elif alike[1:] and alike[0].stuck:
             found += _by(lambda job: _without_numbers(job, job.hold_reason or ""), alike)
+        elif alike[1:] and alike[0].removed_by_policy:
+            found += _by(lambda job: _without_numbers(job, job.remove_reason or ""), alike)
         else:
             found.append(alike)
     # The job that used the most memory comes first, so that its fix is enough for the group.

@@ -46,7 +46,9 @@ def time_limit(pool: PoolConnection, profile: Profile) -> float | None:
     site = pool.site
     asked = time_limits.keys_for(site.profile, profile.time) if profile.time else {}
     keys = {s.key: s.value for s in assignments(site.submit_defaults | asked | profile.submit)}
-    granted = time_limits.granted(site.profile, keys)
+    own = keys.get(time_limits.OWN_KEY, "") if not profile.time else ""
+    limits = (time_limits.granted(site.profile, keys), own.isdecimal() and int(own[:10]))
+    granted = min(filter(None, limits), default=None)
     before = granted and granted - min(_EXIT_SECONDS, granted / 10)
     return min(filter(None, (profile.time, before)), default=None)
 

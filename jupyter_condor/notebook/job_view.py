@@ -88,7 +88,8 @@ class JobView(LiveWidget):
 
     def _explain(self, rows: list[JobInfo]) -> None:
         """Explain the first job that is held, failed or long idle. It shows while a cell runs."""
-        job = next((r for r in rows if r.stuck), None) or next((r for r in rows if r.failed), None)
+        job = next((r for r in rows if r.stuck), None)
+        job = job or next((r for r in rows if r.failed or r.removed_by_policy), None)
         if not job and rows and all(r.status is Status.IDLE or r.done for r in rows):
             job = next((r for r in rows if not r.done and time.time() - (r.since or 0) > 5), None)
         key = job.cause if job else None

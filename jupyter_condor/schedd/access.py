@@ -65,9 +65,9 @@ class AccessPointView:
         return {folder: seen for folder, (seen, _) in self._recent_tests().items()}
 
     def remember(self, folder: Path, seen: bool) -> None:
-        """A network file system that is shared is taken to be shared as a whole."""
+        """A network file system is taken to be shared as a whole, or not at all."""
         folder = Path(os.path.realpath(folder))
-        whole = _mount_point(folder) if seen and paths.is_on_network(folder) else folder
+        whole = _mount_point(folder) if paths.is_on_network(folder) else folder
         with tolerate("remember which folders are shared", OSError):
             tests = self._recent_tests() | {str(whole): (seen, time.time())}
             FORMAT.write(self._file, TestedFolders(tests))

@@ -18,6 +18,7 @@ COMMAND = "JupyterCondorCommand"  # The job's own, where its Cmd is our wrapper.
 PROGRESS = "JupyterCondorProgress"
 DAG_FILE = "JupyterCondorDag"
 SPOOLED_FROM = "JupyterCondorSpooledFrom"
+FOLDER_TEST = "JupyterCondorFolderTest"
 RUN = "JupyterCondorRun"
 KERNEL = "JupyterCondorKernel"
 JOB_ATTRIBUTES = (

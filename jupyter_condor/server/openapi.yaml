@@ -842,6 +842,7 @@ components:
         counts: *counts
         failed: *whole
         uploading: *whole
+        removed_by_policy: *whole
         superseded_by: *maybe_text
         stale: *flag
     Schedds:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,7 +30,8 @@ def path() -> Path:
 
 
 def of(site: str) -> dict[str, str]:
-    return (FORMAT.read(path()) or Answers()).sites.get(site, {})
+    stored = FORMAT.read(path()) if os.path.exists(path()) else None  # The home may be closed.
+    return stored.sites.get(site, {}) if stored else {}
 
 
 def remember(site: str, key: str, value: str | None) -> None:

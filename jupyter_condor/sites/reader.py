@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import glob
 import os
 import re
 import tomllib
@@ -27,7 +28,10 @@ def folders() -> list[Path]:
 
 
 def names() -> list[str]:
-    return sorted({file.stem for folder in folders() for file in folder.glob("[!.]*.toml")})
+    """A folder that cannot be opened, such as a home without its ticket, has none."""
+    return sorted(
+        {Path(file).stem for each in folders() for file in glob.glob("*.toml", root_dir=each)}
+    )
 
 
 def is_path(site: str) -> bool:
@@ -55,7 +59,9 @@ def load(site: str) -> SiteProfile:
             f"There is no site profile called {site[:100]!r}.",
             f"Use one of {', '.join(known)}, or the path of a .toml file.",
         )
-    return _merged(site, [path for each in folders() if (path := each / f"{site}.toml").exists()])
+    return _merged(
+        site, [path for each in folders() if os.path.exists(path := each / f"{site}.toml")]
+    )
 
 
 def for_pool(hosts: Iterable[str]) -> SiteProfile:

@@ -129,7 +129,7 @@ class SubmitPreparation:
 
     def _replace_late_materialization(self, spool: bool) -> None:
         is_used = any(map(rewriting.materializes_late, self._in_force))
-        if is_used and (why := throttle.obstacle(self._schedd, spool)):
+        if is_used and (why := throttle.obstacle(self._schedd, spool, self._warnings)):
             self._add(lambda keys: throttle.keys_instead(keys, self._schedd, self._tag, why))
             if any({"max_idle", "materialize_max_idle"} & set(keys) for keys in self._in_force):
                 self._warnings.append(

@@ -53,8 +53,8 @@ def obstacle(ad: Ad) -> str | None:
         return "It was a kernel's job, so give the kernel's profile more --time."
     if "DAGManJobId" in ad:
         return "It is a node of a DAG, so change its submit file and submit the DAG again."
-    wrapper_is_gone = rows.COMMAND in ad and not os.path.exists(_original(ad, "Cmd"))
-    if ad.get("JobUniverse") != _VANILLA or wrapper_is_gone:
+    has_our_ticket = "JupyterCondorSharedIn" in ad  # That copy is deleted with its job.
+    if ad.get("JobUniverse") != _VANILLA or has_our_ticket:
         return "Submit it again with a larger `time`."
     if not os.path.isdir(folder_of(ad)):
         return f"Submit it again with a larger `time`, on a machine that has {folder_of(ad)}."

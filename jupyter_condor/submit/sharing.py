@@ -14,7 +14,7 @@ from ..errors import InvalidSubmit, MissingKey
 from ..logs import dropped, tolerate
 from ..schedd.access import AccessPointView
 from ..schedd.connection import Schedd
-from ..schedd.rows import TAG
+from ..schedd.rows import FOLDER_TEST, TAG
 from ..submitfile.description import describe
 from ..submitfile.keys import assignments
 from ..submitfile.rewriting import Keys
@@ -35,6 +35,7 @@ _TEST_JOB = {
     "transfer_executable": False,
     "should_transfer_files": "YES",
     "hold": True,
+    f"MY.{FOLDER_TEST}": True,
     "log": "log",
     "request_memory": "128MB",
     "request_disk": "16MB",
@@ -51,6 +52,9 @@ def files_of(in_force: list[Keys], cwd: Path) -> Iterator[Path]:
         names += keys.get("transfer_input_files", "").split(",")
         is_sent = keys.get("transfer_executable", "true").lower()[0] in "t1y"
         names += [keys.get("executable", "")] * is_sent
+        is_local_image = not keys.get("container_image", "").startswith("/cvmfs/")
+        if is_local_image and keys.get("transfer_container", "true").lower()[0] in "t1y":
+            names.append(keys.get("container_image", ""))
         for name in (each.strip().partition("$")[0] for each in names if "://" not in each):
             if name.startswith(("/", "..")):
                 yield Path(os.path.abspath(cwd / name))
@@ -61,14 +65,16 @@ def first_unseen(
 ) -> Path | None:
     """One of the files that the schedd does not see, or None if it sees them all.
 
-    A local disk of this machine is rarely shared, so that is only tested with `insist`. The test
-    job gets the account that is in `job_keys`, because the site may require one.
+    A local disk of this machine is rarely shared, so that is only tested with `insist`, which
+    also repeats a test that has failed. The test job gets the account that is in `job_keys`,
+    because the site may require one.
     """
     if schedd.runs_here:
         return None
     view, tests = AccessPointView(schedd), 0
     for folder in dict.fromkeys(map(_nearest_folder, files)):
-        if (seen := view.sees(folder)) is None:
+        seen = view.sees(folder)
+        if seen is None or (insist and not seen and view.listed is None):
             seen = paths.is_on_network(folder)
             may_be_shared = seen or insist or schedd.has_local_address
             if may_be_shared and os.access(folder, os.W_OK) and (tests := tests + 1) <= _MAX_TESTS:
@@ -79,6 +85,8 @@ def first_unseen(
 
 
 def _nearest_folder(path: Path) -> Path:
+    """All our own files count as one folder, so that one test serves every run and kernel."""
+    path = next((root for root in paths.roots() if path.is_relative_to(root)), path)
     return next(each for each in (path, *path.parents) if os.path.isdir(each))
 
 

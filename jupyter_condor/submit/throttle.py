@@ -20,11 +20,16 @@ _DEFAULTS = (f"CONCURRENCY_LIMIT_DEFAULT_{_GROUP}".upper(), "CONCURRENCY_LIMIT_D
 _BUILT_IN_DEFAULT = 2308032
 
 
-def obstacle(schedd: Schedd, spool: bool) -> str | None:
+def obstacle(schedd: Schedd, spool: bool, warnings: list[str]) -> str | None:
     """Why late materialization cannot be used."""
     if spool:
         return "HTCondor cannot spool jobs that use late materialization"
-    if schedd.param("SCHEDD_ALLOW_LATE_MATERIALIZE").lower() in ("false", "f", "no", "0"):
+    if not (allowed := schedd.param("SCHEDD_ALLOW_LATE_MATERIALIZE")):
+        warnings.append(
+            f"The schedd {schedd.name} does not tell whether it allows late materialization. If "
+            "it does not, the number of running jobs is not limited."
+        )
+    if allowed.lower() in ("false", "f", "no", "0"):
         return f"{schedd.title} has late materialization turned off"
     return None
 

@@ -122,11 +122,11 @@ def _must_spool(pool: PoolConnection, schedd: Schedd, options: Options, folder: 
     keys = {
         each.key: each.value for each in assignments(pool.site.submit_defaults | options.submit)
     }
-    # All runs have one parent folder, so a test of that is enough for later runs too.
-    files = [next(each for each in folder.parents if each.name == "runs")]
+    files, image = [folder], options.image or ""
     if "transfer_input_files" in keys:
         files += sharing.files_of([keys], Path(options.folder))
     files += [Path(options.python)] * options.runtime.packed
+    files += [Path(image)] if os.path.isfile(image) and not image.startswith("/cvmfs/") else []
     wanted = (
         pool.settings.forward_ticket if options.forward_ticket is None else options.forward_ticket
     )

@@ -136,7 +136,8 @@ def _reattach_note(record: Record, options: Options) -> str:
         "replace=True."
     )
     stored = record.options.submit
-    if ignored := [key for key, value in options.submit.items() if stored.get(key) != value]:
+    ignored = [key for key, value in options.submit.items() if stored.get(key) != value]
+    if ignored := ignored + ["time"] * (options.time not in (None, record.options.time)):
         note += f" It keeps its own {', '.join(ignored)}, which run.retry() can change."
     return note
 

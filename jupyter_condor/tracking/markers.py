@@ -1,4 +1,4 @@
-"""Empty files that tell every process of the user's, on any login node, of earlier submits."""
+"""Small files that tell every process of the user's, on any login node, of earlier submits."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ..logs import tolerate
 from ..schedd.connection import Schedd
 
 SPOOLED = "spooled"  # Clusters whose results are yet to be fetched.
-SUBMITTED = "submitted"  # Clusters of the last month. Each file has the time of the submit.
+SUBMITTED = "submitted"  # Clusters of the last month. Each file holds our user name there.
 
 
 def folders(kind: str, schedd: Schedd) -> list[Path]:
@@ -43,8 +43,16 @@ def note_spooled(schedd: Schedd, cluster: int, cwd: Path) -> None:
 
 def note_submitted(schedd: Schedd, cluster: int) -> None:
     with tolerate("note a submit", OSError):
-        ((folder := paths.home_folder(SUBMITTED, schedd.file_name)) / str(cluster)).touch()
+        folder = paths.home_folder(SUBMITTED, schedd.file_name)
+        paths.write_private(folder / str(cluster), schedd.user())
         paths.prune(folder)
+
+
+def user_at(schedd: Schedd) -> str | None:
+    """Our name at that schedd, which need not be our name here."""
+    with contextlib.suppress(OSError, ValueError):
+        return max(clusters(SUBMITTED, schedd).items())[1].read_text()
+    return None
 
 
 def submitted_at(schedd: Schedd, cluster: int) -> int | None:

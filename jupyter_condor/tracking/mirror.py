@@ -261,6 +261,7 @@ class Mirror:
             dag_node=sample.dag_node,
             counts=counts_by_status(counts),
             failed=sum(row.failed for row in known) if counts["completed"] else 0,
+            removed_by_policy=sum(r.removed_by_policy for r in known) if counts["removed"] else 0,
             uploading=sum(r.status is Status.HELD and not r.stuck for r in known)
             if counts["held"]
             else 0,

@@ -70,7 +70,7 @@ def of_other_people(site: Site, schedds: list[Schedd]) -> set[str]:
 
 def _with_jobs(site: Site, schedds: list[Schedd]) -> set[str]:
     """A submitter's name is user@domain, or group.user@domain."""
-    users = {getpass.getuser(), *filter(None, (each.known_user for each in schedds))}
+    users = {getpass.getuser(), *(each.known_user or markers.user_at(each) for each in schedds)}
     pattern = "|".join(re.sub(r"\W", ".", user) for user in users if user)
     wanted = f'regexp("(^|[.])({pattern})@", Name)'
     ads = [

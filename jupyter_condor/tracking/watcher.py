@@ -190,7 +190,8 @@ class Watcher:
         if all_users:
             return " && ".join(clauses) or "true"
         with self.noting_failure():
-            return " && ".join([self.schedd.mine(), *clauses])
+            own = [] if self.schedd.site.personal else [f"{rows.FOLDER_TEST} is undefined"]
+            return " && ".join([self.schedd.mine(), *own, *clauses])
 
     def last_known_queue(self, all_users: bool) -> list[JobInfo]:
         """The jobs that were in the queue at the last answer."""

@@ -136,6 +136,17 @@ def test_a_reboot_restarts_a_plain_job_and_not_ours(site):
     assert (starts(site, "plain"), starts(site, "ours")) == (2, 1)
 
 
+def test_a_named_run_is_kept_in_a_home_on_nfs(site):
+    code = "import jupyter_condor as jc; print(jc.Pool().{}.results(timeout=600))"
+    printed = site.sh(
+        f"{AT_HOME}{SIGN_IN} >/dev/null 2>&1; export HOME=/nfs/ada; unset JUPYTER_CONDOR_HOME; cd\n"
+        f"""python3 -c '{code.format('map(abs, [-3], name="scan")')}'\n"""
+        "ls .local/state/jupyter-condor/runs; condor_history -limit 1 -af 'StageInStart > 0'",
+        "ada",
+    )
+    assert printed.split() == ["[3]", "scan", "true"]
+
+
 def test_the_credential_monitor_renews_opens_the_home_and_sweeps(site):
     site.install_config("credmon", "/usr/local/bin/jupyter-condor-credmon", mode=755)
     site.install_config("submit", "/etc/condor/config.d/70-kerberos.conf")

@@ -12,6 +12,8 @@ from site_lab import ON_ACCESS_POINT, SPOOLING_HUB
 from site_rules import write_history
 from support import NEVER_STARTS, cli, eventually
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_huge_history_is_searched_only_for_a_while(at_site, site, monkeypatch):
     settings = {"query_timeout": 10, "history_records": 2000}

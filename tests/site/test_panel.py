@@ -36,7 +36,11 @@ def test_give_the_account_reach_the_time_limit_get_more_and_sign_in(at_site, pag
         press(dialog, "Remember")
         job = page.locator(".jc-page:visible")
         expect(job.locator(".jc-explanation")).to_contain_text(TIME_REASON)
+        sidebar = lab.open_sidebar(page)
+        expect(sidebar.locator(".jc-work").first).to_contain_text("Needs attention")
+        expect(sidebar.locator(".jc-batch")).to_have_count(1)  # No job that tested a folder.
         shoot(page, "site-time-limit")
+        page.locator('.jp-SideBar [data-id="filebrowser"]').click()
         press(job, "Submit it again with 1 min")
         expect(page.locator("body")).to_contain_text("was submitted again as job")
         shoot(page, "site-submitted-again")
@@ -45,7 +49,7 @@ def test_give_the_account_reach_the_time_limit_get_more_and_sign_in(at_site, pag
         ]
 
         submit_by_right_click(page, "token.sub")
-        expect(page.locator(".Toastify")).to_contain_text(SIGN_IN_ADDRESS)
+        expect(page.get_by_text(SIGN_IN_ADDRESS)).to_be_in_viewport(ratio=1)
         shoot(page, "site-sign-in")
         Path("../signed-in").touch()
         expect(page.locator(".Toastify")).not_to_contain_text(SIGN_IN_ADDRESS)

@@ -14,6 +14,8 @@ from site_lab import ON_ACCESS_POINT, SCHEDD, SECOND_SCHEDD, SHARED_HUB, SPOOLIN
 from site_rules import SIGN_IN_ADDRESS
 from support import NEVER_STARTS, cli, eventually, script
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("shape", "rules"), [(SPOOLING_HUB, {}), (ON_ACCESS_POINT, {"no_late_materialization": True})]
@@ -115,6 +117,15 @@ def test_somebody_elses_schedd_breaks_nothing(at_site, site):
     assert pool.batches().problems == []
     assert [bool(each.problem) for each in pool.schedds()] == [False, True]
     assert [each.name for each in jc.Pool(site="../test-site.toml").schedds()] == [SCHEDD]
+
+
+def test_a_schedd_with_jobs_from_a_terminal_is_the_users_too(at_site, site):
+    pool = at_site(SPOOLING_HUB, draining_schedd=True, settings={"query_timeout": 2})
+    pool.submit(NEVER_STARTS, schedd=SCHEDD)
+    site.tool("condor_submit", "-name", SECOND_SCHEDD, "-", input="executable = /bin/true\nqueue\n")
+    eventually(lambda: SECOND_SCHEDD in site.tool("condor_status", "-submit", "-af", "ScheddName"))
+    site.second_access_point.stop()
+    assert SECOND_SCHEDD in cli("jobs", code=3).stderr
 
 
 @pytest.mark.parametrize("has_tools", [True, False])

@@ -13,6 +13,8 @@ from shared_pool import forget_known_jobs
 from site_lab import ON_ACCESS_POINT, SHARED_HUB, SPOOLING_HUB
 from support import NEVER_STARTS, eventually, script
 
+pytestmark = pytest.mark.slow
+
 WRITES = "executable = write.sh\narguments = $(n)\nlog = log\nshould_transfer_files = YES\nqueue\n"
 
 
@@ -22,13 +24,14 @@ def is_spooled(job):
 
 @pytest.mark.parametrize(
     ("shape", "spooled", "tests"),
-    [(ON_ACCESS_POINT, False, 0), (SHARED_HUB, False, 2), (SPOOLING_HUB, True, 1)],
+    [(ON_ACCESS_POINT, False, 0), (SHARED_HUB, False, 1), (SPOOLING_HUB, True, 1)],
 )
 def test_input_is_spooled_only_where_the_folder_is_not_shared(at_site, shape, spooled, tests):
     pool = at_site(shape)
     assert [is_spooled(pool.submit(NEVER_STARTS)[0]) for _ in range(3)] == [spooled] * 3
     assert len(pool.jobs()) == 3
-    assert len(pool.history()) <= tests  # The answer of a test job is remembered.
+    assert len(pool.history()) == 0
+    assert len(pool.history(all_users=True)) == tests  # The answer of a test job is remembered.
 
 
 def test_sharing_can_be_set(at_site, site):
@@ -36,7 +39,7 @@ def test_sharing_can_be_set(at_site, site):
     assert is_spooled(pool.submit(NEVER_STARTS)[0])
     pool = at_site(SHARED_HUB, settings={"shared_with_access_point": [str(site.root / "homes")]})
     assert not is_spooled(pool.submit(NEVER_STARTS)[0])
-    assert len(pool.history()) == 0
+    assert len(pool.history(all_users=True)) == 0
 
 
 def test_one_input_outside_the_shared_disk_is_enough_for_spooling(at_site, site):

@@ -3,11 +3,14 @@
 import os
 from pathlib import Path
 
+import pytest
 from jupyter_client.manager import start_new_kernel
 
 import jupyter_condor as jc
 from site_lab import ON_ACCESS_POINT, SPOOLING_HUB
 from support import NEVER_STARTS, cli, serve
+
+pytestmark = pytest.mark.slow
 
 
 def findings(check, pool=None):

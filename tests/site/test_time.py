@@ -13,6 +13,8 @@ from site_lab import ON_ACCESS_POINT, SPOOLING_HUB
 from site_rules import TIME_REASON
 from support import NEVER_STARTS, SLEEPER, cli, eventually, script
 
+pytestmark = pytest.mark.slow
+
 
 def test_time_becomes_the_sites_key_for_every_kind_of_work(at_site):
     pool = at_site(ON_ACCESS_POINT, profile=True, default_time=600)
@@ -114,3 +116,17 @@ def test_a_kernel_that_the_site_ends_quotes_the_reason(at_site, site):
         assert "--time" in failure
     finally:
         kernel.close()
+
+
+def test_a_notebook_and_a_forms_job_are_run_again_with_more_time_too(at_site, site):
+    pool = at_site(SPOOLING_HUB, profile=True, default_time=1)
+    waits = 'grep -q MaxRuntime "$_CONDOR_JOB_AD" || sleep 600'
+    cell = nbformat.v4.new_code_cell(f"import os; os.system({waits!r}); print(6 * 7)")
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), "a.ipynb")
+    program = script("a.sh", f"{waits}\nmkdir plots; echo made > plots/a")
+    notebook = pool.run_notebook("a.ipynb", python=site.python)
+    for jobs in (notebook, pool.submit_form(SubmitForm(program, own_folders=True))):
+        assert jobs.wait(60).fix()[0].changed
+    assert [job.exit_code for job in pool.jobs().wait(60)] == [0, 0]
+    assert nbformat.read(notebook.outputs[0], 4).cells[-1].outputs[0].text == "42\n"
+    assert [path.read_text() for path in Path().glob("job-*/plots/a")] == ["made\n"]

@@ -47,7 +47,9 @@ def show(service: Service, request: Request) -> Json:
         raise NotFound(
             f"There is no recent batch {schedd}#{cluster}.", "GET /batches lists the recent ones."
         )
-    unexplained = [row for row in rows if row.stuck or row.failed or row.status is Status.IDLE]
+    unexplained = [
+        r for r in rows if r.stuck or r.failed or r.removed_by_policy or r.status is Status.IDLE
+    ]
     groups = JobSet(unexplained, {schedd: watcher}).alike()
     groups = sorted(groups, key=lambda group: (group[0].status is Status.IDLE, -len(group)))
     return batch.to_dict() | {

@@ -10,6 +10,7 @@ export interface Batch {
   total: number;
   counts: Counts;
   failed: number;
+  removed_by_policy: number;
   stale: boolean;
   dag_node: boolean;
   superseded_by: string | null;
@@ -38,7 +39,10 @@ export function groupBatches(
   const needsAttention = (batch: Batch): boolean =>
     batch.state === 'held' ||
     (blocked.includes(batch.id) && isWaiting(batch)) ||
-    (batch.failed > 0 && !batch.superseded_by && !retried.includes(batch.id) && isRecent(batch));
+    ((batch.failed > 0 || batch.removed_by_policy > 0) &&
+      !batch.superseded_by &&
+      !retried.includes(batch.id) &&
+      isRecent(batch));
   // A DAG's nodes are shown on the DAG's page, unless they are held.
   const listed = batches.filter(({ dag_node, state }) => !dag_node || state === 'held');
   const others = listed.filter((batch) => !needsAttention(batch));

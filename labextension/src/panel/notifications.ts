@@ -20,7 +20,8 @@ export function notifyOfBatches(
   });
 }
 
-function notify({ id, name, state, counts, failed, total }: Batch, navigation: Navigation): void {
+function notify(changed: Batch, navigation: Navigation): void {
+  const { id, name, state, counts, failed, total, removed_by_policy: removed } = changed;
   const callback = (): void =>
     total === 1 ? navigation.openJob(`${id}.0`) : navigation.openBatch(id);
   const options = { autoClose: 8000, actions: [{ label: 'Show', callback }] };
@@ -32,6 +33,8 @@ function notify({ id, name, state, counts, failed, total }: Batch, navigation: N
       `${batch} finished: ${failed.toLocaleString()} of ${countOf(total, 'job')} failed`,
       options,
     );
+  } else if (removed) {
+    Notification.error(`${batch}: the pool's policy removed ${countOf(removed, 'job')}`, options);
   } else if (counts.completed) {
     // A batch with no completed job was removed by the user, who knows that already.
     Notification.success(
