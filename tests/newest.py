@@ -33,6 +33,10 @@ TESTS = {
         "test_a_spooled_job_that_has_checkpointed_returns_its_files",
         "test_a_maps_results_arrive_while_its_job_runs",  # Chirp's config has moved.
     ],
+    "tests/site/test_rules.py": [
+        "test_max_running_holds_without_late_materialization[hub-spooling-rules0]",
+    ],
+    "tests/site/test_shared_folders.py": ["test_a_dag_runs_from_a_hub_with_a_shared_disk[True]"],
     "tests/tasks/test_map.py": ["test_closures_globals_and_local_modules_travel[host]"],
 }
 IDS = {f"{file}::{name}" for file, names in TESTS.items() for name in names}

@@ -52,7 +52,9 @@ _STORER = """#!/bin/sh
 printf 'Complete the authentication at:\\n    %s\\n' '{address}'
 until [ -e "{home}/signed-in" ]; do sleep 0.1; done
 echo '{{"access_token": "secret"}}' >"{home}/token"
-exec "{release}/sbin/condor_store_cred" add-oauth -s "$1" -i "{home}/token"
+"{release}/sbin/condor_store_cred" add-oauth -s "$1" -i "{home}/token" || exit
+# The site has no credential monitor, which would make this file.
+cp "{home}/token" "{stored}/$1.use"
 """
 _WRAPPER = '#!/bin/sh\nexec "{}" "$@" -append MY.ViaWrapper=true\n'
 
@@ -200,7 +202,10 @@ class SiteLab:
         write_private(home / ".condor/tokens.d/user", self._token)
         own = f"SEC_TOKEN_DIRECTORY = {home}/.condor/tokens.d\n{self.rules.for_user()}"
         if self.rules.sign_in:
-            script = _STORER.format(address=SIGN_IN_ADDRESS, home=home, release=self.release.folder)
+            stored = self.access_point.disk / "credentials" / USER
+            script = _STORER.format(
+                address=SIGN_IN_ADDRESS, home=home, release=self.release.folder, stored=stored
+            )
             write_private(home / "bin/storer", script, 0o700)
             own += f"SEC_CREDENTIAL_STORER = {home}/bin/storer\n"
         if shape == ON_ACCESS_POINT:

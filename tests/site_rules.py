@@ -70,6 +70,7 @@ class Rules:
 
     def for_user(self):
         strict = "SUBMIT_REQUEST_MISSING_UNITS = error\nJOB_DEFAULT_REQUESTDISK = undefined\n"
+        strict += "JOB_DEFAULT_REQUESTMEMORY = 128MB\n"  # HTCondor 25's own default has no unit.
         return f"{strict * self.needs_units_and_disk}{self.user_config}\n"
 
     def profile(self):

@@ -147,7 +147,7 @@ def test_a_sign_in_address_is_shown_at_once(at_site, site, capfd, monkeypatch, h
         finally:
             Path("../signed-in").touch()
         assert len(jobs.result()) == 1
-    assert list(site.access_point.disk.glob(f"credentials/*/{service}.*"))
+    assert list(site.access_point.disk.glob(f"credentials/*/{service}.top"))
 
 
 def test_a_job_is_not_called_impossible_where_the_schedd_flocks(at_site):
