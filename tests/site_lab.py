@@ -156,6 +156,11 @@ class SiteLab:
             )
         if rules.sign_in:
             eventually(lambda: "CredD" in self.tool("condor_status", "-any", "-af", "MyType"))
+            self.access_point.reconfigure()  # From HTCondor 25, a schedd advertises its credd.
+            ready = 'CredDIpAddr isnt undefined || versionLT(split(CondorVersion)[1], "25.0.0")'
+            eventually(
+                lambda: self.tool("condor_status", "-schedd", "-const", ready, "-af", "Name")
+            )
         if not rules.history_records:
             history.unlink(missing_ok=True)
         self._client("ap1", self.access_point.disk, f"HISTORY = {history}" * history.exists())

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.slow
 )
 def test_max_running_holds_without_late_materialization(at_site, site, shape, rules):
     def span(number):
-        return time.time(), time.sleep(0.7) or time.time()
+        return time.time(), time.sleep(2) or time.time()
 
     pool = at_site(shape, **rules)
     limited = {"chunksize": 1, "max_running": 2, "+KeepClaimIdle": 0}
@@ -99,13 +99,21 @@ def test_the_sites_wrapper_around_condor_submit_is_used(at_site):
     assert at_site(SHARED_HUB, wrapper=True).submit(NEVER_STARTS)[0].ad["ViaWrapper"] is True
 
 
-@pytest.mark.parametrize("profile", [False, True])
-def test_a_draining_schedd_gets_no_jobs(at_site, site, profile):
-    pool = at_site(SPOOLING_HUB, profile=profile, draining_schedd=True)
+def test_a_draining_schedd_gets_no_jobs_although_it_has_the_fewest(at_site):
+    pool = at_site(SHARED_HUB, draining_schedd=True)
     pool.submit(NEVER_STARTS | {"queue": 3}, schedd=SCHEDD)
-    eventually(lambda: sum(pool.schedds()[0].advertised.values()))
+    eventually(lambda: [each.advertised["idle"] for each in pool.schedds()] == [3, 0])
     assert pool.submit(NEVER_STARTS)[0].id.schedd == SCHEDD
-    assert [each.name for each in pool.schedds()] == [SCHEDD, SECOND_SCHEDD]
+
+    def chosen_by(constraint):
+        Path(file := f"{len(constraint)}.toml").write_text(
+            f'version = 1\nschedds.submit_constraint = "{constraint}"'
+        )
+        return jc.Pool(site=file).submit_watcher().schedd.name
+
+    assert chosen_by("SiteDraining is true") == SECOND_SCHEDD
+    with pytest.raises(jc.Unreachable, match="takes new jobs"):
+        chosen_by("false")
 
 
 def test_somebody_elses_schedd_breaks_nothing(at_site, site):
