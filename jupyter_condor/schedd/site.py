@@ -86,14 +86,18 @@ class Site:
         return [re.split("[:?]", name)[0] for name in listed.replace(",", " ").split()]
 
     @property
+    def pool_name(self) -> str:
+        """The user's answers are kept under it, so that they outlast a change of the profile."""
+        return "personal" if self.personal else min(self.hosts, default=self.profile.name).lower()
+
+    @property
     def name(self) -> str:
-        """The name under which the user's answers for this site are kept."""
-        return "personal" if self.personal else self.profile.name or "".join(self.hosts[:1])
+        return self.profile.name or self.pool_name
 
     @property
     def submit_defaults(self) -> dict[str, Any]:
         """The submit keys for every job that does not set them."""
-        return defaults.submit_defaults(self.name, self.profile, self.settings)
+        return defaults.submit_defaults(self.pool_name, self.profile, self.settings)
 
     @property
     def kernel_ports(self) -> str:

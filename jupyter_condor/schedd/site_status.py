@@ -36,7 +36,7 @@ class SiteStatus:
         chosen_by = ("setting" if site.settings.site else "pool") if profile else None
         choice = required.missing(site.profile, site.submit_defaults)
         missing = required.error_for(choice) if choice else None
-        return cls(site.name, profile, chosen_by, answers.of(site.name), missing)
+        return cls(site.name, profile, chosen_by, answers.of(site.pool_name), missing)
 
     @property
     def summary(self) -> str:

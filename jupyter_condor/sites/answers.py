@@ -16,7 +16,7 @@ from .reader import FOLDER
 
 @dataclass
 class Answers:
-    """For each site, submit keys with their values in submit language."""
+    """For each pool, by its collector's host name, keys and values in submit language."""
 
     sites: dict[str, dict[str, str]] = field(default_factory=dict)
 

@@ -26,7 +26,7 @@ def error_for(submission: Submission, reply: str) -> CondorError:
     hint = f"Correct the description and submit again. Relative paths start from {submission.cwd}."
     if re.search("Extra data .* after queue statement", reply):
         hint = "This HTCondor takes only one queue statement, at the end. Use `queue … from`."
-    if remembered := answers.of(schedd.site.name):
+    if remembered := answers.of(schedd.site.pool_name):
         listed = ", ".join(f"{key} = {value}" for key, value in remembered.items())
         hint += (
             f" Every job at this site also gets {listed}, which `jupyter-condor site set` changes."

@@ -26,22 +26,29 @@ _KEYS = {
     "AcctGroupUser": "accounting_group_user",
 }
 # What the schedd, the shadow or a submit sets anew for each job.
+# The patterns are narrow, so that they take no attribute of the user's, such as NumEvents.
 _NOT_COPIED = re.compile(
-    r"ClusterId|ProcId|GlobalJobId|Owner|User|OsUser|QDate|Iwd|MyType|TargetType|ServerTime|ToE|"
-    r"Condor(Version|Platform)|Submit(Version|_.*)|Auth(Token|entic).*|x509UserProxy.*|Accounting"
-    r"Group|DAGManNodes.*|JupyterCondor(Tag|Spooled.*|Progress)|JobMaterialize.*|TotalSubmitProcs|"
-    r"Job(Status.*|Current.*|Last.*|Start.*|Run.*Count|Finished.*|Duration|Pid|State|SetId|CoolDown.*"
-    r"|Disconnected.*|SubmitMethod|BatchId)|Entered.*|Completion.*|First.*|Last.*|Num[A-Z].*|"
-    r"Remote(Wall|User|Sys|Host|Slot|Pool|Group|Nego|Auto).*|Local(User|Sys)Cpu|Bytes.*|Block.*|"
-    r"Recent.*|Cumulative.*|Committed.*|Total.*Suspensions|Exit(Code|Signal|BySignal|Status|Reason)|"
-    r"(Hold|Remove|Release|Vacate)Reason.*|.*(Provisioned|Usage|_RAW)|(Image|ResidentSet|"
-    r"ProportionalSet|Executable)Size.*|MachineAttr.*|MATCH_.*|Orig.*|Stage(In|Out).*|Spooled.*|"
-    r"Transfer(In|Out|Err|Queued|Socket)|Transferring.*|"
-    r"Transfer(In|Out)(Started|Finished|Queued)|Transfer(Input|Output)(Size.*|Stats|FileCounts)|"
-    r"Activation.*|Shadow.*|Start(d|er).*|.*ClaimIds?|CurrentHosts|AutoCluster.*|Stats.*|"
-    r"Termination.*|ScratchDir.*|Cpu(Family|Model.*)|IOWait|Execute.*Encrypted|InitialWait.*|"
-    r"WallClockCheckpoint|ScheddBday|WantMatchDiagnostics|FileSystemDomain|TransferOutputRemaps",
-    re.IGNORECASE,
+    r"""ClusterId | ProcId | GlobalJobId | Owner | User | OsUser | QDate | Iwd | MyType | TargetType
+    | ServerTime | ToE | Condor(Version|Platform) | SubmitVersion | SUBMIT_\w+ | MATCH_\w+
+    | AuthToken\w+ | x509UserProxy\w+ | AccountingGroup | FileSystemDomain | TransferOutputRemaps
+    | DAGManNodes(Log|Mask) | JupyterCondor(Tag|SpooledFrom|Progress) | TotalSubmitProcs
+    | Job(Status\w* | Materialize\w+ | Current\w+ | Last\w+ | StartDate | RunCount | Duration | Pid
+      | FinishedHookDone | State | SetId | CoolDownExpiration | DisconnectedDate | SubmitMethod)
+    | Entered(CurrentStatus|History) | CompletionDate | FirstJobMatchDate | OrigMaxHosts
+    | Last(Job|Match|Remote|Public|Hold|Release|Rej|Vacate|Suspension|Shadow)\w+
+    | Num(Job|Shadow|Holds|Ckpts|Restarts|SystemHolds|Vacates|Pids|(In|Out)putTransfer)\w*
+    | Remote(WallClockTime|UserCpu|SysCpu|Host|SlotID|Pool) | Bytes(Sent|Recvd) | IOWait
+    | (Recent)?(Block(Read|Write)(s|Kbytes|Bytes) | Stats(Lifetime|TickTime)\w* | WindowMax\w*)
+    | (Cumulative|Committed)\w*(Time|Cpu) | TotalSuspensions | CurrentHosts | WallClockCheckpoint
+    | Exit(Code|Signal|BySignal|Status|Reason) | (Hold|Remove|Release|Vacate)Reason\w*
+    | (Cpus|Memory|Disk|GPUs)(Provisioned|Usage|MemoryUsage|AverageUsage) | \w+_RAW
+    | (Image|ResidentSet|ProportionalSet|Executable)Size(Kb)? | MachineAttr\w+ | AutoCluster\w+
+    | Stage(In|Out)(Start|Finish) | SpooledOutputFiles | Transferring(In|Out)put
+    | Transfer(In|Out|Err|Queued|Socket) | Transfer(In|Out)(Started|Finished|Queued)
+    | Transfer(In|Out)put(SizeMB|Stats|FileCounts) | Activation\w*Duration | InitialWaitDuration
+    | Shadow(Bday|IpAddr|Version) | ScheddBday | Start(d|er)(IpAddr|Principal) | (Public)?ClaimIds?
+    | TerminationPending | ScratchDirFileCount | WantMatchDiagnostics | ExecuteDirWasEncrypted""",
+    re.VERBOSE,
 )
 
 

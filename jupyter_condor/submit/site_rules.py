@@ -59,8 +59,8 @@ def remember(site: Site, given: Mapping[str, object]) -> dict[str, str]:
     for name, value in given.items():
         keys |= required.spelt(site.profile, str(name), value)
     for key, text in keys.items():
-        answers.remember(site.name, key, text)
-    return answers.of(site.name)
+        answers.remember(site.pool_name, key, text)
+    return answers.of(site.pool_name)
 
 
 def asking_for_keys(site: Site, submit: Callable[[], T]) -> T:

@@ -63,7 +63,7 @@ def test_a_job_that_the_site_removes_is_explained_and_run_again_with_more_time(a
     body = (
         '[ "$(grep MaxRuntime "$_CONDOR_JOB_AD")" ] || sleep 600\ncat in*; echo "$1 $X" | tee new'
     )
-    keys = {"executable": script("slow.sh", body), "arguments": ["a 'b'"], "+Mine": '"x"'}
+    keys = {"executable": script("slow.sh", body), "arguments": ["a 'b'"], "+NumEvents": '"x"'}
     keys |= {"environment": {"X": "$(y)"}, "transfer_input_files": list(Path().glob("in*"))}
     job = pool.submit(keys, name="slow")[0].wait(60)
     assert (job.status, TIME_REASON in job.info.detail) == ("removed", True)
@@ -76,7 +76,11 @@ def test_a_job_that_the_site_removes_is_explained_and_run_again_with_more_time(a
     )
     assert again.wait(60).stdout() == "sent\na 'b' $(y)\n"
     assert Path("new").exists()
-    assert (again.info.name, again.ad["Mine"], again.ad["MaxRuntime"] > 1) == ("slow", "x", True)
+    assert (again.info.name, again.ad["NumEvents"], again.ad["MaxRuntime"] > 1) == (
+        "slow",
+        "x",
+        True,
+    )
 
 
 def test_a_job_that_the_site_holds_is_released_with_more_time(at_site):

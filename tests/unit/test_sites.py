@@ -181,7 +181,7 @@ def test_remembered_keys_are_spelt_as_the_site_does_and_stay_text(folders):
             pool.remember({"priority": 1} | wrong)
     cli("site", "set", "+Share=", "time=")
     assert list(pool.describe_site().remembered) == ["+ProjectName", "MY.WantOS"]
-    assert jc.Pool(site="cern").describe_site().remembered == {}
+    assert jc.Pool(collector="other.example.org").describe_site().remembered == {}
 
 
 @pytest.mark.parametrize(
