@@ -88,13 +88,26 @@ def keys_of(ad: Ad) -> dict[str, Any]:
         is_spooling = name == "LeaveJobInQueue" and "StageInStart" in ad
         if not (name in _KEYS or is_spooling or _NOT_COPIED.fullmatch(name)):
             keys |= _attribute(name, value)
+    for old, new in (("Args", "Arguments"), ("Env", "Environment")):
+        if ad.get(old) and not ad.get(new):  # A submit adds an empty one, which would come first.
+            keys[f"MY.{new}"] = "undefined"
+    return keys | _requests(ad)
+
+
+def _requests(ad: Ad) -> dict[str, str]:
+    """A default request is an expression on the job's use, of which we have only the value."""
+    keys = {}
+    for name, unit in (("Memory", "MB"), ("Disk", "KB")):
+        if asked := rows.number(ad, f"Request{name}"):
+            is_default = asked <= (rows.number(ad, f"{name}Usage") or 0)
+            given = rows.number(ad, f"{name}Provisioned") if is_default else None
+            keys[f"request_{name.lower()}"] = f"{max(asked, given or 0)}{unit}"
     return keys
 
 
 def _attribute(name: str, value: object) -> dict[str, Any]:
-    unit = {"RequestMemory": "MB", "RequestDisk": "KB"}.get(name)
-    if unit and isinstance(value, int | float):
-        return {f"request_{name.removeprefix('Request').lower()}": f"{value}{unit}"}
+    if name in ("RequestMemory", "RequestDisk") and isinstance(value, int | float):
+        return {}
     if isinstance(value, str) and not isinstance(value, Expression):
         value = quoting.classad_string(value, f"The attribute {name}")
     if value is None or isinstance(value, dict):

@@ -65,6 +65,8 @@ def test_a_job_that_the_site_removes_is_explained_and_run_again_with_more_time(a
     )
     keys = {"executable": script("slow.sh", body), "arguments": ["a 'b'"], "+NumEvents": '"x"'}
     keys |= {"environment": {"X": "$(y)"}, "transfer_input_files": list(Path().glob("in*"))}
+    if shape == SPOOLING_HUB:  # The older syntax goes into other attributes.
+        keys |= {"arguments": "a", "environment": "X='b' $(DOLLAR)(y)"}
     job = pool.submit(keys, name="slow")[0].wait(60)
     assert (job.status, TIME_REASON in job.info.detail) == ("removed", True)
     why = job.explain()
@@ -76,6 +78,7 @@ def test_a_job_that_the_site_removes_is_explained_and_run_again_with_more_time(a
     )
     assert again.wait(60).stdout() == "sent\na 'b' $(y)\n"
     assert Path("new").exists()
+    assert again.info.request_memory >= 128
     assert (again.info.name, again.ad["NumEvents"], again.ad["MaxRuntime"] > 1) == (
         "slow",
         "x",
