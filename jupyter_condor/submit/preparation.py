@@ -130,7 +130,8 @@ class SubmitPreparation:
     def _replace_late_materialization(self, spool: bool) -> None:
         is_used = any(map(rewriting.materializes_late, self._in_force))
         if is_used and (why := throttle.obstacle(self._schedd, spool, self._warnings)):
-            self._add(lambda keys: throttle.keys_instead(keys, self._schedd, self._tag, why))
+            schedd, tag, warnings = self._schedd, self._tag, self._warnings
+            self._add(lambda keys: throttle.keys_instead(keys, schedd, tag, why, warnings))
             if any({"max_idle", "materialize_max_idle"} & set(keys) for keys in self._in_force):
                 self._warnings.append(
                     f"All jobs are queued at once despite max_idle, because {why}."

@@ -18,6 +18,8 @@ from ..submitfile.vocabulary import LATE_MATERIALIZATION_KEYS
 _GROUP = "jupyter_condor"
 _DEFAULTS = (f"CONCURRENCY_LIMIT_DEFAULT_{_GROUP}".upper(), "CONCURRENCY_LIMIT_DEFAULT")
 _BUILT_IN_DEFAULT = 2308032
+# The negotiator counts the claims in the collector, which hears of a new one only after a moment.
+_DELAY, _MIN_CYCLE_DELAY = "NEGOTIATOR_CYCLE_DELAY", 5
 
 
 def obstacle(schedd: Schedd, spool: bool, warnings: list[str]) -> str | None:
@@ -34,7 +36,9 @@ def obstacle(schedd: Schedd, spool: bool, warnings: list[str]) -> str | None:
     return None
 
 
-def keys_instead(keys: Keys, schedd: Schedd, tag: str, why: str) -> dict[str, Any]:
+def keys_instead(
+    keys: Keys, schedd: Schedd, tag: str, why: str, warnings: list[str]
+) -> dict[str, Any]:
     without = dict.fromkeys(sorted(LATE_MATERIALIZATION_KEYS & set(keys)), "")
     if not (limit := keys.get("max_materialize")):
         return without
@@ -42,23 +46,29 @@ def keys_instead(keys: Keys, schedd: Schedd, tag: str, why: str) -> dict[str, An
         raise _refusal(limit, why, "it is not a plain number")
     if "concurrency_limits_expr" in keys:
         raise _refusal(limit, why, "the jobs set concurrency_limits_expr")
-    if not (units := _units_of_a_limit(schedd)):
+    if not (negotiator := _ask_negotiator(schedd)):
         raise _refusal(limit, why, "the pool's negotiator does not tell its limits")
+    units, delay = negotiator
+    if delay < _MIN_CYCLE_DELAY:
+        warnings.append(
+            f"More than {limit} jobs may run at times. The limit is a concurrency limit, because "
+            f"{why}, and this pool's NEGOTIATOR_CYCLE_DELAY is too short for an exact count."
+        )
     # A limit that the pool does not define has this many units. Each job takes its share of them.
     share = f"{_GROUP}.t{tag[:16]}:{units / (int(limit) + 0.5):.6f}"
     listed = filter(None, (keys.get("concurrency_limits"), share))
     return without | {"concurrency_limits": ",".join(listed)}
 
 
-def _units_of_a_limit(schedd: Schedd) -> float | None:
-    site = schedd.site
+def _ask_negotiator(schedd: Schedd) -> tuple[float, float] | None:
+    """The units of a limit that is not defined, and the seconds between two rounds of matching."""
+    site, names = schedd.site, (*_DEFAULTS, _DELAY)
     try:
         for ad in site.advertised(schedd.collector, "Negotiator", ["MyAddress", "CondorVersion"]):
             timeout, location = site.settings.query_timeout, ad | {"MyType": "Negotiator"}
-            values = site.bindings.call(
-                "remote_values", timeout, location=location, names=_DEFAULTS
-            )
-            return float(next(filter(None, values.values()), _BUILT_IN_DEFAULT))
+            values = site.bindings.call("remote_values", timeout, location=location, names=names)
+            units = next(filter(None, map(values.get, _DEFAULTS)), _BUILT_IN_DEFAULT)
+            return float(units), float(values[_DELAY] or _MIN_CYCLE_DELAY)
     except (CondorError, CallFailed, ValueError) as error:
         dropped("ask the negotiator for its default concurrency limit", error)
     return None

@@ -125,7 +125,8 @@ def test_the_second_user_reaches_what_is_open(shared):
 
 def test_a_new_state_folder_is_closed(shared, monkeypatch):
     monkeypatch.setenv("JUPYTER_CONDOR_HOME", str(shared / "new"))
-    assert jc.Pool(personal=True, start=False).runs() == []
+    with pytest.raises(jc.NotFound):
+        jc.Pool(personal=True, start=False).load("scan")
     assert reached(shared / "new") == []
 
 

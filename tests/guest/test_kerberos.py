@@ -139,12 +139,13 @@ def test_a_reboot_restarts_a_plain_job_and_not_ours(site):
 def test_a_named_run_is_kept_in_a_home_on_nfs(site):
     code = "import jupyter_condor as jc; print(jc.Pool().{}.results(timeout=600))"
     printed = site.sh(
-        f"{AT_HOME}{SIGN_IN} >/dev/null 2>&1; export HOME=/nfs/ada; unset JUPYTER_CONDOR_HOME; cd\n"
+        f"{AT_HOME}{SIGN_IN} >/dev/null 2>&1; cd\n"
         f"""python3 -c '{code.format('map(abs, [-3], name="scan")')}'\n"""
-        "ls .local/state/jupyter-condor/runs; condor_history -limit 1 -af 'StageInStart > 0'",
+        "ls .local/state/jupyter-condor/runs\n"
+        + until("condor_history -const JupyterCondorRun -af 'StageInStart > 0' | grep ."),
         "ada",
     )
-    assert printed.split() == ["[3]", "scan", "true"]
+    assert printed.split()[:3] == ["[3]", "scan", "true"]
 
 
 def test_the_credential_monitor_renews_opens_the_home_and_sweeps(site):

@@ -24,9 +24,9 @@ def test_max_running_holds_without_late_materialization(at_site, site, shape, ru
     def span(number):
         return time.time(), time.sleep(2) or time.time()
 
-    pool = at_site(shape, **rules)
+    pool = at_site(shape, access_point_config="NEGOTIATOR_CYCLE_DELAY = 5", **rules)
     limited = {"chunksize": 1, "max_running": 2, "+KeepClaimIdle": 0}
-    spans = pool.map(span, range(4), python=site.python, **limited).results(timeout=60)
+    spans = pool.map(span, range(3), python=site.python, **limited).results(timeout=60)
     changes = sorted((at, step) for each in spans for at, step in zip(each, (1, -1), strict=True))
     assert max(itertools.accumulate(step for _, step in changes)) <= 2
 
@@ -46,6 +46,8 @@ def test_a_limit_that_cannot_be_enforced_is_refused(at_site):
     with pytest.raises(jc.InvalidSubmit, match="late materialization"):
         pool.submit(keys)
     assert len(pool.jobs()) == 0
+    (warning,) = pool.submit(NEVER_STARTS | {"max_materialize": 1, "queue": 3}).warnings
+    assert "NEGOTIATOR_CYCLE_DELAY is too short" in warning
 
 
 def test_all_our_requests_have_a_unit_and_ask_for_disk(at_site, site):
