@@ -191,7 +191,7 @@ class Job:
             NotAllowed: The job belongs to another user.
         """
         job_output.make_readable(self._tracked, self._first_row)
-        ad = self.ad
+        ad = job_facts.ad_if_kept(self.watcher, self.id)
         return job_files.of(self.info, ad)
 
     def dag(self) -> Dag:
@@ -205,8 +205,8 @@ class Job:
 
     def timeline(self) -> Timeline:
         """Return the job's events, and its use of memory and CPU over time."""
-        ad = self.ad
-        return timeline.build(ad, job_facts.events_of(self.watcher.schedd, self.id, ad))
+        ad = job_facts.ad_if_kept(self.watcher, self.id)
+        return timeline.build(ad, job_facts.events_of(self.watcher, self.id, ad))
 
     def hold(self, reason: str | None = None) -> Outcome:
         """Put the job on hold. If it is running, it loses its slot and later starts anew.

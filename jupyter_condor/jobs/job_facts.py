@@ -45,6 +45,14 @@ def fresh_ad(watcher: Watcher, job: JobId) -> tuple[Ad, bool]:
     return ads[0], bool(queued)
 
 
+def ad_if_kept(watcher: Watcher, job: JobId) -> Ad:
+    """The ad of a job that we know. It is empty if the history does not have the job."""
+    try:
+        return fresh_ad(watcher, job)[0]
+    except JobNotFound:
+        return {}
+
+
 def gather(watcher: Watcher, job: JobId, read_stderr: Callable[[], Chunk]) -> Facts:
     try:
         ad, in_queue = fresh_ad(watcher, job)
@@ -65,7 +73,7 @@ def gather(watcher: Watcher, job: JobId, read_stderr: Callable[[], Chunk]) -> Fa
             match = _match(watcher.schedd, job, ad)
             if row.status is Status.IDLE and match.now:
                 backlog = _backlog(watcher.schedd, job, ad)
-    errors = [e.text for e in events_of(watcher.schedd, job, ad) if e.code in events.SLOT_ERRORS]
+    errors = [e.text for e in events_of(watcher, job, ad) if e.code in events.SLOT_ERRORS]
     slot_error = " ".join(errors[-1].split()) if errors else ""
     facts = Facts(row, ad, stderr, slot_error, match, backlog, time=_time(watcher.schedd, ad))
     if row.failed and dag.is_dag(row) and _sees(watcher.schedd, Path(rows.text(ad, "Iwd"))):
@@ -75,10 +83,15 @@ def gather(watcher: Watcher, job: JobId, read_stderr: Callable[[], Chunk]) -> Fa
     return facts
 
 
-def events_of(schedd: Schedd, job: JobId, ad: Ad) -> list[events.Event]:
+def events_of(watcher: Watcher, job: JobId, ad: Ad) -> list[events.Event]:
     """The job's events from our own log, or else from the user's."""
+    schedd = watcher.schedd
     log = Path(rows.text(ad, "Iwd"), rows.text(ad, "DAGManNodesLog") or rows.text(ad, "UserLog"))
-    if rows.text(ad, "Owner") != schedd.user() or not os.path.isfile(log) or not _sees(schedd, log):
+    if not ad and (followed := watcher.log_of(job.cluster)):
+        log = followed
+    elif (
+        rows.text(ad, "Owner") != schedd.user() or not os.path.isfile(log) or not _sees(schedd, log)
+    ):
         return []
     return [
         e for e in events.EventLog(log).read() if (e.cluster, e.proc) == (job.cluster, job.proc)

@@ -53,6 +53,8 @@ class JobFiles:
 
 def of(job: JobInfo, ad: Ad) -> JobFiles:
     folder = Path(rows.text(ad, "SUBMIT_Iwd") or rows.text(ad, "Iwd"))
+    if not ad:
+        return JobFiles(folder, [], "The job is not in the history, so its files cannot be listed.")
     if not job.done or job.to_fetch:
         return JobFiles(folder, [], "The job's files are listed when it has ended.")
     if not (began := rows.number(ad, "JobStartDate")):

@@ -68,7 +68,7 @@ def build(ad: Ad, logged: list[Event]) -> Timeline:
                 for n, unit in zip(spent.groups(), (86400, 3600, 60, 1) * 2, strict=True)
             )
             cpu += [(when, seconds / (at - started)) for when in (started, at)]
-    status = rows.job_row("", ad).status
+    status = rows.job_row("", ad).status if ad else Status.UNKNOWN
     now = int(time.time()) if status is Status.RUNNING else ad.get("EnteredCurrentStatus", 0)
     if megabytes := rows.number(ad, "MemoryUsage"):
         memory.append((now, float(megabytes)))

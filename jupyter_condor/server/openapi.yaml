@@ -276,7 +276,7 @@ paths:
               schema:
                 allOf:
                   - $ref: "#/components/schemas/Job"
-                  - {type: object, required: [ad, expressions], properties: {ad: {type: object}, expressions: {type: array, description: The attributes whose text is an expression}}}
+                  - {type: object, required: [ad, expressions], properties: {ad: {type: object, description: It is empty if the job has left the queue and is not in the history}, expressions: {type: array, description: The attributes whose text is an expression}}}
         default: *error
   /schedds/{schedd}/jobs/{job}/explanation:
     get:

@@ -10,7 +10,7 @@ from jupyter_condor.live.monitor import Monitor
 from shared_pool import forget_known_jobs
 from site_lab import ON_ACCESS_POINT, SPOOLING_HUB
 from site_rules import write_history
-from support import NEVER_STARTS, cli, eventually
+from support import NEVER_STARTS, cli, eventually, serve
 
 pytestmark = pytest.mark.slow
 
@@ -61,3 +61,20 @@ def test_with_no_history_an_end_that_nobody_saw_is_unknown(at_site, site):
     assert "keeps no history" in cli("history").stderr
     with pytest.raises(jc.JobNotFound, match="keeps no history"):
         pool.job("999999.0")
+
+
+def test_with_no_history_a_job_that_was_watched_keeps_its_page(at_site):
+    at_site(ON_ACCESS_POINT, no_history=True)
+    description = {"executable": "/bin/echo", "arguments": "kept", "output": "out"}
+    with serve(Path.cwd()) as server:
+        schedd, job = server.api("jobs", "POST", {"description": description})[1]["jobs"][0].split(
+            "#"
+        )
+        route = f"schedds/{schedd}/jobs/{job}"
+        eventually(lambda: server.get(route)["ad"] == {})
+        assert (server.get(route)["status"], server.get(route)["exit_code"]) == ("completed", 0)
+        events = [what for _, what, _ in server.get(f"{route}/timeline")["events"]]
+        assert events == ["Submitted", "Started", "Ended"]
+        assert server.get(f"{route}/output/stdout")["text"] == "kept\n"
+        assert "not in the history" in server.get(f"{route}/files")["note"]
+        assert "completed" in server.get(f"{route}/explanation")["summary"]

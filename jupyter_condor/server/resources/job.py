@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import cast
 
 from ...errors import InvalidInput, JobNotFound, NotFound
-from ...jobs import dag_picture, file_listing, listing, lookup
+from ...jobs import dag_picture, file_listing, job_facts, listing, lookup
 from ...jobs.job import Job
 from ...model import Expression, JobRef
 from ...schedd.output import Stream
@@ -16,7 +16,7 @@ from ..service import Service
 
 def show(service: Service, request: Request) -> Json:
     job = _find(service, request)
-    ad = job.ad
+    ad = job_facts.ad_if_kept(job.watcher, job.id)
     expressions = [name for name, value in ad.items() if isinstance(value, Expression)]
     return job.info.to_dict() | {"ad": ad, "expressions": expressions}
 
