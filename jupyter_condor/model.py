@@ -56,7 +56,12 @@ class Status(StrEnum):
             raise InvalidInput(f"{text!r} is not a status.", f"Use {', '.join(cls)}.") from error
 
 
-_ENDED = (Status.COMPLETED, Status.REMOVED, Status.UNKNOWN)
+ENDED = frozenset({Status.COMPLETED, Status.REMOVED, Status.UNKNOWN})
+
+
+def is_by_policy(reason: str | None) -> bool:
+    """HTCondor adds the user's name to the reason if a person has asked for the action."""
+    return bool(reason and "(by user " not in reason)
 
 
 def counts_by_status(counts: Mapping[Any, int]) -> dict[str, int]:
@@ -175,7 +180,7 @@ class JobInfo:
     @property
     def done(self) -> bool:
         """Whether it has ended, in any way."""
-        return self.status in _ENDED
+        return self.status in ENDED
 
     @property
     def failed(self) -> bool:
@@ -195,7 +200,7 @@ class JobInfo:
     @property
     def removed_by_policy(self) -> bool:
         """Whether the site's policy or its own has removed it. Otherwise a user is named."""
-        return bool(self.remove_reason and "(by user " not in self.remove_reason)
+        return is_by_policy(self.remove_reason)
 
     @property
     def cause(self) -> tuple[object, ...]:
@@ -399,7 +404,7 @@ class Batch:
         """Either "held" if any job needs help, "active" or "finished"."""
         if self.counts.get("held", 0) > self.uploading:
             return "held"
-        active = any(n for status, n in self.counts.items() if status not in _ENDED)
+        active = any(n for status, n in self.counts.items() if status not in ENDED)
         return "active" if active else "finished"
 
     def to_dict(self) -> dict[str, Any]:

@@ -105,17 +105,15 @@ def explain(facts: Facts) -> Explanation:
     if measured and (found := _resources(facts, details)):
         return found
     if code in _TIME_LIMITS and isinstance(limit := facts.ad.get(_TIME_LIMITS[code]), int):
-        more = min(2 * limit, facts.time.most or 2 * limit)
-        label = f"Allow {format_duration(more)} and release it"
-        fixes = [Fix("more_time", label, "release", {_TIME_LIMITS[code]: more})] * (more > limit)
-        details += ["The site allows no more time, so split the work into shorter jobs."] * (
-            not fixes
-        )
-        if (
-            facts.time.limit == limit and facts.time.longer
-        ):  # The site has derived the limit from its key.
-            more_time = exact_duration(facts.time.longer)
-            changes = {"time": more_time, _TIME_LIMITS[code]: facts.time.longer}
+        time, fixes = facts.time, []
+        if (more := min(2 * limit, time.most or 2 * limit)) > limit:
+            label = f"Allow {format_duration(more)} and release it"
+            fixes = [Fix("more_time", label, "release", {_TIME_LIMITS[code]: more})]
+        else:
+            details.append("The site allows no more time, so split the work into shorter jobs.")
+        if time.limit == limit and time.longer:  # The site has derived the limit from its key.
+            more_time = exact_duration(time.longer)
+            changes = {"time": more_time, _TIME_LIMITS[code]: time.longer}
             fixes = [Fix("more_time", f"Allow {more_time} and release it", "release", changes)]
         return _held(facts, kind, f"{cause}, {format_duration(limit)}", details, fixes)
     if code == 0 and re.search("proxy|credential|token", reason, re.IGNORECASE):

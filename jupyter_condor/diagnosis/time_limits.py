@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ..model import Explanation, Fix, Status
+from ..model import Explanation, Fix, Status, is_by_policy
 from ..units import exact_duration, format_duration
 from .facts import Facts
 
@@ -17,11 +17,6 @@ _ABOUT_TIME = re.compile(
 _ABOUT_OTHER_THINGS = re.compile(r"\b(memory|disk|held|on hold|idle|proxy)\b", re.IGNORECASE)
 _SITES_HOLD_CODES = (21, 26)
 _NEAR_THE_LIMIT = 0.98
-
-
-def is_by_policy(reason: str) -> bool:
-    """HTCondor adds the user's name to the reason if a person has asked for the action."""
-    return bool(reason) and "(by user " not in reason
 
 
 def is_about_time(reason: str, ran: float = 0, limit: int | None = None) -> bool:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import CondorError, InvalidInput
 from ..personal import image
 from ..submitfile import quoting
-from ..submitfile.keys import assignments
+from ..submitfile.keys import in_submit_language
 from ..submitfile.statements import words
 from . import disk, input_files
 from .archive import ARCHIVE, LAUNCHER
@@ -64,7 +64,7 @@ class Runtime:
         `also_bound` are more paths of this machine that an image is to see. `iwd` is the folder
         that the job is submitted from, and `spool` whether it is spooled.
         """
-        user_keys = {s.key: s.value for s in assignments(pool.site.submit_defaults | dict(given))}
+        user_keys = in_submit_language(pool.site.submit_defaults | dict(given))
         ours, iwd = [os.path.join(staged_in, ARCHIVE), *files], folder if staged_in else iwd
         arguments = [self.python]
         if self.packed:

@@ -102,9 +102,8 @@ def _time(schedd: Schedd, ad: Ad) -> TimeFacts:
     profile = schedd.site.profile
     limit = time_limits.granted(profile, ad)
     longer = time_limits.longer(profile, limit or rows.number(ad, "RemoteWallClockTime") or 0)
-    instead = resubmit.obstacle(ad) if ad.get("JobStatus") == Status.REMOVED.number else None
-    if not ad:
-        instead = "Submit it again with a larger `time`."
+    may_be_removed = not ad or ad.get("JobStatus") == Status.REMOVED.number
+    instead = resubmit.obstacle(ad) if may_be_removed else None
     return TimeFacts(limit, longer, profile.time.max_seconds, instead)
 
 

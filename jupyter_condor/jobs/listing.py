@@ -10,13 +10,12 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from ..errors import InvalidInput
-from ..model import Health, JobInfo, JobRef, Problem, Status, counts_by_status, parse_states
+from ..model import ENDED, Health, JobInfo, JobRef, Problem, Status, counts_by_status, parse_states
 from .job_set import JobSet
 
 _TEXT_KEYS = ("name", "owner", "status", "state", "arguments", "host")
 _NUMBER_KEYS = ("submitted", "since", "run_seconds", "exit_code", "memory_used", "request_memory")
 _MAY_BE_UNKNOWN = {"host", *_NUMBER_KEYS} - {"run_seconds"}
-_ENDED = {Status.COMPLETED, Status.REMOVED, Status.UNKNOWN}
 _SAMPLE = 1000
 T = TypeVar("T")
 SORT_KEYS = ("id", *_TEXT_KEYS, *_NUMBER_KEYS)
@@ -82,7 +81,7 @@ class Selection:
         return self._page_of(self._filtered(rows))
 
     def _filtered(self, rows: list[JobInfo]) -> list[JobInfo]:
-        if not (self.finished or self.failed or self.statuses & _ENDED):
+        if not (self.finished or self.failed or self.statuses & ENDED):
             rows = [row for row in rows if row.in_queue]
         if self.schedd:
             rows = [row for row in rows if row.id.schedd == self.schedd]

@@ -14,7 +14,7 @@ from ..paths import shipped, write_private
 from ..schedd import rows
 from ..sites import time_limits
 from ..submitfile import quoting
-from ..submitfile.keys import assignments
+from ..submitfile.keys import in_submit_language
 from ..tracking.pool_connection import PoolConnection
 from . import framing, messages, multipart, tunnel
 from .profiles import Profile
@@ -45,7 +45,7 @@ def time_limit(pool: PoolConnection, profile: Profile) -> float | None:
     """When the agent gives up its slot. That is just before the site would end the job."""
     site = pool.site
     asked = time_limits.keys_for(site.profile, profile.time) if profile.time else {}
-    keys = {s.key: s.value for s in assignments(site.submit_defaults | asked | profile.submit)}
+    keys = in_submit_language(site.submit_defaults | asked | profile.submit)
     own = keys.get(time_limits.OWN_KEY, "") if not profile.time else ""
     limits = (time_limits.granted(site.profile, keys), own.isdecimal() and int(own[:10]))
     granted = min(filter(None, limits), default=None)
@@ -80,7 +80,7 @@ def submit_keys(
         keys |= backstop if time_limits.OWN_KEY in asked else asked
     keys |= profile.submit
     if requirement:
-        given = {s.key: s.value for s in assignments(pool.site.submit_defaults | keys)}
+        given = in_submit_language(pool.site.submit_defaults | keys)
         keys = {key: value for key, value in keys.items() if key.lower() != "requirements"}
         keys["requirements"] = f"({given.get('requirements') or 'true'}) && {requirement}"
     bound = _folders_to_bind(notebook_folder, root)

@@ -22,7 +22,7 @@ from ..environments.runtime import (
 from ..errors import BadConfig, InvalidInput
 from ..records import RecordFormat
 from ..settings import CondorSettings
-from ..submitfile.keys import assignments
+from ..submitfile.keys import assignments, in_submit_language
 from ..units import count_of, format_duration, format_size, parse_duration, parse_size
 from .questions import unit_questions
 
@@ -169,7 +169,7 @@ class Profile:
         return bool(re.search(rf"""(^|[\s"';]){name}=""", self._value("environment")))
 
     def _value(self, key: str) -> str:
-        return {s.key: s.value for s in assignments(self.submit)}.get(key, "")
+        return in_submit_language(self.submit).get(key, "")
 
     def bound_to(self, pool: PoolConnection) -> Profile:
         """A copy of the profile that always uses `pool`, with the default image resolved.

@@ -97,7 +97,7 @@ def _removed(info: JobInfo, noun: str) -> Ending:
     reason = info.remove_reason or ""
     if time_limits.is_about_time(reason):
         return _out_of_time(noun, f"The site said: {reason}")
-    said = f" HTCondor said: {reason}" if time_limits.is_by_policy(reason) else ""
+    said = f" HTCondor said: {reason}" if info.removed_by_policy else ""
     return Ending(f"The {noun}'s job {info.id} was removed.{said}")
 
 

@@ -95,9 +95,7 @@ class KernelSlot:
             replaces._free_resources()
         pool = profile.open_pool(settings)
         profile, schedd = profile.bound_to(pool), pool.submit_watcher().schedd
-        forwarded = (
-            settings.forward_ticket if profile.forward_ticket is None else profile.forward_ticket
-        )
+        forwarded = forwarding.is_wanted(settings, profile.forward_ticket)
         by_site = forwarded and forwarding.has_producer(pool.site)
         withdrawn_at = copies.withdrawn_at()
         principal = tickets.for_jobs(settings)[0].principal if forwarded and not by_site else None

@@ -87,10 +87,11 @@ class AccessPointView:
 
 def nodes_see(site: Site, path: Path) -> bool | None:
     """None means that it is not known, or that only some nodes do."""
+    if site.personal:
+        return True
     chosen = site.settings.shared_with_nodes
-    listed = site.profile.shared.nodes if chosen is None else chosen
-    if site.personal or listed is not None:
-        return listed is None or bool(site.personal) or _is_in(path, listed)
+    if (listed := site.profile.shared.nodes if chosen is None else chosen) is not None:
+        return _is_in(path, listed)
     with tolerate("ask for the nodes' file system domains"):
         machines = site.node_domains
         ours = site.params["FILESYSTEM_DOMAIN"].lower()

@@ -152,8 +152,13 @@ class Site:
     def node_domains(self) -> dict[str, str]:
         """The FILESYSTEM_DOMAIN of each execute node, in lower case."""
         wanted, whole = ["Machine", "FileSystemDomain"], "DynamicSlot =!= true"
-        ads = [ad for c in self.collectors for ad in self.advertised(c, "Startd", wanted, whole)]
+        ads = self.advertised_anywhere("Startd", wanted, whole)
         return {str(ad.get(wanted[0])).lower(): str(ad.get(wanted[1])).lower() for ad in ads}
+
+    def advertised_anywhere(self, kind: str, projection: list[str], constraint: str) -> list[Ad]:
+        """Ask each collector for ads. It fails if one of them does."""
+        asked = (self.advertised(each, kind, projection, constraint) for each in self.collectors)
+        return [ad for ads in asked for ad in ads]
 
     def collector_name(self, collector: str | None) -> str:
         return (

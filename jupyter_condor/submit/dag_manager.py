@@ -16,7 +16,7 @@ from ..schedd.connection import Schedd
 from ..submitfile import dag_files
 from ..submitfile.dag_files import DeclaredNode
 from ..submitfile.description import Description
-from ..submitfile.keys import assignments
+from ..submitfile.keys import in_submit_language
 from ..submitfile.statements import words
 from ..units import count_of
 from . import sharing
@@ -32,7 +32,7 @@ def write_submit_file(
     schedd: Schedd, path: Path, cwd: Path, afresh: bool
 ) -> tuple[Path, list[str]]:
     """Returns that file, and warnings."""
-    keys = {each.key: each.value for each in assignments(schedd.site.submit_defaults)}
+    keys = in_submit_language(schedd.site.submit_defaults)
     if unseen := sharing.first_unseen(schedd, [cwd, path], keys, insist=True):
         raise InvalidSubmit(
             f"A DAG runs on its schedd's machine, and {schedd.title} does not see {unseen}.",

@@ -6,6 +6,7 @@ import contextlib
 import re
 import shlex
 import time
+from pathlib import Path
 from typing import Any
 
 from ..bindings.client import CallFailed
@@ -15,7 +16,7 @@ from ..credentials.ticket import Ticket
 from ..diagnosis.failures import one_line
 from ..errors import BadConfig, CondorError
 from ..model import Status
-from ..paths import shipped, state_root, write_private
+from ..paths import shipped, state_folder, state_root, write_private
 from ..schedd.access import AccessPointView
 from ..schedd.connection import Schedd
 from ..schedd.rows import TAG
@@ -34,6 +35,15 @@ _ENDED = (Status.REMOVED.number, Status.COMPLETED.number)
 def has_producer(site: Site) -> bool:
     """Then HTCondor itself sends each job a credential, and no cache of ours may go."""
     return bool(site.params["SEC_CREDENTIAL_PRODUCER"])
+
+
+def is_wanted(settings: CondorSettings, asked: bool | None) -> bool:
+    return settings.forward_ticket if asked is None else asked
+
+
+def folders_to_read(site: Site, asked: bool | None) -> list[Path]:
+    """The folder of ours from which the schedd would read the jobs' ticket, if there is one."""
+    return [state_folder()] if is_wanted(site.settings, asked) and not has_producer(site) else []
 
 
 def reads_our_copies(schedd: Schedd) -> bool:

@@ -14,7 +14,6 @@ from typing import Any
 
 from ..credentials.copies import TicketCopy
 from ..errors import InvalidSubmit
-from ..paths import state_folder
 from ..schedd import events
 from ..schedd.access import AccessPointView
 from ..schedd.connection import Schedd
@@ -115,7 +114,7 @@ class SubmitPreparation:
         if self._options.spool is not None:
             return self._options.spool
         files = list(sharing.files_of(self._in_force, self._cwd))
-        files += [state_folder()] if self._wants_ticket and not self._has_producer else []
+        files += forwarding.folders_to_read(self._site, self._options.forward_ticket)
         in_place = any(k.get("should_transfer_files", "").upper() == "NO" for k in self._in_force)
         unseen = sharing.first_unseen(self._schedd, files, self._in_force[0], insist=in_place)
         if unseen and in_place:
@@ -136,15 +135,6 @@ class SubmitPreparation:
                 self._warnings.append(
                     f"All jobs are queued at once despite max_idle, because {why}."
                 )
-
-    @property
-    def _wants_ticket(self) -> bool:
-        named = self._options.forward_ticket
-        return self._settings.forward_ticket if named is None else named
-
-    @property
-    def _has_producer(self) -> bool:
-        return forwarding.has_producer(self._site)
 
     def _add_reboot_safety(self) -> bool:
         """Returns whether the jobs are to outlive a reboot."""
@@ -167,13 +157,13 @@ class SubmitPreparation:
 
     def _add_ticket(self, spool: bool) -> None:
         schedd, named = self._schedd, self._options.forward_ticket
-        if not self._wants_ticket:
+        if not forwarding.is_wanted(self._settings, named):
             return
         if self._is_prevented("be given a ticket", forwarding.obstacle(self._in_force), named):
             return
         trust = {"requirements": f"($(requirements:true)) && {forwarding.trust_clause(schedd)}"}
         self._add(lambda keys: trust)
-        if self._has_producer:
+        if forwarding.has_producer(self._site):
             forwarding.require_ticket(self._settings)
             self._add(lambda keys: forwarding.credd_keys(keys, schedd))
             return

@@ -24,6 +24,11 @@ def assignments(keys: Mapping[str, Any]) -> list[Statement]:
     return [Statement.assign(k, _value(k, v)) for k, v in keys.items() if v is not None]
 
 
+def in_submit_language(keys: Mapping[str, Any]) -> dict[str, str]:
+    """The keys and values as their `assignments` have them."""
+    return {each.key: each.value for each in assignments(keys)}
+
+
 def _value(key: str, value: object) -> str:
     what = f"The value of `{key}`"
     custom = key.lower().startswith(("+", "my."))

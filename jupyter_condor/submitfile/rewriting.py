@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .description import Description
-from .keys import assignments
+from .keys import assignments, in_submit_language
 from .statements import Statement, with_includes
 from .vocabulary import LATE_MATERIALIZATION_KEYS
 
@@ -18,7 +18,7 @@ _ALIASES = {"initial_dir": "initialdir", "iwd": "initialdir"}
 
 def keys_at_queues(description: Description, cwd: Path, defaults: Mapping[str, Any]) -> list[Keys]:
     """For each queue statement, the unexpanded values in force there, with that of `queue`."""
-    keys = {each.key: each.value for each in assignments(defaults)}
+    keys = in_submit_language(defaults)
     found: list[Keys] = []
     for statement in description.statements:
         for each in with_includes([statement], cwd):

@@ -22,13 +22,13 @@ from ..jobs import submitting
 from ..jobs.job_set import JobSet
 from ..logs import dropped, tolerate
 from ..model import Explanation, JobId, JobInfo, Status
-from ..paths import state_root, write_private
+from ..paths import write_private
 from ..schedd import rows
 from ..schedd.connection import Schedd
 from ..submit import forwarding, reboot, receipts, sharing, site_rules
 from ..submit.options import SubmitOptions
 from ..submit.send import find_tagged
-from ..submitfile.keys import assignments
+from ..submitfile.keys import in_submit_language
 from ..tracking.pool_connection import PoolConnection
 from ..units import format_size, parse_size
 from .options import Options
@@ -119,18 +119,13 @@ def _must_spool(pool: PoolConnection, schedd: Schedd, options: Options, folder: 
         return options.spool
     if reboot.needs_ticket(pool.site, folder):  # The results must not wait for a new ticket.
         return True
-    keys = {
-        each.key: each.value for each in assignments(pool.site.submit_defaults | options.submit)
-    }
+    keys = in_submit_language(pool.site.submit_defaults | options.submit)
     files, image = [folder], options.image or ""
     if "transfer_input_files" in keys:
         files += sharing.files_of([keys], Path(options.folder))
     files += [Path(options.python)] * options.runtime.packed
     files += [Path(image)] if os.path.isfile(image) and not image.startswith("/cvmfs/") else []
-    wanted = (
-        pool.settings.forward_ticket if options.forward_ticket is None else options.forward_ticket
-    )
-    files += [state_root()] * (wanted and not forwarding.has_producer(pool.site))
+    files += forwarding.folders_to_read(pool.site, options.forward_ticket)
     return sharing.first_unseen(schedd, files, keys) is not None
 
 
@@ -359,7 +354,7 @@ def _tag_of(attempt: Attempt) -> str:
 
 def _removed(row: JobInfo) -> Fault:
     reason = row.remove_reason or ""
-    if not time_limits.is_by_policy(reason):
+    if not row.removed_by_policy:
         return Fault("removed", "Its job was removed")
     if time_limits.is_about_time(reason):
         return Fault("time", f"Its job reached its time limit. The site said: {reason}")

@@ -18,7 +18,7 @@ from ..model import Slot
 from ..sites import time_limits
 from ..submit import site_rules
 from ..submit.options import working_folder
-from ..submitfile.keys import assignments
+from ..submitfile.keys import in_submit_language
 from ..submitfile.vocabulary import KEYS
 from ..tracking.pool_connection import PoolConnection
 from ..units import parse_size
@@ -83,7 +83,7 @@ class Options:
             named["max_memory"] = parse_size(named["max_memory"], "M")
         if "time" in named:
             named["time"] = time_limits.parse(named["time"])
-        submit = {each.key: each.value for each in assignments(keys)}
+        submit = in_submit_language(keys)
         if reserved := sorted({*RESERVED_KEYS, *_START_ONLY_OPTIONS} & set(submit)):
             raise InvalidInput(
                 f"`{reserved[0]}` cannot be set here.", f"Remove `{reserved[0]}` from the call."
@@ -104,8 +104,7 @@ class Options:
         return Runtime(self.image, self.python)
 
     def value(self, pool: PoolConnection, key: str) -> str | None:
-        given = assignments(pool.site.submit_defaults | self.submit)
-        return {each.key: each.value for each in given}.get(key)
+        return in_submit_language(pool.site.submit_defaults | self.submit).get(key)
 
     def home_folders(self, pool: PoolConnection) -> list[Path]:
         """The user's home folder, for slots that share it, unless `environment` sets HOME."""

@@ -90,12 +90,8 @@ class PoolConnection:
         return slots
 
     def _ask_for_slots(self) -> list[Slot]:
-        found: list[Slot] = []
-        for collector in self.site.collectors:
-            ads = self.site.advertised(
-                collector, "Startd", rows.SLOT_ATTRIBUTES, "DynamicSlot =!= true"
-            )
-            found += map(rows.slot_row, ads)
+        ads = self.site.advertised_anywhere("Startd", rows.SLOT_ATTRIBUTES, "DynamicSlot =!= true")
+        found = list(map(rows.slot_row, ads))
         slots = Slots(sorted(found, key=lambda slot: (slot.machine, slot.name)))
         has_glideins, name = any(slot.glidein for slot in found), self.schedd_name
         registry = self.registry

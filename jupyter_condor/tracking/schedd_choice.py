@@ -30,9 +30,7 @@ def constraint(site: Site, key: str) -> str:
 def taking_jobs(site: Site, watchers: list[Watcher]) -> list[Watcher]:
     if (wanted := constraint(site, "submit_constraint")) == "true":
         return watchers
-    names = {
-        ad["Name"] for c in site.collectors for ad in site.advertised(c, "Schedd", ["Name"], wanted)
-    }
+    names = {ad["Name"] for ad in site.advertised_anywhere("Schedd", ["Name"], wanted)}
     if not (found := [each for each in watchers if each.schedd.name in names]):
         raise Unreachable(
             f"None of the schedds takes new jobs now, because none meets {wanted}.",
@@ -73,9 +71,5 @@ def _with_jobs(site: Site, schedds: list[Schedd]) -> set[str]:
     users = {getpass.getuser(), *(each.known_user or markers.user_at(each) for each in schedds)}
     pattern = "|".join(re.sub(r"\W", ".", user) for user in users if user)
     wanted = f'regexp("(^|[.])({pattern})@", Name)'
-    ads = [
-        ad
-        for c in site.collectors
-        for ad in site.advertised(c, "Submitter", ["ScheddName"], wanted)
-    ]
+    ads = site.advertised_anywhere("Submitter", ["ScheddName"], wanted)
     return {str(ad.get("ScheddName")) for ad in ads}
