@@ -37,6 +37,9 @@ if TYPE_CHECKING:
     from .credentials.ticket import Ticket
     from .credentials.tickets import ticket
     from .doctor.examination import diagnose
+    from .environments.cache import Layer
+    from .environments.report import EnvironmentReport
+    from .environments.stored_layers import delete_layers, list_layers
     from .jobs.job import Job
     from .jobs.job_set import JobSet
     from .jobs.saved_job import explain_saved
@@ -67,6 +70,7 @@ __all__ = [
     "Batch",
     "CheckFailed",
     "CondorError",
+    "EnvironmentReport",
     "Explanation",
     "Fix",
     "Health",
@@ -78,6 +82,7 @@ __all__ = [
     "JobInfo",
     "JobNotFound",
     "JobSet",
+    "Layer",
     "MissingKey",
     "NoAnswer",
     "NoPool",
@@ -101,8 +106,10 @@ __all__ = [
     "TooLarge",
     "Unreachable",
     "WrongState",
+    "delete_layers",
     "diagnose",
     "explain_saved",
+    "list_layers",
     "list_sites",
     "ticket",
     "use_site",
@@ -110,6 +117,10 @@ __all__ = [
 
 # Jupyter imports this package at every start, so the rest is loaded on first use.
 _HOMES = {
+    "EnvironmentReport": "environments.report",
+    "Layer": "environments.cache",
+    "list_layers": "environments.stored_layers",
+    "delete_layers": "environments.stored_layers",
     "Job": "jobs.job",
     "JobSet": "jobs.job_set",
     "PersonalPool": "personal.pool",

@@ -73,6 +73,11 @@ def home_folder(*parts: str) -> Path:
     return state_folder(*parts)
 
 
+def folder_beside(work: Path, *parts: str) -> Path:
+    """Like `home_folder` if other login nodes can see `work`, and otherwise like `state_folder`."""
+    return (home_folder if is_on_network(work) else state_folder)(*parts)
+
+
 def _private_folder(folder: Path, parts: tuple[str, ...]) -> Path:
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

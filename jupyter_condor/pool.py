@@ -10,6 +10,9 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any, Self
 
+from .environments import building, report
+from .environments.cache import Cache
+from .environments.report import EnvironmentReport
 from .errors import InvalidInput
 from .formatting import display
 from .jobs import lookup, submitting
@@ -36,9 +39,11 @@ from .tracking.pool_connection import PoolConnection
 
 _EVERY_KIND = {"name", "schedd", "cwd", "idempotency_key"}
 _NOT_FOR_DAGS = {"items", "variables", "append", "spool", "forward_ticket", "reboot_safe", "time"}
+_NOT_FOR_DAGS |= {"send_environment"}
+_FOR_NOTEBOOKS = {"output", "kernel", "image", "python", "files", "exclude_packages"}
 _OPTIONS = {
     Kind.DAG: _EVERY_KIND | {"afresh", "check"},
-    Kind.NOTEBOOK: _EVERY_KIND | _NOT_FOR_DAGS | {"output", "kernel", "image", "python"},
+    Kind.NOTEBOOK: _EVERY_KIND | _NOT_FOR_DAGS | _FOR_NOTEBOOKS,
     Kind.DESCRIPTION: _EVERY_KIND | _NOT_FOR_DAGS | {"check", "results_folder"},
 }
 # They would be taken for the arguments of run_notebook.
@@ -89,6 +94,7 @@ class Pool(PoolConnection):
         check: bool | None = None,
         results_folder: str | None = None,
         time: Time = None,
+        send_environment: bool = False,
     ) -> JobSet:
         """Queue jobs, and return at once.
 
@@ -112,6 +118,8 @@ class Pool(PoolConnection):
                 subfolders too. It may be ".", or differ for each job, as "job-$(ProcId)" does.
             time: How long each job may run, such as "3h", in seconds or as a timedelta. It becomes
                 the site's own key, or else `allowed_execute_duration`.
+            send_environment: Whether the jobs take this Python and its packages with them. An
+                executable that is `python` or a Python script then runs with those.
 
         Returns:
             The new jobs, with any `warnings`.
@@ -137,6 +145,7 @@ class Pool(PoolConnection):
             check=check,
             results_folder=results_folder,
             time=time,
+            send_environment=send_environment,
         )
         return submitting.submit(self, description, items, options)
 
@@ -248,6 +257,7 @@ class Pool(PoolConnection):
         """
         kind = kind_of(source) if isinstance(source, Path) else Kind.DESCRIPTION
         given = {name: value for name, value in options.items() if not _is_unset(value)}
+        given = {name: value for name, value in given.items() if name != "files" or value}
         if unfit := sorted(set(given) - _OPTIONS[kind]):
             raise InvalidInput(f"{kind.value} does not take `{unfit[0]}`.", "Leave it out.")
         if not isinstance(source, Path) or kind is Kind.DESCRIPTION:
@@ -337,6 +347,41 @@ class Pool(PoolConnection):
         """Return the site's profile that is in force, and what is remembered for this site."""
         return SiteStatus.of(self.site)
 
+    def describe_environment(
+        self, python: str | None = None, *, exclude_packages: Sequence[str] = ()
+    ) -> EnvironmentReport:
+        """Tell what is sent to nodes that lack your Python, how large it is, and why.
+
+        Args:
+            python: A Python, or the folder of a venv or conda environment. By default it is this.
+            exclude_packages: Packages to leave out, besides those of the setting of that name.
+
+        Returns:
+            An EnvironmentReport. Nothing is built.
+
+        Raises:
+            InvalidInput: That is not a Python on this machine.
+        """
+        return report.describe(self.site, report.contents(self.site, python, exclude_packages))
+
+    def build_environment(
+        self,
+        python: str | None = None,
+        *,
+        exclude_packages: Sequence[str] = (),
+        progress: Callable[[str, float | None], None] | None = None,
+    ) -> EnvironmentReport:
+        """Build the layers of an environment now. A submit does that by itself if it needs them.
+
+        The other arguments, the result and the errors are those of `describe_environment`.
+
+        Args:
+            progress: Called with each step and the fraction of it that is done, in place of a bar.
+        """
+        contents = report.contents(self.site, python, exclude_packages)
+        building.build(contents, Cache(self.settings), progress)
+        return report.describe(self.site, contents)
+
     def remember(self, keys: Mapping[str, Any] | None = None, **more: Any) -> dict[str, str]:
         """Give all your later jobs at this site these submit keys, unless they set them.
 
@@ -383,13 +428,16 @@ class Pool(PoolConnection):
 
         Args:
             function: It takes one input. What it uses from the notebook is sent with it.
-            inputs: Values that can be pickled.
+            inputs: Values that can be pickled. A path among them, or a text that names a file in
+                the working folder, sends that file to the job that needs it.
             name: With a name, the same call again returns the same run, and so does `load`.
             chunksize: The number of inputs for each job. By default the pool's size decides.
             replace: Whether to delete the run of that name once the new one is queued.
             options: Submit keys such as `request_memory`, and `time`, `max_running`,
                 `max_memory`, `image`, `python`, `cwd`, `schedd`, `spool`, `forward_ticket` and
-                `reboot_safe`. `time` is for each job, and not for each input.
+                `reboot_safe`. `time` is for each job, and not for each input. `files` names files,
+                folders and patterns for every job. `send_environment` is None to send your Python
+                where the nodes lack it, or True or False, and `exclude_packages` leaves some out.
 
         Returns:
             A Run, whose `results()` waits for the results.

@@ -75,6 +75,30 @@ class CondorSettings(Configurable):
         "This turns off a security check in the client.",
     ).tag(config=True)
 
+    exclude_packages = List(
+        Unicode(), help="Packages that are never sent to the nodes. Patterns may use *."
+    ).tag(config=True)
+    environment_cache = Unicode(
+        help="The folder for the environments that are sent. Default: one in your home."
+    ).tag(config=True)
+    environment_cache_size = Int(
+        5120, min=0, help="MB beyond which the oldest layers that nothing needs are deleted."
+    ).tag(config=True)
+
+    keep_spooled_environment = Float(
+        7,
+        min=0,
+        help="Days for which a schedd keeps a spooled environment after its last use. "
+        "With 0, it is spooled with every job.",
+    ).tag(config=True)
+    large_input_folder = Unicode(
+        help="A folder for very large layers, which jobs read from `large_input_url`. "
+        "Default: that of the site's profile."
+    ).tag(config=True)
+    large_input_url = Unicode(
+        help="The address of `large_input_folder`, such as osdf:///ospool/ap40/data/ada."
+    ).tag(config=True)
+
     on_batch_command = List(
         Unicode(), help="A command that the daemon runs when a batch finishes or is held."
     ).tag(config=True)
@@ -143,6 +167,9 @@ class CondorSettings(Configurable):
     ).tag(config=True)
     kernel_idle_limit = Float(
         12 * 3600, min=0, help="Seconds that an unused kernel keeps its slot. 0 means no limit."
+    ).tag(config=True)
+    kernel_folder_limit = Int(
+        100, min=0, help="MB of the notebook's folder that go to a node that does not share it."
     ).tag(config=True)
     kernel_buffer = Int(
         64, min=1, help="MB of output that a slot keeps while Jupyter is unreachable or slow."

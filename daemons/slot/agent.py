@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import math
 import os
 import signal
 import socket
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import zmq
 
 from jupyter_condor.kernels import messages, multipart, tunnel
+from jupyter_condor.transfer import sync
 
 from . import confinement, workspace
 from .connector import Connector
 from .kernel import Kernel
 from .output_buffer import OutputBuffer
+from .shared_folder import has_python
 from .terminal import Terminal
 from .ticket import TicketCache
 from .time_limits import TimeLimits
@@ -29,6 +34,7 @@ SECRET = "jupyter-condor-secret.json"
 _FIRST_CONNECT_TIMEOUT = 90
 _SAMPLE_SECONDS = 3
 _MAX_AT_ONCE = 200
+_LAST_FILES_SECONDS = 100
 
 
 class Agent:
@@ -48,6 +54,9 @@ class Agent:
         self._launch_id = ""
         self._last_event: dict[str, Any] = {}  # The last event about that launch.
         self._cells_running = 0
+        self._ended_cell = ""  # The id of the last cell whose files were looked for.
+        self._install_notes: dict[str, str] = {}  # By the id of a cell.
+        self._files: Iterator[list[bytes]] | None = None  # They go before any more output.
         self._warning: str | None = None
         self._sampled_at = self._check_at = 0.0
         self._connecting = False
@@ -65,6 +74,7 @@ class Agent:
         finally:
             if self._kernel:
                 self._kernel.close()
+            self._return_last_files()
             self._workspace.gather_results()
 
     def _step(self) -> None:
@@ -74,12 +84,43 @@ class Agent:
             self._deliver(channel, frames)
         self._tunnel.confirm()
         self._collect(ready)
-        while self._output and not self._tunnel.full and self._tunnel.connected:
-            self._tunnel.send(*self._output.take())
-        self._tunnel.flush()
+        self._send_some()
         if time.monotonic() > self._check_at:
             self._check_limits()
             self._tunnel.flush()
+
+    def _send_some(self) -> None:
+        while (self._files or self._output) and not self._tunnel.full and self._tunnel.connected:
+            if self._files:
+                if message := next(self._files, None):
+                    self._tunnel.send("files", message)
+                else:
+                    self._files = None
+            elif self._output:
+                channel, frames = self._output.take()
+                self._return_files(float(frames[0])) if channel == "files" else self._tunnel.send(
+                    channel, frames
+                )
+        self._tunnel.flush()
+
+    def _return_files(self, cell_ended: float = math.inf, *then: list[bytes]) -> None:
+        """What is newer than the end of a cell belongs to the next one, if that runs already."""
+        if copy := self._workspace.copy:
+            written = copy.written(lambda: cell_ended if self._cells_running else math.inf)
+            self._files = itertools.chain(self._files or (), written, then)
+
+    def _return_last_files(self) -> None:
+        """At a time limit or an eviction, the files of the running cell are returned too."""
+        self._files = None  # A signal may have ended it in the middle of a file.
+        self._return_files()
+        deadline = time.monotonic() + _LAST_FILES_SECONDS
+        while self._workspace.copy and self._tunnel.connected and time.monotonic() < deadline:
+            self._send_some()
+            if not self._files and self._tunnel.all_confirmed:
+                return
+            self._tunnel.register(poller := zmq.Poller())
+            poller.poll(50)
+            self._tunnel.receive()
 
     def _stay_connected(self) -> None:
         """Reconnect in a thread, so that the kernel's output is still read meanwhile."""
@@ -89,6 +130,8 @@ class Agent:
             self._tunnel.attach(*self._connect_result)
             self._connect_result, self._connecting = None, False
             location = {"folder": self._workspace.folder, "shared": self._workspace.shared}
+            location["copied"] = self._workspace.copy is not None
+            location["has_python"] = has_python(self._secret["local_python"])
             self._tunnel.send_event("report", **self._report, **location)
         elif not self._tunnel.connected and not self._connecting:
             self._connecting = True
@@ -118,10 +161,15 @@ class Agent:
     def _deliver(self, channel: str, frames: list[bytes]) -> None:
         if channel == "agent":
             self._handle_command(json.loads(bytes(frames[0])))
+        elif channel == "files" and self._workspace.copy:
+            self._workspace.copy.receive(json.loads(bytes(frames[0])), frames[1])
         elif self._kernel:
             multipart.send(self._kernel.sockets[channel], frames)
             kind = messages.kind(frames)
             self._cells_running += kind == "execute_request"
+            code = kind == "execute_request" and messages.part(frames, messages.CONTENT).get("code")
+            if code and (note := self._workspace.note_on_installs(code)):
+                self._install_notes[messages.part(frames, messages.HEADER)["msg_id"]] = note
             if kind in ("comm_msg", "complete_request", "debug_request"):
                 self._limits.used_at = time.monotonic()
             elif kind == "interrupt_request" and self._output:
@@ -139,6 +187,8 @@ class Agent:
             self._terminals[-1].start()
         elif command["type"] == "ticket":
             self._ticket.update(command)
+        elif command["type"] == "return_files":
+            self._return_files(math.inf, sync.message("done"))
         elif command["type"] == "leave":
             sys.exit(0)
 
@@ -179,6 +229,7 @@ class Agent:
                 self._buffer_output(name, frames)
         if code is not None:
             self._kernel, self._cells_running = None, 0
+            self._return_files()
             self._send_launch_event(
                 kind="exited", code=code, said=kernel.close(), was_ready=kernel.ready
             )
@@ -196,9 +247,19 @@ class Agent:
             self._tunnel.send(channel, frames)
             return
         cell = _finished_cell(frames) if kind == "status" else None
-        if cell and (warning := self._workspace.files_at_risk()):
-            self._output.warn(cell, f"[HTCondor: {warning}]\n")
+        ended = messages.part(frames, messages.PARENT) if kind == "execute_reply" else cell
+        if ended and self._workspace.copy and ended.get("msg_id") != self._ended_cell:
+            self._ended_cell = ended.get("msg_id", "")
+            self._output.put("files", [str(time.time()).encode()], "")
+        for warning in self._warnings_after(cell) if cell else ():
+            self._output.warn(cell or {}, f"[HTCondor: {warning}]\n")
         self._output.put(channel, frames, kind)
+
+    def _warnings_after(self, cell: dict[str, Any]) -> list[str]:
+        warnings = [self._install_notes.pop(cell.get("msg_id", ""), "")]
+        if copy := self._workspace.copy:
+            warnings, copy.notes = warnings + copy.notes, []
+        return list(filter(None, [*warnings, self._workspace.files_at_risk()]))
 
     def _check_limits(self) -> None:
         limits, now = self._limits, time.monotonic()
@@ -207,6 +268,9 @@ class Agent:
         uses = [each.used_at for each in self._terminals]
         limits.used_at = now if self._cells_running else max([limits.used_at, *uses])
         if reason := limits.exceeded:
+            if self._kernel and self._workspace.copy:
+                self._kernel.signal(signal.SIGKILL)
+            self._return_last_files()  # Jupyter removes the job as soon as it hears the reason.
             self._tunnel.send_event("leaving", reason=reason)
             self._tunnel.flush()
             print(reason, file=sys.stderr)

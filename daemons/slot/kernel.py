@@ -34,9 +34,12 @@ class Kernel:
         connection.update({f"{name}_port": port for name, port in messages.PORTS.items()})
         file = folder / "kernel.json"
         file.write_text(json.dumps(connection))
+        program, *arguments = (
+            word.replace("{connection_file}", str(file)) for word in request["argv"]
+        )
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(
-                [argument.replace("{connection_file}", str(file)) for argument in request["argv"]],
+                [workspace.program(program), *arguments],
                 cwd=workspace.folder,
                 env=workspace.env({"JPY_PARENT_PID": str(os.getpid()), **request["env"]}),
                 stdin=subprocess.DEVNULL,

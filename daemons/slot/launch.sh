@@ -4,7 +4,9 @@ PATH=${PATH:-/usr/local/bin:/usr/bin:/bin}
 export PATH
 [ -z "$JC_HOME" ] || export HOME="$JC_HOME"
 # HTCondor would hold a job that ends without this folder, which hides why it ended.
-mkdir -p -m 700 jupyter-condor-results
+mkdir -p -m 700 jupyter-condor-results 2>/dev/null
+# @ACTIVATE@
+[ -z "$JUPYTER_CONDOR_ENVIRONMENT" ] || set -- "$JUPYTER_CONDOR_ENVIRONMENT/bin/python"
 if [ -n "$2" ]; then
     packed=$PWD/.jupyter-condor-env
     if ! { mkdir "$packed" && tar -xf "./$2" -C "$packed" && rm -f "./$2"; }; then
@@ -17,6 +19,9 @@ if [ -n "$2" ]; then
 fi
 if ! command -v "$1" >/dev/null; then
     echo "The slot has no Python 3.9 or later called $1." >&2
-    exit 78
+    for inputs in jupyter-condor-inputs-*; do
+        [ ! -e "$inputs" ] || echo 77 >"jupyter-condor-results/${inputs##*-}.exit"
+    done
+    exit 77
 fi
 exec "$1" ./jupyter-condor.pyz

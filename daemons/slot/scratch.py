@@ -22,10 +22,7 @@ _CREDENTIALS = ("KRB5CCNAME", "X509_USER_PROXY")  # HTCondor refreshes these fil
 class Scratch:
     """`kept` are the names in the job's scratch folder that are sent back."""
 
-    def __init__(
-        self, folder: Path, kept: Sequence[str], max_entries: int | None = _MAX_ENTRIES
-    ) -> None:
-        self._max_entries = max_entries
+    def __init__(self, folder: Path, kept: Sequence[str]) -> None:
         private = {
             folder / name: Path(seen)
             for seen, names in _TEMPORARY.items()
@@ -49,9 +46,17 @@ class Scratch:
                 variables[name] = str(folder / ".tmp")
         return variables
 
+    def is_ignored(self, path: Path) -> bool:
+        """Whether it is HTCondor's or ours, or is mounted from the machine."""
+        return path.name.startswith(_IGNORED_PREFIXES) or path in self._ignored
+
     def written(self) -> set[Path]:
         """The files that are new or changed since this object was made."""
         return {path for path, time in self._files() if self._before.get(path) != time}
+
+    def accept(self, path: Path) -> None:
+        """Do not warn of this file, which the user did not write."""
+        self._named.add(path)
 
     def warning(self) -> str:
         """A sentence that names the files which were written since the last call, if any were."""
@@ -65,7 +70,7 @@ class Scratch:
 
     def _files(self) -> Iterator[tuple[Path, int]]:
         for root in self._roots:
-            for entry in itertools.islice(self._entries(root), self._max_entries):
+            for entry in itertools.islice(self._entries(root), _MAX_ENTRIES):
                 with contextlib.suppress(OSError):
                     if entry.is_file(follow_symlinks=False):
                         yield Path(entry.path), entry.stat().st_mtime_ns
@@ -77,7 +82,7 @@ class Scratch:
             with contextlib.suppress(OSError), os.scandir(folder) as entries:
                 for entry in entries:
                     path = Path(entry.path)
-                    if not (entry.name.startswith(_IGNORED_PREFIXES) or path in self._ignored):
+                    if not self.is_ignored(path):
                         yield entry
                         folders += [path] if entry.is_dir(follow_symlinks=False) else []
 

@@ -53,6 +53,11 @@ def is_shared(folder: dict[str, Any]) -> bool:
     )
 
 
+def has_python(python: dict[str, Any] | None) -> bool:
+    """Whether this node has the very Python that was sent to it."""
+    return bool(python and os.path.exists(python["program"]) and is_shared(python["folder"]))
+
+
 def _locate(path: str) -> dict[str, Any]:
     found = os.stat(os.path.join(path, "."))  # The dot needs access, and triggers an automount.
     return {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -15,19 +16,49 @@ from .scratch import Scratch
 from .shared_folder import is_shared
 
 RESULTS = "jupyter-condor-results"
+MIRROR = "submit-host"  # In scratch, it stands for the root folder of the machine with Jupyter.
 _MAX_SOCKET_FOLDER = 90
 
 
 class Workspace:
-    """The notebook's folder and the user's home if this node shares them, or else scratch."""
+    """The notebook's folder if this node shares it, or else a copy of it, or else scratch."""
 
     def __init__(self, secret: dict[str, Any]) -> None:
+        from .folder_copy import FolderCopy  # Maps use this module too, and lack that one.
+
         self.shared = is_shared(secret["folder"])
-        self.folder: str = secret["folder"]["path"] if self.shared else os.getcwd()
+        is_copied = not self.shared and secret["not_returned"] is not None
+        here = f"{os.getcwd()}/{MIRROR}{secret['folder']['path']}" if is_copied else os.getcwd()
+        self.folder: str = secret["folder"]["path"] if self.shared else here.rstrip("/")
         self._results: list[str] = secret["bring_back"]
         self._defaults: dict[str, str] = secret["env"]
-        self._scratch = Scratch(Path.cwd(), [] if self.shared else self._results)
+        self._python: str = secret["python"]
+        kept = [self.folder] if is_copied else [] if self.shared else self._results
+        self._scratch = Scratch(Path.cwd(), kept)
         self._changes = _folder_variables(secret) | self._scratch.hide_temporary_files()
+        self.copy: FolderCopy | None = None
+        if is_copied:
+            self.copy = FolderCopy(Path(self.folder), secret["not_returned"], self._scratch.accept)
+
+    def program(self, path: str) -> str:
+        """A program of the user's environment is in the copy of that, if one was sent."""
+        sent = os.environ.get("JUPYTER_CONDOR_ENVIRONMENT")
+        is_beside = os.path.dirname(path) == os.path.dirname(self._python)
+        moved = f"{sent}/bin/{os.path.basename(path)}"
+        return moved if sent and is_beside and os.path.exists(moved) else path
+
+    def note_on_installs(self, code: str) -> str:
+        """For a cell that installs a package, if that goes into an environment that was sent."""
+        sent = os.environ.get("JUPYTER_CONDOR_ENVIRONMENT")
+        if not sent or not re.search(
+            r"(?m)^\s*([%!].*)?\b(pip3?|conda|mamba|uv) +(install|add) ", code
+        ):
+            return ""
+        return (
+            f"This cell installs into the slot's copy of your environment, {sent}, which is "
+            "deleted with the job. To keep a package, or if the node has no network, install it "
+            "from a terminal on Jupyter's machine. Then shut this kernel down and start it again."
+        )
 
     def env(self, more: dict[str, str]) -> dict[str, str]:
         return {**self._defaults, **os.environ, **self._changes, **more}
@@ -36,13 +67,17 @@ class Workspace:
     def greeting(self) -> str:
         """The first line of a new terminal."""
         text = "This is the job's scratch folder, which is deleted when the job ends."
+        if self.copy:
+            text = (
+                "This is a copy of the notebook's folder. New files are returned after each cell."
+            )
         return "" if self.shared else text
 
     def files_at_risk(self) -> str:
         """Names the files written to scratch since the last call, and says how to keep them."""
         if not (warning := self._scratch.warning()):
             return ""
-        if self.shared:
+        if self.shared or self.copy:
             return f"{warning} To keep a file, write it in the notebook's folder, {self.folder}."
         return (
             f"{warning} This node does not share the notebook's folder. To keep a file, copy it to "

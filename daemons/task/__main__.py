@@ -4,7 +4,7 @@ import json
 import os
 import sys
 
-UNFIT_SLOT = 78
+NO_FOLDER, UNFIT_SLOT = 75, 78
 MANIFEST = "_jupyter_condor/modules.json"
 
 
@@ -34,7 +34,17 @@ def has_local_modules() -> bool:
         return False
 
 
+def leave(code: int) -> None:
+    """Why a map's job did no work is also left in a file, because a schedd may keep no history."""
+    for name in os.listdir(".") if code in (NO_FOLDER, UNFIT_SLOT) else ():
+        if name.startswith("jupyter-condor-inputs-"):
+            with open("jupyter-condor-results/" + name.rpartition("-")[2] + ".exit", "w") as file:
+                file.write(str(code))
+    sys.exit(code)
+
+
 def main() -> None:
+    os.makedirs("jupyter-condor-results", 0o700, exist_ok=True)  # A node may have no mkdir.
     with open("jupyter-condor-order.json") as file:
         config = json.load(file)
     here = list(sys.version_info[:2])
@@ -43,10 +53,10 @@ def main() -> None:
         sys.stderr.write(
             "The slot's Python is " + found + ", and this work needs " + wanted + ".\n"
         )
-        sys.exit(UNFIT_SLOT)
+        leave(UNFIT_SLOT)
     if has_local_modules():
         unpack()
-    sys.exit(__import__("_jupyter_condor.task." + config["runner"], fromlist=["main"]).main(config))
+    leave(__import__("_jupyter_condor.task." + config["runner"], fromlist=["main"]).main(config))
 
 
 if __name__ == "__main__":  # multiprocessing imports this file again.

@@ -9,7 +9,7 @@ import os
 import struct
 from typing import Any
 
-RESULT, FAILURE, NOTE = range(3)
+RESULT, FAILURE, NOTE, FILES = range(4)  # FILES is about the outcome that follows it.
 FRAME = struct.Struct("<BQ")  # The kind and the length.
 _PATH = ".jupyter-condor-journal"
 

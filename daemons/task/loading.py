@@ -16,8 +16,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jupyter_condor.tasks import by_value as by_value
     from jupyter_condor.tasks import module_globals as module_globals
+    from jupyter_condor.transfer import path_values as path_values
+    from jupyter_condor.transfer import placing as placing
 else:  # The archive has them in this package.
-    from . import by_value, module_globals
+    from . import by_value, module_globals, path_values, placing  # noqa: F401
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _ARCHIVE = os.path.dirname(_PACKAGE)
@@ -50,7 +52,7 @@ def missing_data_warning() -> str:
     return (
         f"The local modules have too much data to send, so the jobs lack {missing[0]}"
         f"{f' and {len(missing) - 1} more' if missing[1:] else ''}. "
-        "Name the files that the function needs in transfer_input_files."
+        "Name the files that the function needs in files=."
     )
 
 

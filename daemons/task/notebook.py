@@ -10,12 +10,16 @@ import os
 import re
 import sys
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from ..slot.shared_folder import is_shared
-from ..slot.workspace import private_folder, short_path
-from . import UNFIT_SLOT, new_files
+from ..slot.workspace import RESULTS, private_folder, short_path
+from . import NO_FOLDER, STAGED, UNFIT_SLOT
 from .chirp import Chirp
+from .loading import path_values
+from .new_files import NewFiles
+from .work_folder import WorkFolder
 
 _PROGRESS = "JupyterCondorProgress"
 _DRAFT = "jupyter-condor-draft"
@@ -72,16 +76,18 @@ def main(config: dict[str, Any]) -> int:
         return UNFIT_SLOT
     name = glob.glob("jupyter-condor-notebook-*.ipynb")[0]
     notebook = nbformat.read(name, 4)
-    path = new_files.send_back(name, config["outputs"][name]) if config["outputs"] else name
+    if (folder := WorkFolder(config)).lacks_files:
+        print(f"The slot does not see the folder {folder.home}.", file=sys.stderr)
+        return NO_FOLDER
+    path = _send_back(name, config["outputs"][name]) if config["outputs"] else name
     progress = Progress(notebook, os.path.abspath(path), config["homes"].get(name))
-    shared = config["folder"] and is_shared(config["folder"])
     if config["home"] and is_shared(config["home"]):
         os.environ["HOME"] = config["home"]["path"]
     if not os.access(os.environ.get("HOME", ""), os.W_OK):
         os.environ["HOME"] = os.getcwd()
-    in_place = shared or config["files_to"] is None
-    files = contextlib.nullcontext() if in_place else new_files.returned_to(config["files_to"])
-    with private_folder() as private, files:
+    folder.fill()
+    job = name.removesuffix(".ipynb").rpartition("-")[2]
+    with private_folder() as private, _returning_files(folder, job, config["files_to"]):
         client = nbclient.NotebookClient(
             notebook,
             kernel_name=_kernel_name(config["kernel"], str(private)),
@@ -91,17 +97,56 @@ def main(config: dict[str, Any]) -> int:
         client.km.transport, client.km.ip = "ipc", f"{short_path(private)}/k"
         client.owns_km = True
         try:
-            client.execute(cwd=config["folder"]["path"] if shared else os.getcwd(), env=_env())
+            client.execute(cwd=folder.path, env=_env())
         except Exception as error:
             if not _is_clean_exit(error):
                 message = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).strip()
-                print(f"{message}\nThe notebook failed at {progress.position}.", file=sys.stderr)
+                hint = _hint(error, [] if folder.shared else config["unsent"])
+                print(
+                    f"{message}\n{hint}The notebook failed at {progress.position}.", file=sys.stderr
+                )
+                for output in (o for cell in notebook.cells for o in cell.get("outputs", ())):
+                    output.get("traceback", []).extend([hint] * bool(hint))
                 progress.report(f"failed at {progress.position}")
                 return 1
         finally:
             progress.save()
     progress.report("")
     return 0
+
+
+def _send_back(path: str, name: str) -> str:
+    """Move a file to where HTCondor takes it from at the end, to deliver it under `name`."""
+    os.makedirs(os.path.dirname(target := os.path.join(RESULTS, name)), exist_ok=True)
+    os.rename(path, target)
+    return target
+
+
+@contextlib.contextmanager
+def _returning_files(folder: WorkFolder, job: str, to: str | None) -> Iterator[None]:
+    """Return the files that the block writes, with their list, into a folder of ours."""
+    files = None if folder.shared or to is None else NewFiles(folder, job)
+    try:
+        yield
+    finally:
+        entries = files.take(int(job)) if files else []
+        notes = [folder.outside_warning()] if files else []
+        if to is not None:
+            listing = {"version": 1, "files": entries, "notes": list(filter(None, notes))}
+            with open(_DRAFT, "w") as file:
+                json.dump(listing, file)
+            _send_back(_DRAFT, f"{to}/{job}.json")
+            for blob in (each["blob"] for each in entries):
+                _send_back(f"{STAGED}/{blob}", f"{to}/{blob}")
+
+
+def _hint(error: Exception, unsent: list[str]) -> str:
+    """`unsent` has the paths of the files that are in the notebook's folder at home."""
+    is_missing = getattr(error, "ename", None) == "FileNotFoundError"
+    for name in path_values.names_in(str(getattr(error, "evalue", ""))) if is_missing else ():
+        if os.path.normpath(name) in unsent:
+            return f"{name} exists at home, but the job was not sent it. Add it: files=[{name!r}]\n"
+    return ""
 
 
 def _is_clean_exit(error: Exception) -> bool:
@@ -114,6 +159,10 @@ def _kernel_name(kernel: dict[str, Any] | str, folder: str) -> str:
     """A text names a kernel that the slot must have. A dict is a kernelspec to install."""
     if isinstance(kernel, str):
         return kernel
+    if "JUPYTER_CONDOR_ENVIRONMENT" in os.environ and "python" in os.path.basename(
+        kernel["argv"][0]
+    ):
+        kernel["argv"][0] = sys.executable
     os.makedirs(f"{folder}/kernels/job")
     with open(f"{folder}/kernels/job/kernel.json", "w") as file:
         json.dump(kernel, file)

@@ -9,11 +9,12 @@ import re
 import zlib
 from typing import Any, BinaryIO
 
+from . import STAGED
 from .chirp import Chirp
-from .journal import FAILURE, FRAME, NOTE, Journal
+from .journal import FAILURE, FILES, FRAME, NOTE, Journal
 
 _FOLDER = "jupyter-condor-results"
-_VERSION = 1
+_VERSION = 2
 _LATE = ".late"
 _BLOCK_SIZE = 1 << 20
 _MAX_PART_BYTES = 16 << 20
@@ -24,14 +25,17 @@ class Outbox:
 
     That transfer can cut a part short. So such a part has a suffix, and a restarted job does not
     trust one that it finds on the submit host.
-    `done` counts the outcomes in parts, those of the job's earlier starts too.
+    `done` counts the outcomes in parts, those of the job's earlier starts too. `sees` says
+    what of the submit host's this node has, and `last_files` go with the next part.
     """
 
-    def __init__(self, chunk: str, live: bool) -> None:
+    def __init__(self, chunk: str, live: bool, sees: dict[str, bool]) -> None:
+        self._sees = sees
+        self.last_files: list[dict[str, Any]] = []
         self._chunk, self._chirp = chunk, Chirp() if live else None
         os.makedirs(_FOLDER, mode=0o700, exist_ok=True)
-        self._unsent = [name.removesuffix(_LATE) for name in os.listdir(_FOLDER)]
-        names = list(self._unsent)
+        names = [name.removesuffix(_LATE) for name in os.listdir(_FOLDER)]
+        self._unsent: list[tuple[str, str]] = []  # Each file's name here and on the submit host.
         with contextlib.suppress(OSError):
             names += self._chirp.list(_FOLDER) if self._chirp else []
         spans = (re.fullmatch(rf"{chunk}\.(\d+)-(\d+)", name) for name in names)
@@ -49,20 +53,31 @@ class Outbox:
     def _write_part(self, journal: Journal, file: BinaryIO, limit: int) -> bool:
         start = end = journal.read_to
         count, size = 0, os.fstat(journal.handle).st_size
-        header: dict[str, Any] = {"version": _VERSION, "failures": {}, "notes": []}
-        while end - start < _MAX_PART_BYTES and end + FRAME.size <= size:
-            file.seek(end)
+        header: dict[str, Any] = {"version": _VERSION, "failures": {}, "notes": [], "files": []}
+        header |= {"wrote": {}, "sees": self._sees}
+        at, written = start, None
+        while end - start < _MAX_PART_BYTES and at + FRAME.size <= size:
+            file.seek(at)
             kind, length = FRAME.unpack(file.read(FRAME.size))
-            if end + FRAME.size + length > size or (count == limit and kind != NOTE):
+            if (at := at + FRAME.size + length) > size or (count == limit and kind != NOTE):
                 break
+            if kind == FILES:  # It belongs in the part of its outcome, which may not be there yet.
+                written = json.loads(file.read(length))
+                continue
             if kind == FAILURE:
                 header["failures"][count] = json.loads(file.readline())
             elif kind == NOTE:
                 header["notes"].append(file.read(length).decode())
-            count += kind != NOTE
-            end += FRAME.size + length
+            if written:
+                header["files"] += [each | {"at": count} for each in written["files"]]
+                header["wrote"][count], written = written["wrote"], None
+            count, end = count + (kind != NOTE), at
         if not count:
             return False
+        header["files"] += [each | {"at": count - 1} for each in self.last_files]
+        for blob in (each["blob"] for each in header["files"]):
+            os.rename(f"{STAGED}/{blob}", f"{_FOLDER}/{blob}")
+            self._unsent.append((blob, blob))
         name, checksum = f"{self._chunk}.{self.done}-{self.done + count}", 0
         blocks = [(min(_BLOCK_SIZE, end - at), at) for at in range(start, end, _BLOCK_SIZE)]
         for block in blocks:
@@ -72,7 +87,7 @@ class Outbox:
             part.write(json.dumps(header).encode() + b"\n")
             part.writelines(os.pread(journal.handle, *block) for block in blocks)
         os.rename(".part", f"{_FOLDER}/{name}{_LATE}")
-        self._unsent.append(name)
+        self._unsent.append((name + _LATE, name))
         self.failed += len(header["failures"])
         self.done, journal.read_to = self.done + count, end
         return True
@@ -80,7 +95,7 @@ class Outbox:
     def _send(self) -> None:
         with contextlib.suppress(OSError):
             while self._chirp and self._unsent:
-                path = f"{_FOLDER}/{self._unsent[0]}"
-                self._chirp.put(path + _LATE, path)
+                here, there = (f"{_FOLDER}/{name}" for name in self._unsent[0])
+                self._chirp.put(here, there)
                 self._unsent.pop(0)
-                os.unlink(path + _LATE)
+                os.unlink(here)

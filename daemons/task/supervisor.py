@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import errno
+import functools
 import mmap
 import os
 import signal
 import sys
 import time
 import traceback
+from collections.abc import Callable
 from typing import Any
 
-from . import NOT_LOADED, UNFIT_SLOT, loading, worker
+from ..slot.shared_folder import has_python
+from . import NO_FOLDER, NOT_LOADED, UNFIT_SLOT, loading, worker
+from .file_use import FileUse
 from .journal import NOTE, Journal
+from .new_files import NewFiles
 from .outbox import Outbox
+from .work_folder import WorkFolder
 
 _SIGNALS = {signal.SIGCHLD, signal.SIGTERM}
 _MIN_PAUSE, _MAX_PAUSE = 0.25, 30
@@ -29,14 +35,21 @@ def main(config: dict[str, Any]) -> int:
     chunk = loading.inputs_file().rpartition("-")[2]
     share = config["shares"][chunk]
     positions = range(share) if isinstance(share, int) else share
-    outbox, total = Outbox(chunk, config["live"]), len(positions)
+    if (folder := WorkFolder(config)).lacks_files:
+        print(f"The slot does not see the folder {folder.home}.", file=sys.stderr)
+        return NO_FOLDER
+    folder.fill()
+    sees = {"folder": folder.shared, "python": has_python(config["sent_python"])}
+    outbox, total = Outbox(chunk, config["live"], sees), len(positions)
+    last = int(chunk) % config["chunks"] + positions[-1] * config["chunks"]
+    look_again = functools.partial(_add_late_files, folder, chunk, last, outbox)
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
     while outbox.done < total:
         journal, stage = Journal(), mmap.mmap(-1, 1)
         if not (child := os.fork()):
-            _work(config, positions[outbox.done :], journal, stage)
+            _work(config, folder, chunk, positions[outbox.done :], journal, stage)
             return 0  # It exits as a script does: threads are joined, and files are closed.
-        code = _supervise(child, journal, outbox, total, stage)
+        code = _supervise(child, journal, outbox, total, stage, look_again)
         if code is None:
             return 128 + signal.SIGTERM
         if stage[0] == _LOADING:
@@ -56,14 +69,24 @@ def main(config: dict[str, Any]) -> int:
     return int(outbox.failed > 0)
 
 
-def _work(config: dict[str, Any], positions: Any, journal: Journal, stage: mmap.mmap) -> None:
+def _work(
+    config: dict[str, Any],
+    folder: WorkFolder,
+    chunk: str,
+    positions: Any,
+    journal: Journal,
+    stage: mmap.mmap,
+) -> None:
     """It returns only if every input has its outcome."""
     try:
         os.setpgid(0, 0)  # An input that kills its process group must not kill us too.
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
+        os.chdir(folder.path)  # Before any import of the user's, which may read or write a file.
+        files = FileUse(config, folder, chunk)
         work = worker.load(config, journal)
         stage[0] = _WORKING
-        worker.run(*work, positions, journal)
+        worker.run(*work, positions, journal, files)
+        files.finish()
         stage[0] = _EXITING
     except worker.NotLoaded as error:
         os._exit(error.exit_code)
@@ -76,8 +99,25 @@ def _work(config: dict[str, Any], positions: Any, journal: Journal, stage: mmap.
             os._exit(1)
 
 
+def _add_late_files(
+    folder: WorkFolder, chunk: str, last: int, outbox: Outbox, journal: Journal
+) -> None:
+    """Those that were closed only when the child exited go with the last input."""
+    if folder.shared:
+        return
+    if (files := NewFiles(folder, chunk)).resume():
+        outbox.last_files = files.take(last, last=True)
+    if warning := folder.outside_warning():
+        journal.add(NOTE, warning.encode(errors="replace"))
+
+
 def _supervise(
-    child: int, journal: Journal, outbox: Outbox, total: int, stage: mmap.mmap
+    child: int,
+    journal: Journal,
+    outbox: Outbox,
+    total: int,
+    stage: mmap.mmap,
+    look_again: Callable[[Journal], None],
 ) -> int | None:
     """Forward results until the child ends. Returns its exit code, or None on an eviction.
 
@@ -97,6 +137,9 @@ def _supervise(
         ended, status = os.waitpid(child, 0 if evicted or overdue else os.WNOHANG)
         if overdue and os.WIFSIGNALED(status):
             journal.add(NOTE, _DID_NOT_EXIT.encode())
+        if ended and not evicted and stage[0] == _EXITING:
+            outbox.send_outcomes(journal, total - 1)
+            look_again(journal)
         outbox.send_outcomes(journal, total if ended and not evicted else total - 1)
         if evicted or signal.SIGTERM in signal.sigpending():
             if not ended:

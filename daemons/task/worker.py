@@ -13,6 +13,7 @@ from typing import Any
 
 from ..slot.shared_folder import is_shared
 from . import NOT_LOADED, UNFIT_SLOT, loading
+from .file_use import FileUse
 from .journal import NOTE, RESULT, Journal
 from .loading import by_value, module_globals
 
@@ -30,9 +31,6 @@ def load(config: dict[str, Any], journal: Journal) -> tuple[Callable[[Any], Any]
     """The function and its inputs, in a process that looks like the submitter's."""
     main = sys.modules["__main__"] = ModuleType("__main__")
     main.__spec__ = importlib.machinery.ModuleSpec(f"{__package__}.respawn", None)
-    # Before any import of the user's, which may read a file.
-    if config["folder"] and is_shared(config["folder"]):
-        os.chdir(config["folder"]["path"])
     if config["home"] and is_shared(config["home"]):
         os.environ["HOME"] = config["home"]["path"]
     try:
@@ -67,13 +65,17 @@ def _differences(config: dict[str, Any], error: Exception | None = None) -> str:
 
 
 def run(
-    function: Callable[[Any], Any], values: list[Any], positions: Iterable[int], journal: Journal
+    function: Callable[[Any], Any],
+    values: list[Any],
+    positions: Iterable[int],
+    journal: Journal,
+    files: FileUse,
 ) -> None:
     worker_pid = os.getpid()
     for position in positions:
         kind = "exception"
         try:
-            result = function(values[position])
+            result = files.returned(function(files.given(values[position])))
             kind = "unpicklable"
             outcome: bytes | BaseException = by_value.dumps(result)
             del result
@@ -81,13 +83,14 @@ def run(
             outcome = error
         if os.getpid() != worker_pid:  # The function forked, and the child returned too.
             os._exit(0)
+        files.record(journal, position, failed=not isinstance(outcome, bytes))
         if isinstance(outcome, bytes):
             journal.add(RESULT, outcome)
         else:
-            _add_failure(journal, kind, outcome)
+            _add_failure(journal, kind, outcome, files.folder.missing_files(outcome))
 
 
-def _add_failure(journal: Journal, kind: str, error: BaseException) -> None:
+def _add_failure(journal: Journal, kind: str, error: BaseException, missing: list[str]) -> None:
     frames = error.__traceback__
     while frames and "__tracebackhide__" in frames.tb_frame.f_globals:
         frames = frames.tb_next
@@ -106,7 +109,8 @@ def _add_failure(journal: Journal, kind: str, error: BaseException) -> None:
     places = traceback.extract_tb(frames)
     place = f"{type(error).__name__} {places[-1].filename}:{places[-1].lineno}" if places else ""
     fault = {"kind": kind, "summary": summary, "traceback": trace[-_MAX_TRACEBACK_LENGTH:]}
-    journal.add_failure(fault | {"place": place if kind == "exception" else ""}, exception)
+    more = {"place": place if kind == "exception" else "", "missing": missing}
+    journal.add_failure({**fault, **more}, exception)
 
 
 def _summary(error: BaseException) -> str:

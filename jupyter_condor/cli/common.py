@@ -38,6 +38,12 @@ forward_option = click.option(
     default=None,
     help="Give the job your Kerberos ticket. By default the setting forward_ticket decides.",
 )
+environment_option = click.option(
+    "--send-environment/--no-send-environment",
+    default=None,
+    help="Send this Python and its packages. By default a notebook or kernel gets them where the "
+    "nodes lack them, and a submit file's jobs do not.",
+)
 all_users_option = click.option(
     "--all-users", is_flag=True, help="Include the jobs of other users."
 )

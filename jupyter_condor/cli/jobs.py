@@ -22,6 +22,7 @@ from ..units import count_of
 from .common import (
     FAILED,
     echo,
+    environment_option,
     exit_on_problems,
     forward_option,
     ids_argument,
@@ -69,6 +70,13 @@ _MAX_OUTCOMES = 20
 @click.option("--kernel", metavar="NAME", help="Run a notebook with this kernel.")
 @click.option("--image", help="Run a notebook in this container image.")
 @click.option("--python", metavar="PATH", help="Run a notebook with this Python.")
+@click.option(
+    "--files",
+    multiple=True,
+    metavar="PATTERN",
+    help="Send a file, a folder or the files that match with a notebook. You can give several.",
+)
+@environment_option
 @click.option(
     "--results-folder",
     metavar="FOLDER",

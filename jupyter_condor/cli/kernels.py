@@ -19,6 +19,7 @@ from ..submitfile.keys import parse_key_values
 from ..units import format_size
 from .common import (
     echo,
+    environment_option,
     exit_on_hang_up,
     forward_option,
     json_option,
@@ -47,6 +48,7 @@ _RESOURCES = (
     click.option(
         "--confined", is_flag=True, default=None, help="Refuse a slot that has no cgroup."
     ),
+    environment_option,
     forward_option,
     click.option(
         "--set",
@@ -84,6 +86,18 @@ def kernel() -> None:
 @kernel.command()
 @click.argument("name")
 @_with_choices
+@click.option(
+    "--files",
+    multiple=True,
+    metavar="PATTERN",
+    help="Copy these to a node that lacks the notebook's folder, even if they are large or hidden. "
+    "'!PATTERN' leaves files out. You can give several.",
+)
+@click.option(
+    "--folder-limit",
+    metavar="SIZE",
+    help="How much of the rest of that folder is copied, such as 1GB or 0. The default is 100MB.",
+)
 @click.option("--kernel", metavar="NAME", help="Run this installed kernel, such as bash.")
 @click.option("--display-name", help="The name to show in Jupyter's launcher.")
 @click.option(
@@ -150,7 +164,7 @@ def _as_text(row: dict[str, Any]) -> str:
     lines |= {"kernel": row["id"], "notebook": row["notebook"], "ticket": row["ticket"]}
     lines |= {name: slot.get(name) for name in ("limits", "container", "folder")}
     shown = (f"  {name + ':':11}{text}" for name, text in lines.items() if text)
-    return "\n".join([f"{row['job_id']} ({row['profile']})", *shown])
+    return "\n".join([f"{row['job_id'] or 'No job yet'} ({row['profile']})", *shown])
 
 
 @kernel.command()
@@ -161,7 +175,7 @@ def stop(id: str) -> None:
 
     record = status.find(id)
     leftovers.stop(record, load_settings())
-    echo(f"Stopped job {record.fields.job}.")
+    echo(f"Stopped job {record.fields.job}." if record.fields.job else "Stopped the kernel.")
 
 
 @kernel.command()

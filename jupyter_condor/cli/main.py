@@ -9,7 +9,19 @@ import click
 from .. import __version__, logs
 from ..errors import CondorError
 from ..submit import site_rules
-from . import demo, jobs, kernels, personal, reports, runs, service, sites, ticket, watch
+from . import (
+    demo,
+    environments,
+    jobs,
+    kernels,
+    personal,
+    reports,
+    runs,
+    service,
+    sites,
+    ticket,
+    watch,
+)
 from .common import FAILED, echo, print_json
 
 
@@ -27,6 +39,7 @@ _OTHERS = (demo.demo, personal.pool, ticket.ticket, watch.watch, service.serve, 
 for command in (
     *jobs.COMMANDS,
     *reports.COMMANDS,
+    environments.env,
     kernels.kernel,
     kernels.shell,
     runs.runs,

@@ -1,1 +1,1 @@
-"""How a slot starts Python: our archive, the interpreter and the container."""
+"""What a job takes with it: our archive, its Python environment and the user's files."""

@@ -9,14 +9,19 @@ import marshal
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from types import CodeType
 
 from ..paths import shipped, write_private
 
 ARCHIVE = "jupyter-condor.pyz"
 LAUNCHER = "jupyter-condor-launch"
 RESULTS = "jupyter-condor-results"  # The launcher makes this folder.
-UNFIT_SLOT = 78  # The exit code of a job that cannot work in its slot, and says why on stderr.
-NOT_LOADED = 79  # Of one whose work failed as it was loaded, with a traceback on stderr.
+# The exit codes of a job that did no work. Its stderr says more.
+NO_FOLDER = 75  # The slot does not see the working folder, and that folder's files were not sent.
+NOT_UNPACKED = 76  # The environment that was sent cannot be unpacked.
+NO_PYTHON = 77  # The slot does not have the job's Python.
+UNFIT_SLOT = 78  # It lacks something else, such as a package.
+NOT_LOADED = 79  # The work's own code failed as it was loaded.
 _NOT_CHECKED = (1).to_bytes(4, "little") + bytes(8)
 
 
@@ -29,11 +34,24 @@ def bundle(sources: Mapping[str, Path], data: Mapping[str, bytes]) -> bytes:
         for name, path in sources.items():
             files.writestr(name, path.read_bytes())
             code = importlib.machinery.SourceFileLoader(name, str(path)).get_code(name)
-            header = importlib.util.MAGIC_NUMBER + _NOT_CHECKED
-            files.writestr(f"{name}c", header + marshal.dumps(code))
+            files.writestr(f"{name}c", as_pyc(code))
     return archive.getvalue()
+
+
+def as_pyc(code: CodeType | None) -> bytes:
+    return importlib.util.MAGIC_NUMBER + _NOT_CHECKED + marshal.dumps(code)
 
 
 def install(folder: Path, archive: bytes) -> None:
     write_private(folder / ARCHIVE, archive)
-    write_private(folder / LAUNCHER, shipped("slot/launch.sh").read_bytes(), 0o700)
+    install_launcher(folder)
+
+
+def install_launcher(folder: Path) -> None:
+    text = shipped("slot/launch.sh").read_text().replace("# @ACTIVATE@", activation())
+    write_private(folder / LAUNCHER, text, 0o700)
+
+
+def activation() -> str:
+    """The lines of a shell script that unpack and activate an environment that was sent."""
+    return shipped("environment/activate.sh").read_text()

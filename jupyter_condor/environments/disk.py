@@ -13,12 +13,19 @@ _ROOM_FOR_OUTPUT = 512 << 20
 _UNPACKED_FACTOR = 5  # An environment of compiled packages shrinks to about a quarter.
 
 
-def request_for(input_files: str, iwd: Path, packed: str | None) -> str:
-    """`input_files` is in submit language. `packed` is an environment that the job unpacks."""
+def request_for(input_files: str, iwd: Path, environment: int = 0) -> str:
+    """`input_files` is in submit language. The environment needs so many bytes besides those."""
+    return f"{math.ceil((size_of(input_files, iwd) + environment + _ROOM_FOR_OUTPUT) / 2**20)}MB"
+
+
+def unpacked_size(packed: str) -> int:
+    """A guess, for an archive that the user has made."""
+    return _UNPACKED_FACTOR * _size(packed)
+
+
+def size_of(input_files: str, iwd: Path) -> int:
     names = (name.strip() for name in input_files.split(",") if "://" not in name)
-    total = sum(_largest(iwd, name) for name in names if name)
-    total += _UNPACKED_FACTOR * _size(packed) if packed else 0
-    return f"{math.ceil((total + _ROOM_FOR_OUTPUT) / 2**20)}MB"
+    return sum(_largest(iwd, name) for name in names if name)
 
 
 def _largest(iwd: Path, name: str) -> int:

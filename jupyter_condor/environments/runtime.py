@@ -57,12 +57,14 @@ class Runtime:
         also_bound: Sequence[str | Path] = (),
         iwd: Path | None = None,
         spool: bool = False,
+        environment_bytes: int = 0,
     ) -> dict[str, Any]:
         """Merge the user's submit keys, whose paths start from `folder`, with ours.
 
         `files` are our inputs. The launcher and the archive are in the folder `staged_in`.
         `also_bound` are more paths of this machine that an image is to see. `iwd` is the folder
-        that the job is submitted from, and `spool` whether it is spooled.
+        that the job is submitted from, and `spool` whether it is spooled. `environment_bytes` is
+        the disk that an environment needs, if one is sent.
         """
         user_keys = in_submit_language(pool.site.submit_defaults | dict(given))
         ours, iwd = [os.path.join(staged_in, ARCHIVE), *files], folder if staged_in else iwd
@@ -82,7 +84,7 @@ class Runtime:
             variables += words("environment", binds)
         inputs = input_files.submit_keys(user_keys, folder, ours, iwd, staged_in, spool)
         if not (pool.site.personal or {"request_disk", "requestdisk"} & set(user_keys)):
-            unpacked = self.python if self.packed else None
+            unpacked = disk.unpacked_size(self.python) if self.packed else environment_bytes
             sent = inputs["transfer_input_files"]
             inputs["request_disk"] = disk.request_for(sent, iwd or folder, unpacked)
         return {key: value for key, value in given.items() if key.lower() not in _MERGED} | {

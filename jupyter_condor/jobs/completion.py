@@ -13,7 +13,7 @@ from ..model import JobInfo
 from ..schedd.connection import until
 from ..units import count_of
 from ..waiting import attempts
-from . import fixes, maintenance
+from . import fixes, maintenance, missing_input
 from .tracked import TrackedJobs
 
 _CONFIRM_TIMEOUT = 2
@@ -67,6 +67,9 @@ def _have_ended(jobs: TrackedJobs) -> bool:
         _let_schedds_catch_up(jobs)
         infos = jobs.infos()
     if held := [row for row in infos if row.stuck]:
+        stuck = {row.id for row in held}
+        if any(missing_input.send(w, stuck.intersection(ids)) for w, ids in jobs.by_schedd()):
+            return False
         raise held_error(jobs, held)
     if not all(row.done for row in infos):
         return False

@@ -16,7 +16,9 @@ from ..model import Ad, JobInfo, Status
 from ..schedd import rows
 from ..schedd.output import OutputFiles, remaps_of
 from ..submit import results_folder
+from ..transfer import awaited
 
+RETURNED_IN = "JupyterCondorReturnedIn"  # The folder that a notebook's job returns its files into.
 MAX_FILES = 200
 _MAX_LOOKED_AT = 20_000
 _SLACK = 1  # The ad's times are whole seconds.
@@ -87,6 +89,11 @@ def of(job: JobInfo, ad: Ad) -> JobFiles:
     notes = [] if files else [f"No file that the job wrote was found in {folder}."]
     if files and not (own or named):
         notes.append("These files changed while the job ran, so some may be from other jobs.")
+    staged = rows.text(ad, RETURNED_IN)
+    if returned := staged and awaited.files_of(Path(staged), job.id.proc):
+        copies = [file for file in files if file.path.suffix == ".ipynb"]
+        placed = [JobFile(path, found.st_size) for path, found in _walk(returned[0])]
+        files, notes = list(dict.fromkeys([*copies, *placed])), returned[1]
     if files[MAX_FILES:] or len(seen) == _MAX_LOOKED_AT:
         notes.append(f"There may be more files in {folder}.")
     return JobFiles(folder, files[:MAX_FILES], " ".join(notes))

@@ -7,6 +7,7 @@ from ..model import JobInfo
 from ..schedd import output
 from ..schedd.output import Chunk, Stream
 from ..tracking import spool
+from ..transfer import awaited
 from .actions import not_found
 from .tracked import TrackedJobs
 
@@ -27,3 +28,4 @@ def make_readable(jobs: TrackedJobs, job: JobInfo) -> None:
     if (owner := jobs.current(job).owner) != watcher.schedd.user():
         raise NotAllowed(f"Job {job.id} belongs to {owner}.", "Only its owner can read its output.")
     spool.fetch(watcher, [job.id])
+    awaited.deliver()

@@ -6,12 +6,14 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, overload
+from warnings import warn
 
 from ..errors import CondorError, InvalidInput, WrongState
 from ..formatting import display, tables
 from ..formatting.job_statistics import pandas_module
 from ..model import Explanation, JobId, JobInfo, Outcome, Problem, Status
 from ..tracking.watcher import Watcher
+from ..transfer import awaited
 from . import completion, fixes
 from .actions import Actions, checked
 from .job import Job
@@ -49,6 +51,7 @@ class JobSet(Sequence[Job]):
         self.problems = rows.problems
         self.warnings = list(warnings)
         self.outputs: list[Path] = []
+        self.returned_in: Path | None = None  # Internal: where a notebook's files arrive first.
 
     @classmethod
     def of(cls, job: Job) -> JobSet:
@@ -133,6 +136,10 @@ class JobSet(Sequence[Job]):
         """
         on_poll = functools.partial(on_progress, self) if on_progress else None
         completion.wait(self._tracked, timeout, on_poll)
+        for warning in awaited.warnings_about(self.returned_in) if self.returned_in else ():
+            if warning not in self.warnings:
+                self.warnings.append(warning)
+                warn(warning, stacklevel=2)
         return self
 
     def fetch(self) -> list[JobId]:

@@ -19,7 +19,9 @@ from ..submit import forwarding
 from ..tracking import markers, spool
 from ..tracking.pool_connection import PoolConnection
 from ..tracking.watcher import Watcher
+from ..transfer import awaited
 from ..units import count_of
+from . import missing_input
 
 log = logging.getLogger(__name__)
 _MAX_RELEASES = 10  # The folder may be open to us and yet closed to the shadow.
@@ -32,21 +34,22 @@ _HELD_FOR_ITS_FOLDER = (
 def is_due(settings: CondorSettings, fetch: bool = True) -> bool:
     """Whether `run` may have something to do. This asks no daemon."""
     outstanding = fetch and markers.schedds_with_results()
+    outstanding = outstanding or markers.schedds_with_results(markers.GUESSED)
     return bool(outstanding or copies.stored() or settings.release_when_folder_opens)
 
 
 def run(pool: PoolConnection, fetch: bool = True) -> list[str]:
     """Do all that is due, and return a sentence on each thing that was done."""
     notes: list[str] = []
-    if not is_due(pool.settings, fetch):
-        return notes
     with tolerate("list the schedds for maintenance"):
-        for watcher in (each for each in pool.watchers() if not each.error):
+        watchers = pool.watchers() if is_due(pool.settings, fetch) else []
+        for watcher in (each for each in watchers if not each.error):
             with tolerate(f"do the maintenance on {watcher.schedd.title}"):
                 notes += _fetch(watcher) if fetch else []
                 notes += _release(watcher) if pool.settings.release_when_folder_opens else []
                 update_ticket_copies(watcher)
-    return notes
+                notes += missing_input.send_for_marked(watcher)
+    return notes + awaited.deliver()
 
 
 def after_sign_in(pool: PoolConnection) -> list[str]:

@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from ..credentials import mounts
+from ..environments import choice
 from ..environments.folder_identity import identify_folder
 from ..errors import CondorError
 from ..personal import package_config
 from ..schedd.site import host_of
 from ..tracking.pool_connection import PoolConnection
+from ..transfer.selection import Patterns
 from . import description, records, ssh_forward
 from .listener import Listener, port_choices
 from .profiles import Profile
@@ -37,8 +39,12 @@ def listen(record: records.Record, pool: PoolConnection, schedd_address: str) ->
     return listener
 
 
-def secret(record: records.Record, profile: Profile, pool: PoolConnection) -> dict[str, Any]:
-    settings, home = pool.settings, Path.home()
+def secret(
+    record: records.Record, profile: Profile, pool: PoolConnection, is_kernel: bool = True
+) -> dict[str, Any]:
+    settings, home, folder = pool.settings, Path.home(), Path(record.fields.cwd)
+    is_copied = is_kernel and profile.folder_bytes(settings) is not None
+    is_open = choice.is_open(pool.site, profile.runtime, profile.send_environment)
     offers_home = mounts.is_open(home) and not profile.sets_variable("HOME")
     direct = (
         [] if settings.kernel_transport == "ssh" else [(record.fields.host, record.fields.port)]
@@ -52,7 +58,10 @@ def secret(record: records.Record, profile: Profile, pool: PoolConnection) -> di
         "time_limit": description.time_limit(pool, profile),
         "buffer": settings.kernel_buffer << 20,
         "ticket": record.fields.principal and {"hook": settings.after_ticket_command},
-        "folder": identify_folder(Path(record.fields.cwd)),
+        "folder": identify_folder(folder),
+        "not_returned": Patterns(profile.sent_files, folder).unwanted if is_copied else None,
+        "python": profile.python,
+        "local_python": choice.identify_python(profile.python) if is_open else None,
         "home": identify_folder(home) if offers_home else None,
         "own_packages": profile.runtime.packed or profile.python_is_the_images,
         # A site's nodes have mirrors and certificates of their own.

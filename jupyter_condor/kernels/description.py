@@ -16,6 +16,7 @@ from ..sites import time_limits
 from ..submitfile import quoting
 from ..submitfile.keys import in_submit_language
 from ..tracking.pool_connection import PoolConnection
+from ..transfer import placing, sync
 from . import framing, messages, multipart, tunnel
 from .profiles import Profile
 
@@ -28,9 +29,9 @@ _EXIT_SECONDS = 120
 def _agent_archive() -> bytes:
     sources = {f"slot/{path.name}": path for path in shipped("slot").glob("*.py")}
     sources["__main__.py"] = sources.pop("slot/__main__.py")
-    for module in (errors, units, framing, messages, multipart, tunnel):
+    for module in (errors, units, framing, messages, multipart, tunnel, placing, sync):
         sources[f"{module.__name__.replace('.', '/')}.py"] = Path(str(module.__file__))
-    packages = ("jupyter_condor", "jupyter_condor/kernels")
+    packages = ("jupyter_condor", "jupyter_condor/kernels", "jupyter_condor/transfer")
     return archive.bundle(sources, {f"{package}/__init__.py": b"" for package in packages})
 
 
@@ -65,10 +66,12 @@ def submit_keys(
     notebook_folder: Path,
     root: Path | None,
     requirement: str | None,
+    room: int = 0,
 ) -> dict[str, Any]:
     """The keys of a job that is submitted from the folder of `write_files`.
 
-    `root` is the Jupyter server's folder, and `requirement` is added to `requirements`.
+    `root` is the Jupyter server's folder, and `requirement` is added to `requirements`. The
+    environment and the copy of the folder need `room` bytes of disk.
     """
     keys: dict[str, Any] = {"request_cpus": profile.cpus, "request_memory": profile.memory}
     keys |= {"output": "stdout", "error": "stderr"}
@@ -84,7 +87,10 @@ def submit_keys(
         keys = {key: value for key, value in keys.items() if key.lower() != "requirements"}
         keys["requirements"] = f"({given.get('requirements') or 'true'}) && {requirement}"
     bound = _folders_to_bind(notebook_folder, root)
-    return profile.runtime.submit_keys(pool, keys, notebook_folder, [_SECRET], also_bound=bound) | {
+    ours = profile.runtime.submit_keys(
+        pool, keys, notebook_folder, [_SECRET], also_bound=bound, environment_bytes=room
+    )
+    return ours | {
         "encrypt_input_files": _SECRET,
         "transfer_output_files": archive.RESULTS
         if profile.files("transfer_output_files")

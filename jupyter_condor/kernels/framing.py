@@ -9,7 +9,7 @@ import socket
 import struct
 from typing import Any
 
-CHANNELS = ("ack", "agent", "shell", "control", "stdin", "iopub", "terminal")
+CHANNELS = ("ack", "agent", "shell", "control", "stdin", "iopub", "terminal", "files")
 MAX_MESSAGE_BYTES = 1 << 30
 MAX_FRAMES = 10_000
 LARGE = 1 << 18  # A frame of more bytes may be a view, and not `bytes`.

@@ -83,6 +83,8 @@ def job_of(record: records.Record, settings: CondorSettings) -> Job:
         JobNotFound: The schedd no longer knows the job.
         NoPool: The job was in the personal pool, which is not running.
     """
+    if not record.fields.job:
+        raise JobNotFound("It was not queued, because Jupyter stopped while it packed its Python.")
     pool = Profile.from_dict(record.fields.profile).open_pool(settings, start=False)
     job = lookup.job(pool, record.fields.job)
     if job.ad.get(description.KERNEL_ID) != record.fields.id:  # A new queue uses old numbers again.

@@ -51,6 +51,9 @@ class Profile:
         submit: More submit keys.
         pool: The keys `personal`, `config`, `collectors`, `schedd` and `site`. If it is empty, the
             default pool is used.
+        send_environment: Whether the Python is sent. None sends it where the nodes lack it.
+        sent_files: The `files` of `of`.
+        folder_limit: The MB of the notebook's folder that are copied. None follows the setting.
     """
 
     cpus: int = 1
@@ -63,6 +66,9 @@ class Profile:
     forward_ticket: bool | None = None
     submit: dict[str, Any] = field(default_factory=dict)
     pool: dict[str, Any] = field(default_factory=dict)
+    send_environment: bool | None = None
+    sent_files: list[str] = field(default_factory=list)
+    folder_limit: int | None = None
 
     @classmethod
     def of(
@@ -77,6 +83,9 @@ class Profile:
         confined: bool = False,
         forward_ticket: bool | None = None,
         submit: dict[str, str] | None = None,
+        send_environment: bool | None = None,
+        files: Sequence[str] | str = (),
+        folder_limit: str | int | None = None,
     ) -> Profile:
         """Create a profile that is not tied to a pool.
 
@@ -91,10 +100,19 @@ class Profile:
             confined: Whether to refuse a slot that no cgroup limits.
             forward_ticket: Whether the kernel gets your Kerberos ticket. None follows the setting.
             submit: More submit keys.
+            send_environment: Whether to send the Python and its packages. None sends them where
+                the nodes lack them.
+            files: For a node that does not share the notebook's folder: files, folders and
+                patterns that are copied whatever their size, hidden ones too. One that starts
+                with ! is not copied in either direction.
+            folder_limit: How much of the rest of that folder is copied, in MB or as a text such
+                as "1GB". It can be 0. None follows the setting `kernel_folder_limit`.
 
         Raises:
             InvalidInput: A choice is not valid.
         """
+        from ..transfer import selection  # Jupyter loads this module at each start.
+
         for count, noun, minimum in ((cpus, "CPUs", 1), (gpus, "GPUs", 0)):
             if type(count) is not int or not minimum <= count < 2**20:
                 raise InvalidInput(
@@ -111,7 +129,23 @@ class Profile:
         seconds = None if _normalized(time) in ("", "none", "default") else parse_duration(time)
         size = parse_size(_DEFAULT_MEMORY if _normalized(memory) == "default" else memory, "M")
         where = runtime.image, runtime.python
-        profile = cls(cpus, size, gpus, seconds, *where, confined, forward_ticket, submit)
+        if not isinstance(send_environment, bool | None):
+            raise InvalidInput(
+                f"`send_environment` cannot be {send_environment!r:.60}.", "Give True or False."
+            )
+        profile = replace(
+            cls(cpus, size, gpus, seconds, *where, confined, forward_ticket, submit),
+            send_environment=send_environment,
+            sent_files=selection.patterns_from(files),
+            folder_limit=_folder_limit(folder_limit),
+        )
+        is_listed = profile.files("transfer_input_files") or profile.files("transfer_output_files")
+        if is_listed and (profile.sent_files or profile.folder_limit is not None):
+            raise InvalidInput(
+                "A kernel cannot have both `files` or `folder_limit`, and submit keys that list "
+                "its files.",
+                "Remove transfer_input_files and transfer_output_files, and use `files` alone.",
+            )
         for name in profile.files("transfer_output_files"):
             if name.startswith("/") or not set(PurePosixPath(name).parts) - {"."} or ".." in name:
                 raise InvalidInput(
@@ -163,6 +197,14 @@ class Profile:
         """The file names in the submit key `key`, such as "transfer_output_files"."""
         listed = self._value(key)
         return [name for each in listed.split(",") if (name := each.strip()) not in ("", '""')]
+
+    def folder_bytes(self, settings: CondorSettings) -> int | None:
+        """How much of an unshared folder is copied. None if submit keys list the files instead."""
+        if self.files("transfer_input_files") or self.files("transfer_output_files"):
+            return None
+        return (
+            settings.kernel_folder_limit if self.folder_limit is None else self.folder_limit
+        ) << 20
 
     def sets_variable(self, name: str) -> bool:
         """Whether its submit key `environment` sets the variable `name`."""
@@ -262,6 +304,12 @@ def make_profile(pool: PoolConnection, **choices: Any) -> Profile:
     for question in unit_questions(choices):
         warnings.warn(question.warning, stacklevel=2)
     return profile
+
+
+def _folder_limit(choice: object) -> int | None:
+    if _normalized(choice) in ("", "none", "default"):
+        return None
+    return 0 if re.fullmatch(r"0+ ?([kmgt]b?)?", _normalized(choice)) else parse_size(choice, "M")
 
 
 def _normalized(choice: object) -> str:

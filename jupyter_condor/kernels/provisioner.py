@@ -144,7 +144,7 @@ class CondorProvisioner(KernelProvisionerBase):
         root = getattr(getattr(self.parent, "parent", None), "root_dir", None)  # A server has one.
         id = str(self.kernel_id)
         slot = KernelSlot.submit(profile, settings, id, name, cwd, self.slot, root and Path(root))
-        self.log.info("Kernel %s is job %s", id, slot.record.fields.job)
+        self.log.info("Kernel %s is job %s", id, slot.record.fields.job or "to be queued")
         return slot
 
     def detach(self) -> None:

@@ -7,7 +7,7 @@ import threading
 from dataclasses import dataclass
 
 from ..diagnosis import time_limits
-from ..environments.archive import UNFIT_SLOT
+from ..environments.archive import NO_PYTHON, UNFIT_SLOT
 from ..jobs.job import Job
 from ..logs import tolerate
 from ..model import JobInfo, Status
@@ -18,8 +18,8 @@ _HOLD_TIMEOUT = 3
 _HOLDS_BY_A_NODE = (6, 7, 8, 11, 18, 19, 23, 29, 35, 45)
 _ANOTHER_IMAGE = "Check that the image runs with `apptainer exec`, or choose another image."
 _NEEDS_PYTHON = (
-    "Use an image that has Python with ipykernel. Or set --python to a path that the slots share, "
-    "or to a packed environment (.tar.gz), which is sent with the job."
+    "To send your Python with the job, use --send-environment. Or use an image that has Python "
+    "with ipykernel, or set --python to a path that the slots have or to a packed environment."
 )
 
 
@@ -127,5 +127,5 @@ def _exited(job: Job, info: JobInfo, noun: str) -> Ending:
     with tolerate(f"read the stderr of job {job.id}"):
         stderr = job.read("stderr", -2000).text.strip()
     reason = f"The {noun}'s job {info.id} ended ({info.detail or 'no exit code'}). {stderr}"
-    hint = _NEEDS_PYTHON if info.exit_code == UNFIT_SLOT else ""
+    hint = _NEEDS_PYTHON if info.exit_code in (NO_PYTHON, UNFIT_SLOT) else ""
     return Ending(reason.strip(), hint, blames_node=info.failed)

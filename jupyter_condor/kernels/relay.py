@@ -19,8 +19,12 @@ from typing import Any
 import msgspec
 import zmq
 
+from ..formatting.tables import printable
 from ..threads import ThreadGroup
-from . import tunnel
+from ..transfer.path_values import names_in
+from ..waiting import attempts
+from . import messages, tunnel
+from .folder_sync import FolderSync
 from .reasons import restart_hint
 from .records import LaunchRequest
 from .report import Exited, Leaving, Ready, SlotReport, Usage
@@ -44,9 +48,18 @@ class Relay:
     """
 
     def __init__(
-        self, check_slot: Callable[[SlotReport], str | None], grace: float, noun: str
+        self,
+        check_slot: Callable[[SlotReport], str | None],
+        grace: float,
+        noun: str,
+        folder: FolderSync | None = None,
     ) -> None:
-        """`check_slot` says why a slot must not be used. `noun` is "kernel" or "shell"."""
+        """`check_slot` says why a slot must not be used. `noun` is "kernel" or "shell".
+
+        `folder` is only used if the slot reports that it keeps a copy of that folder.
+        """
+        self._folder = folder
+        self.notes: list[str] = []  # They are shown in the next cell.
         self.noun = noun
         self.report: SlotReport | None = None
         self.usage: Usage | None = None
@@ -74,6 +87,10 @@ class Relay:
     @property
     def connected(self) -> bool:
         return self._tunnel.connected
+
+    @property
+    def folder(self) -> FolderSync | None:
+        return self._folder if self.report and self.report.copied else None
 
     @property
     def starting(self) -> bool:
@@ -125,10 +142,18 @@ class Relay:
                 self._tunnel.send_event("signal", number=number)
             if number == signal.SIGKILL or (number == signal.SIGTERM and not ready):
                 self._stopped(-number)
-            elif number == signal.SIGINT and not ready and self._buffer:
+            elif number == signal.SIGINT and self._buffer and (not ready or self._is_copying):
                 self._buffer.interrupt()
 
         return self._call(deliver)
+
+    def wait_for_files(self, timeout: float) -> None:
+        """Have the slot return what was written since the last cell, as by a terminal."""
+        if (folder := self.folder) and self.connected and not self.end_reason:
+            self.send_event("return_files")
+            for _ in attempts(timeout, shortest=0.01):
+                if folder.all_returned.is_set() or not self.connected:
+                    break
 
     def end(self, reason: str, hint: str = "") -> None:
         """The job is over. From now on each cell gets `reason` as its error."""
@@ -146,6 +171,8 @@ class Relay:
             self._tunnel.flush()
             self._tunnel.detach()
             self._close_buffer()
+            if end_agent and self._folder:
+                self._folder.discard_drafts()
             with self._closing:
                 self._closed = True
 
@@ -179,8 +206,12 @@ class Relay:
         for channel, frames in self._tunnel.receive():
             if channel == "agent":
                 self._handle_event(json.loads(bytes(frames[0])))
+            elif channel == "files":
+                self._receive_file(frames)
             elif self._buffer and channel != "terminal":
                 self._buffer.forward(channel, frames)
+                if channel == "iopub" and self.folder:
+                    self._explain_missing_file(self._buffer, self.folder, frames)
         self._check_connection()
         self._serve_requests(ready)
         while not self._calls.empty():
@@ -193,6 +224,33 @@ class Relay:
                 future.set_exception(error)
         self._confirm()
         self._tunnel.flush()
+
+    def _receive_file(self, frames: list[bytes]) -> None:
+        """After a restart of Jupyter, the rest of a file can come before the slot's report."""
+        if self._folder and (self.folder or not self.report):
+            self._folder.handle(frames)
+            self._show_notes()
+
+    def _explain_missing_file(
+        self, buffer: RequestBuffer, folder: FolderSync, frames: list[bytes]
+    ) -> None:
+        error = messages.part(frames, messages.CONTENT) if messages.kind(frames) == "error" else {}
+        if error.get("ename") == "FileNotFoundError":
+            self.notes += filter(None, [folder.hint_for(names_in(str(error.get("evalue"))))])
+            self._show_notes(messages.part(frames, messages.PARENT))
+
+    def _show_notes(self, cell: dict[str, Any] | None = None) -> None:
+        for notes in (self.notes, self._folder.notes if self._folder else []):
+            while (
+                notes
+                and self._buffer
+                and self._buffer.say(f"[HTCondor: {printable(notes[0])}]\n", cell)
+            ):
+                del notes[0]
+
+    @property
+    def _is_copying(self) -> bool:
+        return bool(self.folder and self.folder.is_sending)
 
     def _poll(self) -> dict[object, int]:
         poller, poll_timeout = zmq.Poller(), self._tunnel.poll_timeout
@@ -211,15 +269,21 @@ class Relay:
             self._tunnel.confirm(at_once)
 
     def _serve_requests(self, ready: dict[object, int]) -> None:
+        has_new_cell = self._buffer.collect(ready) if self._buffer else False
+        if (folder := self.folder) and not self.end_reason:
+            if has_new_cell:
+                folder.look_again()
+            folder.send_some(self._tunnel)
         if not self._buffer:
             return
-        self._buffer.collect(ready)
         if self.end_reason:
             shutdown = self._buffer.answer_after_end(f"{self.end_reason}\n{self.end_hint}")
         elif self._phase is _Phase.READY:
             shutdown = False
-            for request in self._buffer.release():
+            for request in self._buffer.release(hold_cells=self._is_copying):
                 self._tunnel.send(request.channel, request.frames)
+            self._buffer.notify("The notebook's folder is being copied to the slot.")
+            self._show_notes()
         else:
             shutdown = self._buffer.answer_while_waiting(
                 f"{self.notice}\nThis cell runs when the kernel starts."

@@ -33,6 +33,8 @@ class SlotReport:
     image: str | None = None
     folder: str = ""
     shared: bool = False  # Whether `folder` is the notebook's.
+    copied: bool = False  # Whether it is a copy of that, which is kept up to date.
+    has_python: bool = False  # Whether the node sees the profile's Python, even if it was sent.
 
     @classmethod
     def from_agent(cls, message: dict[str, Any]) -> SlotReport:

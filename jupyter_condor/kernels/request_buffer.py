@@ -43,17 +43,23 @@ class RequestBuffer:
         self._held: list[Request] = []
         self._running: dict[str, Request] = {}
 
-    def collect(self, ready: Container[object]) -> None:
-        """Read the requests that Jupyter has sent."""
+    def collect(self, ready: Container[object]) -> bool:
+        """Read the requests that Jupyter has sent. Returns whether a cell is among them."""
+        before = len(self._held)
         for channel, frames in self.ports.receive(ready):
             if header := part(frames, HEADER):
                 self._held.append(Request(channel, frames, header, time.monotonic()))
+        return any(each.kind == "execute_request" for each in self._held[before:])
 
-    def release(self) -> list[Request]:
-        """The held requests, for a kernel that is ready."""
+    def release(self, hold_cells: bool = False) -> list[Request]:
+        """The held requests, for a kernel that is ready. A held cell holds those behind it too."""
         if self.ports.awaiting_viewer:  # The kernel's own answer would wait with its output.
             self._answer_kernel_info()
-        released, self._held = self._held, []
+        released: list[Request] = []
+        requests, self._held = self._held, []
+        for each in requests:
+            waits = each.kind == "execute_request" or (self._held and each.channel == "shell")
+            (self._held if hold_cells and waits else released).append(each)
         for request in released:
             if request.notice:
                 self._publish(request, "clear_output", {"wait": False})
@@ -71,22 +77,35 @@ class RequestBuffer:
     def answer_while_waiting(self, notice: str) -> bool:
         """Answer for a kernel that is not up yet. Returns whether it was told to shut down."""
         shutdown = self._answer_control()
-        for request in list(self._held):
-            if time.monotonic() - request.arrived < _PLACEHOLDER_AFTER:
-                break
-            if request.kind == "kernel_info_request":
-                self._answer_kernel_info(banner=notice)
-                if not any(each.notice for each in self._held):
-                    # JupyterLab ignores a kernel_info's status, and would show "Unknown".
-                    self._send("iopub", "status", {"execution_state": "idle"}, {}, [b"status"])
-            elif request.kind == "execute_request" and request.notice != notice:
+        asked = [each.arrived for each in self._held if each.kind == "kernel_info_request"]
+        if asked and time.monotonic() - asked[0] >= _PLACEHOLDER_AFTER:
+            self._answer_kernel_info(banner=notice)
+            if not any(each.notice for each in self._held):
+                # JupyterLab ignores a kernel_info's status, and would show "Unknown".
+                self._send("iopub", "status", {"execution_state": "idle"}, {}, [b"status"])
+        self.notify(notice)
+        return shutdown
+
+    def notify(self, notice: str) -> None:
+        """Show why they wait under the cells that have been held for a while."""
+        for request in self._held:
+            is_due = time.monotonic() - request.arrived >= _PLACEHOLDER_AFTER
+            if is_due and request.kind == "execute_request" and request.notice != notice:
                 request.notice = notice
                 self._publish(request, "status", {"execution_state": "busy"})
                 self._publish(request, "clear_output", {"wait": True})
                 self._publish(
                     request, "display_data", {"data": {"text/plain": notice}, "metadata": {}}
                 )
-        return shutdown
+
+    def say(self, text: str, cell: Json | None = None) -> bool:
+        """Add a line to a cell's output, by default the running one's. False if there is none."""
+        shown = (
+            each for each in self._running.values() if not part(each.frames, CONTENT).get("silent")
+        )
+        if cell := cell or next((each.header for each in shown), None):
+            self._send("iopub", "stream", {"name": "stderr", "text": text}, cell, [b"stream"])
+        return bool(cell)
 
     def answer_after_end(self, reason: str) -> bool:
         """Answer for a kernel that is gone. Returns whether it was told to shut down."""

@@ -14,23 +14,22 @@ from typing import Any
 
 from ..credentials import copies, tickets
 from ..errors import CondorError, JobNotFound, NoPool
-from ..jobs import submitting
 from ..jobs.job import Job
 from ..jobs.job_set import JobSet
 from ..logs import dropped, tolerate
 from ..model import JobInfo, Status
 from ..settings import CondorSettings
-from ..submit import forwarding, site_rules
+from ..submit import forwarding
 from ..submit.options import SubmitOptions
-from ..submitfile.description import describe
-from ..submitfile.findings import refuse_errors
 from ..threads import ThreadGroup
 from . import connection_setup, description, leftovers, reasons, records, ssh_forward, status
 from .control_socket import ControlSocket
+from .folder_sync import FolderSync
 from .listener import Listener, new_identity
 from .other_nodes import OtherNodes
 from .profiles import Profile
 from .relay import Relay
+from .submitter import KernelSubmitter
 from .ticket_forwarder import TicketForwarder
 
 log = logging.getLogger(__name__)
@@ -51,12 +50,15 @@ class KernelSlot:
     ) -> None:
         self.record = record
         self.profile = Profile.from_dict(record.fields.profile)
-        self.relay = Relay(self.profile.objection_to, record.fields.grace, noun)
+        limit, cwd = self.profile.folder_bytes(settings) or 0, Path(record.fields.cwd)
+        folder = FolderSync(cwd, self.profile.sent_files, limit, record.folder / "synced.json")
+        self.relay = Relay(self.profile.objection_to, record.fields.grace, noun, folder)
         self.job: Job | None = None
         self.ending: reasons.Ending | None = None
         self._settings = settings
         self._listener = listener
         self._info: JobInfo | None = None
+        self._submitter: KernelSubmitter | None = None
         self._other_nodes: OtherNodes | None = None
         self._problem: str | None = None
         self._ssh = ssh_forward.SshForward(
@@ -71,7 +73,7 @@ class KernelSlot:
         self._forwarder = (
             TicketForwarder(record, self.relay, settings) if record.fields.principal else None
         )
-        self.relay.notice = f"Job {record.fields.job} is waiting for a slot."
+        self.relay.notice = _waiting_notice(record.fields.job)
         atexit.register(self._at_exit)
 
     @classmethod
@@ -121,7 +123,8 @@ class KernelSlot:
             undo.callback(record.delete)
             listener = connection_setup.listen(record, pool, schedd.address())
             undo.callback(listener.close)
-            description.write_files(record.folder, connection_setup.secret(record, profile, pool))
+            secret = connection_setup.secret(record, profile, pool, is_kernel=noun == "kernel")
+            description.write_files(record.folder, secret)
             trusted_nodes = forwarding.trust_clause(schedd) if principal else None
             label = "shell" if name == "shell" else f"kernel {name}"
             options = SubmitOptions(
@@ -132,24 +135,21 @@ class KernelSlot:
                 reboot_safe=False,
                 check=False,
             )
-
-            def queue(nodes: str | None = None) -> Job:
-                requirement = " && ".join(filter(None, (trusted_nodes, nodes))) or None
-                keys = description.submit_keys(pool, profile, id, cwd, root, requirement)
-                refuse_errors(site_rules.findings(pool.site, describe(keys, None, cwd), cwd))
-                return submitting.submit(pool, keys, None, options)[0]
-
-            job = queue()
-            undo.callback(job.remove)
+            submitter = KernelSubmitter(pool, profile, record, options, root, trusted_nodes)
+            if job := submitter.queue_at_once():
+                undo.callback(job.remove)
             if replaces:
                 replaces.close()
             # Clients keep their addresses from one slot to the next.
             previous = replaces.record.fields.sockets if replaces else None
-            fields.job, fields.sockets = str(job.id), connection_setup.socket_folder(previous)
+            fields.job = str(job.id) if job else ""
+            fields.sockets = connection_setup.socket_folder(previous)
             record.save()
             slot = cls(record, settings, listener, noun)
             undo.pop_all()
-        slot.job, slot._other_nodes = job, OtherNodes(pool, queue)
+        slot.job, slot._submitter = job, submitter
+        slot._other_nodes = OtherNodes(pool, submitter.queue)
+        slot.relay.notes += submitter.warnings
         if slot._forwarder:
             slot._forwarder.sync()
         slot._threads.start(lambda: leftovers.sweep(settings, slot._threads.stopping))
@@ -188,6 +188,7 @@ class KernelSlot:
 
     def close(self) -> None:
         """End the job, and move its output files to the notebook's folder."""
+        self.relay.wait_for_files(self._settings.submit_timeout)
         self._stop_serving(end_agent=True)
         try:
             self._remove_job()
@@ -235,6 +236,31 @@ class KernelSlot:
         else:
             self.relay.attach_agent(connection, hello)
 
+    def _pack_and_queue(self, submitter: KernelSubmitter) -> None:
+        def show(step: str, done: float | None) -> None:
+            if self._threads.stopping.is_set() or self.relay.end_reason:
+                raise CondorError(f"The {self.relay.noun} was stopped.")
+            self.record.touch()
+            self.relay.notice = f"{step}{f': {done // 0.05 * 5:.0f}%' if done else ''}."
+
+        try:
+            submitter.build(show)
+            with self._remove_lock:
+                if not self._removed and not self._threads.stopping.is_set():
+                    self._follow_instead(submitter.queue())
+            self.relay.notes += submitter.warnings
+        except CondorError as error:
+            self._problem = error.code
+            hint = f"{error.hint} {reasons.restart_hint(self.relay.noun)}".strip()
+            self._end(reasons.Ending(error.message, hint))
+
+    def _follow_instead(self, job: Job | None) -> None:
+        """The caller holds `_remove_lock`."""
+        self.job, self.record.fields.job, self._info = job, str(job.id) if job else "", None
+        self.record.save()
+        self.relay.notice = _waiting_notice(self.record.fields.job)
+        self._explain_at = time.monotonic() + _EXPLAIN_AFTER
+
     def _end(self, ending: reasons.Ending) -> None:
         if (others := self._other_nodes) and self.job and self.record.fields.instance is None:
             if self._move_to_another_node(others, self.job, ending):
@@ -247,19 +273,18 @@ class KernelSlot:
         with self._remove_lock:
             if self._removed or not (new := others.retry(old, ending)):
                 return False
-            self.job, self.record.fields.job = new, str(new.id)
-            self.record.save()
+            self._follow_instead(new)
         with tolerate(f"remove job {old.id}, which has failed to start"):
             old.remove()
         self.relay.notice = (
             f"It could not start on {', '.join(others.failures)}, so job {new.id} is waiting for "
             "another node."
         )
-        self._explain_at = time.monotonic() + _EXPLAIN_AFTER
         return True
 
     def _remove_job(self) -> None:
         with self._remove_lock:
+            self._removed |= not self.record.fields.job
             if self._removed:
                 return
             try:
@@ -296,11 +321,21 @@ class KernelSlot:
             self.record.touch()
 
     def _check_job(self) -> None:
+        if (submitter := self._submitter) and not self.job:
+            self._pack_and_queue(submitter)
+            return
         job = self.job = self.job or leftovers.job_of(self.record, self._settings)
         reported, watcher = self.relay.report is not None, job.watcher
         info = self._info = job.info
         noun = self.relay.noun
-        if ending := reasons.why_ended(job, info, noun):
+        if submitter and self.relay.report and not self._was_running:
+            submitter.learn_from(self.relay.report)
+        if submitter and info.done and not reported and submitter.correct_guess(info.exit_code):
+            with self._remove_lock:
+                self._follow_instead(None)
+            with tolerate(f"remove job {job.id}, whose node lacks its Python"):
+                job.remove()
+        elif ending := reasons.why_ended(job, info, noun):
             if not reported and info.exit_code == 1 and (ssh_log := self._ssh.log_tail):
                 also = f"\nA connection through condor_ssh_to_job failed too: {ssh_log}"
                 ending = replace(ending, reason=ending.reason + also)
@@ -328,3 +363,7 @@ class KernelSlot:
         delay = 0 if self._settings.kernel_transport == "ssh" else _SSH_AFTER
         if time.monotonic() - self._disconnected_since >= delay:
             self._ssh.keep_open(job.watcher.schedd, job.id)
+
+
+def _waiting_notice(job: str) -> str:
+    return f"Job {job} is waiting for a slot." if job else "Packing your environment for the nodes."

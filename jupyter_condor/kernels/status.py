@@ -94,7 +94,7 @@ def find(id: str) -> records.Record:
 def _matches(record: records.Record, id: str) -> bool:
     job = record.fields.job
     names = (job, job.partition("#")[2])
-    by_job = id in names or f"{id}.0" in names
+    by_job = (bool(id) and id in names) or f"{id}.0" in names
     return by_job or (len(id) >= _MIN_PREFIX and record.fields.id.startswith(id))
 
 
@@ -118,6 +118,7 @@ def describe(record: records.Record, relay: Relay, job: JobInfo | None) -> Row:
         memory = f"{format_size(usage.memory) if usage else '…'} of {format_size(report.memory)}"
         parts = [report.host, memory, _CONFINEMENTS[report.confinement]]
         parts += [f"{format_duration(usage.time_left)} left"] if usage and usage.time_left else []
+        parts += ["copying files"] if relay.folder and relay.folder.is_sending else []
         parts += ["schedd stale"] if job and job.stale else []
         row = _row(record, "running", " · ".join(parts)) | {"usage": usage and usage.to_dict()}
     return row | {"job": job and job.to_dict(), "slot": report and report.to_dict()}

@@ -40,7 +40,7 @@ class SubmitFormView(ipywidgets.VBox):
         pool: The pool to submit to. By default it is `Pool()`.
         values: The fields' starting values: `executable`, `arguments`, `name`, `cpus`, `memory`,
             `disk`, `gpus`, `time`, `container`, `inputs`, `outputs`, `schedd`, `items`,
-            `header`, `own_folders`, `forward_ticket` and `reboot_safe`.
+            `header`, `own_folders`, `send_environment`, `forward_ticket` and `reboot_safe`.
 
     Attributes:
         jobs: The jobs of the last submit, or None.
@@ -76,6 +76,9 @@ class SubmitFormView(ipywidgets.VBox):
                 first.own_folders,
                 description="Give each job a folder of its own",
                 indent=False,
+            ),
+            "send_environment": ipywidgets.Checkbox(
+                first.send_environment, description="Send my Python and its packages", indent=False
             ),
         }
         if tickets.ticket(self._pool.settings).state != "no_kerberos":

@@ -63,6 +63,8 @@ class CondorMagics(Magics):
     )
     @argument("--check", action=BooleanOptionalAction, help="Look for mistakes first.")
     @argument("--reboot-safe", action=BooleanOptionalAction, help="Let the jobs survive a reboot.")
+    @argument("--send-environment", action=BooleanOptionalAction, help="Send your Python.")
+    @argument("--files", action="append", metavar="PATTERN", help="Send it with a notebook.")
     @line_cell_magic
     def condor_submit(self, line: str, cell: str | None = None) -> JobSet:
         """Submit the cell as a submit description. As a line magic, submit a file.
@@ -97,7 +99,16 @@ class CondorMagics(Magics):
             )
         source = Path(args.target) if cell is None else cell + "\n"
         items = self._variables[args.items] if args.items else None
-        names = ("name", "schedd", "forward_ticket", "reboot_safe", "check", "time")
+        names = (
+            "name",
+            "schedd",
+            "forward_ticket",
+            "reboot_safe",
+            "check",
+            "time",
+            "files",
+            "send_environment",
+        )
         jobs = Pool().submit_any(source, items=items, **{n: getattr(args, n) for n in names})
         if variable:
             self._variables[variable] = jobs
@@ -117,6 +128,13 @@ class CondorMagics(Magics):
     @argument("--time", help="How long the job may run, such as 3h.")
     @argument("--image", help="A container image.")
     @argument("--python", help="The Python to use in the slot.")
+    @argument(
+        "--files",
+        action="append",
+        metavar="PATTERN",
+        help="A file, folder or pattern to send. It can be repeated.",
+    )
+    @argument("--send-environment", action=BooleanOptionalAction, help="Send your Python.")
     @argument("--schedd", help="The schedd to submit to.")
     @argument("--set", action="append", default=[], metavar="KEY=VALUE", help="Any submit key.")
     @argument(
@@ -144,7 +162,9 @@ class CondorMagics(Magics):
         hidden = self.shell.user_ns_hidden if self.shell else {}
         variables = {k: v for k, v in self._variables.items() if hidden.get(k, hidden) is not v}
         wait = args.pop("wait")
-        args |= from_text(parse_key_values(args.pop("set")))
+        named = [each for each in args["results"] if "=" in each]  # As in files=data.csv.
+        args["results"] = [each for each in args["results"] if each not in named]
+        args |= from_text(parse_key_values([*args.pop("set"), *named]))
         run = CellRun(Pool().run_cell(cell, variables, **args), args["results"], self._variables)
         if self.shell:
             self.shell.events.register("pre_run_cell", warn_of_pending_results)

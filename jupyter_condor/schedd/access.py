@@ -1,7 +1,8 @@
 """Three questions that differ at a site, although on one host they all have the same answer.
 
 Do we have HTCondor's tools? `Site.tool` answers that. Does the access point see our files?
-`AccessPointView` does. Do the nodes see them? `nodes_see` does.
+`AccessPointView` does. Do the nodes see them? `nodes_see` says what is known,
+and `NodesView` makes a guess where one is needed.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote
 
 from .. import paths
 from ..logs import tolerate
@@ -62,35 +64,79 @@ class AccessPointView:
         return max(fitting)[1] if fitting else None
 
     def tested(self) -> dict[str, bool]:
-        return {folder: seen for folder, (seen, _) in self._recent_tests().items()}
+        return {folder: seen for folder, (seen, _) in _recent(self._file).items()}
 
     def remember(self, folder: Path, seen: bool) -> None:
         """A network file system is taken to be shared as a whole, or not at all."""
         folder = Path(os.path.realpath(folder))
-        whole = _mount_point(folder) if paths.is_on_network(folder) else folder
-        with tolerate("remember which folders are shared", OSError):
-            tests = self._recent_tests() | {str(whole): (seen, time.time())}
-            FORMAT.write(self._file, TestedFolders(tests))
-
-    def _recent_tests(self) -> dict[str, tuple[bool, float]]:
-        with tolerate("read which folders are shared"):  # They are then tested again.
-            tests = (FORMAT.read(self._file) or TestedFolders()).folders
-            return {
-                f: test for f, test in tests.items() if time.time() - test[1] < _REMEMBER_SECONDS
-            }
-        return {}
+        _remember(self._file, _mount_point(folder) if paths.is_on_network(folder) else folder, seen)
 
     @property
     def _file(self) -> Path:
         return paths.state_folder("shared", socket.gethostname()) / self._schedd.file_name
 
 
+class NodesView:
+    """A guess at what the nodes see, which the jobs that ran there correct."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+
+    def sees(self, path: Path, folders: Sequence[Path] = ()) -> bool:
+        """`path` is a working folder, or a Python that needs `folders`."""
+        if self._site.personal:
+            return True
+        found = self.found_out(path)
+        if found is False or (found and _listed_for_nodes(self._site) is None):
+            return found
+        return all(map(self._guess, folders or [path]))
+
+    def _guess(self, folder: Path) -> bool:
+        if _is_in(folder, ["/cvmfs"]):  # It is made to be read from everywhere, and it is huge.
+            return True
+        known = nodes_see(self._site, folder)
+        return paths.is_on_network(folder) if known is None else known
+
+    def found_out(self, path: Path) -> bool | None:
+        return _recent(self._file).get(str(path), (None, 0))[0]
+
+    def remember(self, path: Path, seen: bool) -> None:
+        """One node that lacks it outweighs all those that have it."""
+        if not self._site.personal and self.found_out(path) not in (seen, False):
+            _remember(self._file, path, seen)
+
+    @property
+    def _file(self) -> Path:
+        name = quote(self._site.pool_name, safe="")
+        return paths.state_folder("shared", socket.gethostname()) / f"nodes-{name}"
+
+
+def _recent(file: Path) -> dict[str, tuple[bool, float]]:
+    with tolerate("read which folders are shared"):  # They are then tested again.
+        tests = (FORMAT.read(file) or TestedFolders()).folders
+        return {f: test for f, test in tests.items() if time.time() - test[1] < _REMEMBER_SECONDS}
+    return {}
+
+
+def _remember(file: Path, path: Path, seen: bool) -> None:
+    with tolerate("remember which folders are shared", OSError):
+        FORMAT.write(file, TestedFolders(_recent(file) | {str(path): (seen, time.time())}))
+
+
+def is_of_system(path: Path) -> bool:
+    return _is_in(path, (*_SYSTEM_FOLDERS, "/proc", "/sys"))
+
+
+def _listed_for_nodes(site: Site) -> Sequence[str] | None:
+    chosen = site.settings.shared_with_nodes
+    return site.profile.shared.nodes if chosen is None else chosen
+
+
 def nodes_see(site: Site, path: Path) -> bool | None:
     """None means that it is not known, or that only some nodes do."""
     if site.personal:
         return True
-    chosen = site.settings.shared_with_nodes
-    if (listed := site.profile.shared.nodes if chosen is None else chosen) is not None:
+    if (listed := _listed_for_nodes(site)) is not None:
         return _is_in(path, listed)
     with tolerate("ask for the nodes' file system domains"):
         machines = site.node_domains

@@ -13,6 +13,7 @@ from ..errors import CondorError
 from ..jobs import maintenance
 from ..tasks.store import Store
 from ..tracking import markers
+from ..transfer import awaited
 from .service import Service
 
 log = logging.getLogger(__name__)
@@ -48,10 +49,11 @@ class Maintenance:
             self._service.monitor.maintain()
         elif schedds := markers.schedds_with_results():
             self._service.monitor.maintain(schedds)
+        awaited.deliver()
         return 1
 
     def retry_with_more_memory(self) -> float:
-        """Release the jobs of runs that were held for their memory, with a larger request."""
+        """Give the jobs of runs more memory or what their nodes lack, and deliver their files."""
         if Store.names():
             self._service.runs.maintain()
         return 5

@@ -110,6 +110,65 @@ paths:
       responses:
         "200": *site
         default: *error
+  /environment:
+    get:
+      summary: Tell what of the server's Python is sent to nodes, how large it is, and why
+      responses:
+        "200": &environment
+          description: The environment. Sizes are in bytes.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [python, title, is_sent, reason, layers, packages, warnings]
+                properties:
+                  layers: {type: array, items: {type: object, required: [kind, holds, files, name, size]}}
+                  packages: {type: array, items: {type: object, required: [name, version, origin, size, state]}}
+        default: *error
+    post:
+      summary: Build an environment's layers. Meanwhile, GET /status has the progress.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                python: {type: string, description: The default is the server's}
+                exclude_packages: {type: array, items: {type: string}}
+      responses:
+        "200": *environment
+        default: *error
+  /layers:
+    get:
+      summary: List the layers in the cache, with the work that needs each
+      responses:
+        "200":
+          description: The layers
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [layers]
+                properties:
+                  layers:
+                    type: array
+                    items: {type: object, required: [name, kind, python, size, unpacked, used, used_by]}
+        default: *error
+    delete:
+      summary: Delete all layers that nothing needs
+      responses:
+        "200": &deleted_layers
+          description: The names of the deleted layers
+          content: {application/json: {schema: {type: object, required: [deleted]}}}
+        default: *error
+  /layers/{layer}:
+    delete:
+      summary: Delete one layer, unless a run, kernel or job needs it
+      parameters: [{name: layer, in: path, required: true, schema: {type: string}}]
+      responses:
+        "200": *deleted_layers
+        default: *error
   /history:
     get:
       summary: List the jobs that have left the queue, newest first
@@ -699,6 +758,9 @@ components:
               kernel: {type: string, description: The kernel that runs a notebook}
               image: {type: string, description: The container image for a notebook}
               python: {type: string, description: The Python that runs a notebook}
+              files: {type: array, items: {type: string}, description: "Files, folders and patterns that go with a notebook"}
+              exclude_packages: {type: array, items: {type: string}, description: Packages that do not go with a notebook}
+              send_environment: {type: boolean, description: "Whether the server's Python is sent. By default a notebook gets it where the nodes lack it, and other jobs do not."}
               forward_ticket: {type: boolean, description: The default is the setting of the same name}
               reboot_safe: {type: boolean, description: The default is the setting of the same name}
   responses:
@@ -718,6 +780,7 @@ components:
             properties:
               personal: {type: [object, "null"], description: "The same as `pool status --json`, or null for a site's pool"}
               sign_in: {type: array, items: {type: string}, description: The addresses at which a submit waits for you to sign in}
+              packing: {type: [object, "null"], description: "The `step` of an environment's build, and the fraction of it that is `done`"}
     Site:
       description: The site
       content:
@@ -901,6 +964,9 @@ components:
         python: *text
         confined: *flag
         forward_ticket: *flag
+        send_environment: *flag
+        files: {type: array, items: *text}
+        folder_limit: {type: [string, integer]}
         submit: {type: object}
     Kernel:
       type: object
@@ -909,7 +975,7 @@ components:
         id: *text
         profile: *text
         notebook: *maybe_text
-        job_id: *text
+        job_id: {type: string, description: It is empty while the environment is being packed}
         state: {enum: [queued, starting, running, unreachable, ended, away]}
         summary: *text
         problem: {type: [string, "null"], description: The error code of a failed restart}
@@ -919,7 +985,7 @@ components:
           type: [object, "null"]
           required:
             [host, cpus, memory, cgroup, cgroup_version, memory_limit, swap_limit, cpu_limit,
-             cpus_allowed, runtime, image, folder, shared, confinement, limits, container]
+             cpus_allowed, runtime, image, folder, shared, copied, confinement, limits, container]
           properties: {confinement: {enum: [cgroup, watchdog, not enforced]}}
         usage:
           description: The latest sample, in MB, busy CPUs and seconds
@@ -932,4 +998,5 @@ components:
       properties:
         {executable: *text, arguments: *text, name: *text, cpus: *text, memory: *text, disk: *text,
          gpus: *text, container: *text, inputs: *text, outputs: *text, items: *text, header: *flag,
-         schedd: *text, forward_ticket: *flag, reboot_safe: *flag, own_folders: *flag, time: *text}
+         schedd: *text, forward_ticket: *flag, reboot_safe: *flag, own_folders: *flag, time: *text,
+         send_environment: *flag}

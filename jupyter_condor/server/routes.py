@@ -11,6 +11,7 @@ from .request import Json, Reply, Request
 from .resources import (
     batches,
     credentials,
+    environment,
     job,
     jobs,
     kernels,
@@ -37,6 +38,9 @@ ROUTES: dict[str, Methods] = {
     "/sites": {"GET": sites.list_all},
     "/site": {"GET": sites.show},
     "/site/keys": {"PUT": sites.remember},
+    "/environment": {"GET": environment.show, "POST": environment.build},
+    "/layers": {"GET": environment.list_all, "DELETE": environment.delete},
+    "/layers/{layer}": {"DELETE": environment.delete},
     "/history": {"GET": jobs.history},
     "/batches": {"GET": batches.list_all},
     "/batches/blocked": {"GET": batches.list_blocked},

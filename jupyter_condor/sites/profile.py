@@ -78,6 +78,15 @@ class Shared(Table, frozen=True):
     nodes: list[Line] | None = None
 
 
+class LargeInput(Table, frozen=True):
+    """Where files of a size `over` this go. `url` is the address under which jobs read `folder`."""
+
+    over: str = "1GB"
+    folder: Line = ""
+    url: Line = ""
+    help: Line = ""
+
+
 class SiteProfile(Table, frozen=True):
     """`name` and `files` say where it came from, and are not keys of a file."""
 
@@ -96,6 +105,7 @@ class SiteProfile(Table, frozen=True):
     limits: Limits = Limits()
     schedds: Schedds = Schedds()
     shared: Shared = Shared()
+    large_input: LargeInput = LargeInput()
     submit: dict[SubmitKey, Line | int | float | bool] = {}
     name: str = ""
     files: list[str] = []  # Each overrides those before it.

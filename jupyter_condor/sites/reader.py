@@ -126,6 +126,7 @@ def _checked(keys: dict[str, Any], path: Path) -> SiteProfile:
         **{f"time.classes.{name}": (text, parse_duration) for name, text in time.classes.items()},
         "limits.memory": (limits.memory, lambda text: parse_size(text, "M")),
         "limits.disk": (limits.disk, lambda text: parse_size(text, "K")),
+        "large_input.over": (profile.large_input.over, lambda text: parse_size(text, "K")),
     }
     for key, (text, parse) in texts.items():
         try:

@@ -33,6 +33,8 @@ def _rows(profile: SiteProfile) -> Iterator[tuple[str, str | None]]:
     yield "Schedds that take jobs", schedds.submit_constraint
     for label, folders in (("the access point", shared.access_point), ("the nodes", shared.nodes)):
         yield f"Shared with {label}", None if folders is None else ", ".join(folders) or "nothing"
+    large = profile.large_input
+    yield f"Input over {large.over}", f"{large.folder} is {large.url}" if large.url else large.help
     yield "Ports that nodes may call", profile.ports
     yield "Jobs need", _CREDENTIALS.get(profile.credential or "")
     yield from (

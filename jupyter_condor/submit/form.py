@@ -29,7 +29,7 @@ from .options import SubmitOptions
 from .results_folder import PER_JOB
 from .site_rules import time_keys
 
-_AS_IN_SUBMIT = ("forward_ticket", "reboot_safe", "results_folder", "time")
+_AS_IN_SUBMIT = ("forward_ticket", "reboot_safe", "results_folder", "time", "send_environment")
 _MIN_LIKELY_MB = 128  # A smaller size with no unit was probably meant as GB.
 _MAX_PREVIEWED_LINES = 60
 _MAX_ARGUMENT_CHARACTERS = 200_000  # shlex takes quadratic time over one long word.
@@ -56,6 +56,7 @@ class SubmitForm:
     reboot_safe: bool = False
     own_folders: bool = False
     time: str = ""
+    send_environment: bool = False
 
     @classmethod
     def from_dict(cls, given: Mapping[str, object]) -> SubmitForm:
@@ -78,6 +79,7 @@ class SubmitForm:
             reboot_safe=self.reboot_safe or None,
             results_folder=self.results_folder,
             time=self.time.strip() or None,
+            send_environment=self.send_environment,
         )
 
     @property
@@ -114,7 +116,7 @@ class SubmitForm:
                 )
             keys = {"executable": found, "transfer_executable": False}
         words, inputs, outputs = self._words(), _listed(self.inputs), _listed(self.outputs)
-        in_scratch = bool(inputs or outputs or self.own_folders)
+        in_scratch = bool(inputs or outputs or self.own_folders or self.send_environment)
         if in_scratch:
             interpreted = "transfer_executable" in keys
             words, inputs = _with_named_files(words, inputs, interpreted, cwd)

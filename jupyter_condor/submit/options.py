@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import InvalidSubmit
+
+if TYPE_CHECKING:
+    from .environment_input import EnvironmentInput
 
 Folder = str | os.PathLike[str] | None
 Time = str | float | timedelta | None
@@ -32,6 +35,10 @@ class SubmitOptions:
     check: bool | None = None
     results_folder: str | None = None
     time: Time = None
+    send_environment: bool | None = None
+    # These two are for work of our own making. The schedd reads its input through links.
+    environment: EnvironmentInput | None = None
+    linked_folders: Sequence[Path] = ()
 
 
 def working_folder(cwd: Folder) -> Path:

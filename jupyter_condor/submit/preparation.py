@@ -77,6 +77,8 @@ class SubmitPreparation:
     def _prepare(self) -> Submission:
         schedd, cwd = self._schedd, self._cwd
         spool = self._add_reboot_safety() or self._must_spool()
+        if self._options.environment or self._options.send_environment:
+            self._add_environment(spool)
         self._add_ticket(spool)
         if not self._ticket_copy:  # A ticket's wrapper collects the files too.
             self._add_file_collection(spool)
@@ -113,10 +115,13 @@ class SubmitPreparation:
     def _must_spool(self) -> bool:
         if self._options.spool is not None:
             return self._options.spool
-        files = list(sharing.files_of(self._in_force, self._cwd))
-        files += forwarding.folders_to_read(self._site, self._options.forward_ticket)
+        if any(reboot.needs_ticket(self._site, each) for each in self._linked_folders()):
+            return True
+        folders, ticket = self._linked_folders(), self._options.forward_ticket
         in_place = any(k.get("should_transfer_files", "").upper() == "NO" for k in self._in_force)
-        unseen = sharing.first_unseen(self._schedd, files, self._in_force[0], insist=in_place)
+        unseen = sharing.reason_to_spool(
+            self._schedd, self._in_force, self._cwd, folders, ticket, insist=in_place
+        )
         if unseen and in_place:
             raise InvalidSubmit(
                 f"The jobs of {self._description.label} have should_transfer_files = NO, but "
@@ -125,6 +130,23 @@ class SubmitPreparation:
                 "are sent.",
             )
         return unseen is not None
+
+    def _linked_folders(self) -> list[Path]:
+        if not (self._options.environment or self._options.send_environment):
+            return list(self._options.linked_folders)
+        from ..environments.cache import Cache
+
+        return [*self._options.linked_folders, Cache(self._settings).folder]
+
+    def _add_environment(self, spool: bool) -> None:
+        from . import environment_input, python_job  # Most submits do without these modules.
+
+        if not (given := self._options.environment):
+            sent = given = python_job.environment(self._settings, self._cwd, self._warnings)
+            self._add(lambda keys: python_job.disk_keys(keys, self._cwd, sent))
+        staged = environment_input.stage(self._schedd, given, spool, self._in_force[0])
+        self._add(lambda keys: staged.keys(keys, self._cwd))
+        self._warnings += staged.warnings
 
     def _replace_late_materialization(self, spool: bool) -> None:
         is_used = any(map(rewriting.materializes_late, self._in_force))

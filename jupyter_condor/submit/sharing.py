@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-import re
 import tempfile
-import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -14,31 +12,22 @@ from ..errors import InvalidSubmit, MissingKey
 from ..logs import dropped, tolerate
 from ..schedd.access import AccessPointView
 from ..schedd.connection import Schedd
-from ..schedd.rows import FOLDER_TEST, TAG
-from ..submitfile.description import describe
-from ..submitfile.keys import assignments
+from ..schedd.rows import FOLDER_TEST
 from ..submitfile.rewriting import Keys
 from ..waiting import wait_until
-from .send import send
-from .submission import Submission
+from . import forwarding, own_jobs
 
 SET_IT = (
     "Move the files to a folder that the schedd's machine sees. If it does see this one, name it "
     "in the setting `shared_with_access_point`."
 )
 _FILE_KEYS = ("initialdir", "input", "output", "error", "log", "x509userproxy")
-_ABOUT_THE_ACCOUNT = re.compile(r"accounting_group\w*|(\+|my\.)(?!jupytercondor|cmd|transfer).*")
 _EVENT_TIMEOUT = 1  # The schedd writes the event before it answers, but NFS can show it late.
 _MAX_TESTS = 5
 _TEST_JOB = {
-    "executable": "/bin/true",
-    "transfer_executable": False,
-    "should_transfer_files": "YES",
     "hold": True,
     f"MY.{FOLDER_TEST}": True,
     "log": "log",
-    "request_memory": "128MB",
-    "request_disk": "16MB",
     "batch_name": "jupyter-condor: test of a shared folder",
     "periodic_remove": "time() - QDate > 300",  # In case we are killed before we remove it.
 }
@@ -58,6 +47,23 @@ def files_of(in_force: list[Keys], cwd: Path) -> Iterator[Path]:
         for name in (each.strip().partition("$")[0] for each in names if "://" not in each):
             if name.startswith(("/", "..")):
                 yield Path(os.path.abspath(cwd / name))
+
+
+def reason_to_spool(
+    schedd: Schedd,
+    in_force: list[Keys],
+    cwd: Path,
+    more: Iterable[Path],
+    forward_ticket: bool | None,
+    insist: bool = False,
+) -> Path | None:
+    """A file of a submit that the schedd does not see. `more` are those that its keys lack."""
+    files = [
+        *files_of(in_force, cwd),
+        *more,
+        *forwarding.folders_to_read(schedd.site, forward_ticket),
+    ]
+    return first_unseen(schedd, files, in_force[0], insist)
 
 
 def first_unseen(
@@ -92,20 +98,9 @@ def _nearest_folder(path: Path) -> Path:
 
 def _test(schedd: Schedd, folder: Path, job_keys: Keys) -> bool:
     """Submit a held job whose log is in a new subfolder. Only the schedd writes to a log."""
-    account = {
-        k: v for k, v in job_keys.items() if _ABOUT_THE_ACCOUNT.fullmatch(k) and "$" not in v
-    }
-    tag = uuid.uuid4().hex
     try:
         with tempfile.TemporaryDirectory(prefix=".jupyter-condor-test-", dir=folder) as name:
-            cwd, log = Path(name), Path(name, "log")
-            description = describe(account | _TEST_JOB, None, cwd)
-            tagged = assignments({f"MY.{TAG}": f'"{tag}"'})
-            (job,) = send(
-                Submission(
-                    schedd, description, cwd, tag, False, "", [], tagged, False, None, None, []
-                )
-            )
+            job, log = own_jobs.submit(schedd, _TEST_JOB, job_keys, Path(name)), Path(name, "log")
             try:
                 seen = bool(wait_until(lambda: log.exists() and log.stat().st_size, _EVENT_TIMEOUT))
             finally:

@@ -43,6 +43,10 @@ def read(
         append = {**(append or {}), **time_keys}
     try:
         description = describe(source, items, cwd, options.variables, append)
+        if options.send_environment:
+            from . import python_job
+
+            description = python_job.apply(description, cwd, pool.site.submit_defaults)
     except OSError as error:  # A list of items may need a corrected copy.
         raise _cannot_write(error) from error
     if options.results_folder is None:
@@ -95,7 +99,7 @@ def _prepare_and_send(
         with preparation.prepared() as submission:
             ids = receipts.send_once(submission) if key else send(submission)
         if submission.spool:
-            markers.note_spooled(watcher.schedd, ids[0].cluster, cwd)
+            markers.note(markers.SPOOLED, watcher.schedd, ids[0].cluster, cwd)
     except OSError as error:
         if not ids:
             raise _cannot_write(error) from error

@@ -25,7 +25,7 @@ def install(keys: Keys, cwd: Path, folder: Path) -> dict[str, Any]:
     """Write the script into `folder`, which lies in the job's own. Gives the job's keys."""
     program, text = keys["executable"], script()
     if is_known := "$" not in program:
-        whole = program if _is_contained(keys) and not _is_transferred(keys) else str(cwd / program)
+        whole = program if _is_contained(keys) and not is_transferred(keys) else str(cwd / program)
         text = text.replace(" # @COMMAND@", shlex.quote(whole))
     digest = hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
     if not (path := folder / f"jupyter-condor-run-{digest}").exists():
@@ -57,7 +57,7 @@ def may_run_in_place(keys: Keys, spooled: bool) -> bool:
 
 def command_keys(keys: Keys, path: Path, inputs: Sequence[str] = ()) -> dict[str, Any]:
     """The wrapper takes the job's Cmd, so that `executable` and `arguments` stay the user's."""
-    contained, transferred = _is_contained(keys), _is_transferred(keys)
+    contained, transferred = _is_contained(keys), is_transferred(keys)
     program = "$Ff(executable)" if transferred or not contained else "$(executable)"
     sent = [*inputs, *([program if "initialdir" in keys else "$(executable)"] * transferred)]
     return {
@@ -69,7 +69,7 @@ def command_keys(keys: Keys, path: Path, inputs: Sequence[str] = ()) -> dict[str
     }
 
 
-def _is_transferred(keys: Keys) -> bool:
+def is_transferred(keys: Keys) -> bool:
     inside = _is_contained(keys) and keys["executable"].startswith("/")
     return keys.get("transfer_executable", str(not inside)).lower()[0] in "t1y"
 

@@ -10,12 +10,21 @@ import os
 import shutil
 import time
 import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..diagnosis import time_limits
-from ..environments.archive import NOT_LOADED, RESULTS, UNFIT_SLOT
+from ..environments import large_layers
+from ..environments.archive import (
+    NO_FOLDER,
+    NO_PYTHON,
+    NOT_LOADED,
+    NOT_UNPACKED,
+    RESULTS,
+    UNFIT_SLOT,
+)
 from ..environments.folder_identity import identify_folder
 from ..errors import BadConfig, CondorError, NoAnswer, NoPool, NotFound, Unreachable
 from ..jobs import submitting
@@ -24,14 +33,13 @@ from ..logs import dropped, tolerate
 from ..model import Explanation, JobId, JobInfo, Status
 from ..paths import write_private
 from ..schedd import rows
-from ..schedd.connection import Schedd
-from ..submit import forwarding, reboot, receipts, sharing, site_rules
+from ..submit import environment_input, reboot, receipts, site_rules
+from ..submit.environment_input import EnvironmentInput
 from ..submit.options import SubmitOptions
 from ..submit.send import find_tagged
-from ..submitfile.keys import in_submit_language
 from ..tracking.pool_connection import PoolConnection
 from ..units import format_size, parse_size
-from .options import Options
+from .attempt_input import AttemptInput
 from .parts import Fault
 from .payload import CONFIG, FUNCTION, INPUTS, SHARED
 from .store import Attempt, Record, Shares, Store
@@ -39,9 +47,10 @@ from .store import Attempt, Record, Shares, Store
 log = logging.getLogger(__name__)
 CANCELLED = Fault("cancelled", "The run was cancelled")
 _UNFIT_SLOT_HINT = (
-    "The jobs need the same Python and packages as you have here. Set python= to a path that the "
-    "slots share or to a packed environment, or set image= to an image that has them."
+    "The jobs need the same Python and packages as you have here. Set send_environment=True to "
+    "send them, or set python= to a path that the slots have, or image= to an image that has them."
 )
+_LEFT_OUT_HINT = "Your environment was sent. To see what it lacks, run: jupyter-condor env show"
 _NEVER_QUEUED = Fault("lost", "Its job was never queued, because the submit was interrupted")
 _CANCEL_MARKER = "cancelled"
 _MIN_FREE_BYTES = 1 << 20
@@ -50,15 +59,23 @@ _FIND_INTERVAL = 5
 _EXPLAIN_INTERVAL = 60
 
 
-def submit(pool: PoolConnection, store: Store, record: Record, shares: Shares) -> JobSet:
+def submit(
+    pool: PoolConnection, store: Store, record: Record, shares: Shares, new_code: bool = False
+) -> JobSet:
     """Add an attempt to the record, and submit it. Its folder must have the function already."""
     options, folder = record.options, store.attempt_folder(len(record.attempts))
     schedd = pool.submit_watcher(options.schedd).schedd
-    safe = pool.settings.reboot_safe if options.reboot_safe is None else options.reboot_safe
-    must_spool = functools.partial(_must_spool, pool, schedd, options, folder)
-    spool = bool(safe) or site_rules.asking_for_keys(pool.site, must_spool)
+    attempt = Attempt(shares, schedd.name, uuid.uuid4().hex)
     in_scratch = options.value(pool, "transfer_input_files") or not os.path.isdir(options.folder)
-    config = json.loads((folder / CONFIG).read_bytes()) | {"shares": shares, "live": not spool}
+    taken = AttemptInput(pool, store, record, attempt)
+    taken.add_files(bool(in_scratch))
+    taken.add_environment(new_code)
+    label = f"run {record.name}"
+    sent = EnvironmentInput(record.environment, folder, label) if record.environment else None
+    safe = pool.settings.reboot_safe if options.reboot_safe is None else options.reboot_safe
+    must_spool = functools.partial(options.must_spool, schedd, folder, taken.folders)
+    spool = bool(safe) or site_rules.asking_for_keys(pool.site, must_spool)
+    config = taken.config | {"shares": shares, "live": not spool}
     config["folder"] = None if in_scratch else identify_folder(Path(options.folder))
     homes = options.home_folders(pool)
     config["home"] = identify_folder(homes[0]) if homes else None
@@ -67,10 +84,17 @@ def submit(pool: PoolConnection, store: Store, record: Record, shares: Shares) -
     for job in shares:
         if not (inputs := store.files / f"{INPUTS}{job}").exists():
             inputs.symlink_to(f"{INPUTS}{int(job) % record.chunks}")
-    files = [CONFIG, FUNCTION, f"../{SHARED}", f"../{INPUTS}$(chunk)"]
+    files = [CONFIG, FUNCTION, f"../{SHARED}", f"../{INPUTS}$(chunk)", *taken.entries]
     keys: dict[str, Any] = {"output": "$(chunk).out", "error": "$(chunk).err"}
     keys |= options.runtime.submit_keys(
-        pool, options.submit, Path(options.folder), files, also_bound=homes, iwd=folder, spool=spool
+        pool,
+        options.submit,
+        Path(options.folder),
+        files,
+        also_bound=homes,
+        iwd=folder,
+        spool=spool,
+        environment_bytes=sent.disk if sent else 0,
     )
     keys |= {"transfer_output_files": RESULTS, f"MY.{rows.RUN}": True}
     if spool:  # Chirp would not reach this folder, so HTCondor keeps the parts over an eviction.
@@ -82,7 +106,7 @@ def submit(pool: PoolConnection, store: Store, record: Record, shares: Shares) -
         keys["want_io_proxy"] = True
     if options.max_running and len(shares) > options.max_running:
         keys["max_materialize"] = options.max_running
-    attempt, before = Attempt(shares, schedd.name, uuid.uuid4().hex), store.read()
+    before = store.read()
     attempt.tag = receipts.tag_for(attempt.key)  # Another login node might derive another.
     record.attempts.append(attempt)
     store.write(record)  # The record comes first, so that no job is queued without one.
@@ -96,6 +120,7 @@ def submit(pool: PoolConnection, store: Store, record: Record, shares: Shares) -
             forward_ticket=options.forward_ticket,
             reboot_safe=bool(safe),
             time=options.time,
+            environment=sent,
         )
         jobs = submitting.submit(pool, keys, [{"chunk": job} for job in shares], submit_options)
     except NoAnswer:
@@ -108,25 +133,13 @@ def submit(pool: PoolConnection, store: Store, record: Record, shares: Shares) -
         store.write(before)
         raise
     attempt.cluster = jobs.ids[0].cluster
+    for warning in large_layers.warnings(pool.site, sent.environment.layers) if sent else ():
+        jobs.warnings.remove(warning)  # In the record, every process sees it.
+        record.notes += [warning] * (warning not in record.notes)
     # The jobs are queued, and can also be found by their tag.
     with tolerate(f"record the cluster of the run {record.name!r}", OSError):
         store.write(record)
     return jobs
-
-
-def _must_spool(pool: PoolConnection, schedd: Schedd, options: Options, folder: Path) -> bool:
-    if options.spool is not None:
-        return options.spool
-    if reboot.needs_ticket(pool.site, folder):  # The results must not wait for a new ticket.
-        return True
-    keys = in_submit_language(pool.site.submit_defaults | options.submit)
-    files, image = [folder], options.image or ""
-    if "transfer_input_files" in keys:
-        files += sharing.files_of([keys], Path(options.folder))
-    files += [Path(options.python)] * options.runtime.packed
-    files += [Path(image)] if os.path.isfile(image) and not image.startswith("/cvmfs/") else []
-    files += forwarding.folders_to_read(pool.site, options.forward_ticket)
-    return sharing.first_unseen(schedd, files, keys) is not None
 
 
 def was_queued(pool: PoolConnection, store: Store, record: Record) -> bool:
@@ -244,6 +257,19 @@ class AttemptJobs:
         row = self.rows.get(key)
         return not row or (row.done and not self.is_unfetched(key))
 
+    def reported_exit_code(self, key: str) -> int | None:
+        """That of a job which could not start its work, from the file that it has returned."""
+        with contextlib.suppress(OSError, ValueError):
+            return int((self._folder / RESULTS / f"{key}.exit").read_bytes()[:10])
+        return None
+
+    def wrong_guesses(self, keys: Iterable[str]) -> dict[str, int]:
+        """The exit codes of those ended jobs whose node lacked what they could have been sent."""
+        if not self._attempt.retry_on or (self._folder / _CANCEL_MARKER).exists():
+            return {}
+        codes = {key: self.reported_exit_code(key) or 0 for key in keys}
+        return {key: code for key, code in codes.items() if code in self._attempt.retry_on}
+
     def fault_of(self, key: str) -> Fault:
         """Why an ended job left inputs undone. Jobs that ended alike get equal faults."""
         row, tail = self.rows.get(key), ""
@@ -257,10 +283,13 @@ class AttemptJobs:
         if row and row.status is Status.REMOVED:
             return _removed(row)
         exit_code = row.exit_code if row else None
-        if exit_code == NOT_LOADED:
+        exit_code = self.reported_exit_code(key) or exit_code
+        if exit_code in (NOT_LOADED, NOT_UNPACKED, NO_FOLDER):
             return Fault("environment", last_line, tail)
-        if exit_code == UNFIT_SLOT:
-            return Fault("environment", f"{last_line} {_UNFIT_SLOT_HINT}".strip())
+        if exit_code in (NO_PYTHON, UNFIT_SLOT):
+            was_sent = (self._folder / environment_input.FOLDER).exists()
+            hint = _LEFT_OUT_HINT if was_sent else _UNFIT_SLOT_HINT
+            return Fault("environment", f"{last_line} {hint}".strip())
         if full := self._full_disk_message():
             return Fault("lost", full)
         if not row and not last_line and not self._attempt.cluster:

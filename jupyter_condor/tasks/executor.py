@@ -160,6 +160,8 @@ class CondorExecutor(Executor):
             with self._fork_lock:
                 tracker.maintain(until_over=True)
                 _isolate_held_job(batch.run)
+                if tracker.done:
+                    batch.run.warn_about_files()
             for index, outcome in batch.cursor.read_new():
                 _set_outcome(batch.futures[index], outcome)
             if not tracker.done:
@@ -172,7 +174,8 @@ class CondorExecutor(Executor):
                 if not future.done():
                     future.set_exception(error)
         with self._fork_lock, tolerate(f"delete the run {batch.run.name!r}"):
-            batch.run.delete()
+            if not tracker.index.files.are_waiting:  # Otherwise it has the only copy of them.
+                batch.run.delete()
         return False
 
 

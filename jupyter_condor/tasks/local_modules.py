@@ -67,6 +67,15 @@ def find_dependencies(modules: Iterable[str], *folders: Path) -> Dependencies:
     return deps
 
 
+def compiled_among(names: Iterable[str]) -> dict[str, Path]:
+    """The local modules that `find_dependencies` leaves out, because they have compiled parts."""
+    specs = {name: getattr(sys.modules.get(name), "__spec__", None) for name in names}
+    origins = {
+        name: Path(spec.origin) for name, spec in specs.items() if spec and spec.has_location
+    }
+    return {name: path.absolute() for name, path in origins.items() if _is_local(path)}
+
+
 def imports_in(source: str | bytes) -> list[str]:
     nodes = _nodes(source)
     plain = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]

@@ -20,7 +20,7 @@ class Maintainer:
     def __init__(self, tracker: Tracker) -> None:
         self._threads = ThreadGroup("maintenance")
         weakref.finalize(self, self._threads.stopping.set)
-        if not tracker.done and (tracker.record.options.max_memory or _is_spooled(tracker)):
+        if tracker.needs_maintenance or (not tracker.done and _is_spooled(tracker)):
             self._threads.start(functools.partial(_maintain, tracker, self._threads))
 
     def stop(self) -> None:
@@ -29,7 +29,7 @@ class Maintainer:
 
 def _maintain(tracker: Tracker, threads: ThreadGroup) -> None:
     with tolerate(f"go on with the maintenance of the run {tracker.record.name!r}"):
-        while not tracker.done and threads.sleep(_INTERVAL):
+        while (not tracker.done or tracker.index.files.are_waiting) and threads.sleep(_INTERVAL):
             tracker.maintain()
 
 

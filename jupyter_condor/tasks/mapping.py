@@ -14,7 +14,7 @@ from ..paths import home_root
 from ..submit import reboot
 from ..submitfile import limits
 from ..tracking.pool_connection import PoolConnection
-from . import attempt_jobs, payload
+from . import attempt_input, attempt_jobs, payload
 from .options import Options, check_count
 from .payload import PackedFunction
 from .run import Run, warn_caller
@@ -73,6 +73,7 @@ def _create(
         store.files.mkdir(mode=0o700)
         inputs = payload.write_inputs(store.files, values, record.chunks)
         record.input_modules = sorted(inputs.modules)
+        attempt_input.find_input_files(store, record, values)
         store.attempt_folder(0).mkdir(mode=0o700)
         record.modules = function.write(store.attempt_folder(0), inputs)
         record.notes = function.warnings(inputs, len(values), record.kind)
@@ -84,13 +85,18 @@ def _create(
         raise
     sizes = (len(range(chunk, record.total, record.chunks)) for chunk in range(record.chunks))
     shares: Shares = {str(chunk): size for chunk, size in enumerate(sizes)}
+    said = len(record.notes)
     try:
-        return attempt_jobs.submit(pool, store, record, shares) if shares else None
+        jobs = attempt_jobs.submit(pool, store, record, shares) if shares else None
     except NoAnswer:
         raise  # The jobs may be queued, and the same call finds them.
-    except (CondorError, OSError):
-        store.erase()
+    except (CondorError, OSError, KeyboardInterrupt) as error:
+        if not isinstance(error, KeyboardInterrupt) or not record.attempts:  # A build takes long.
+            store.erase()
         raise
+    for note in record.notes[said:]:
+        warn_caller(note)
+    return jobs
 
 
 def _replace(
@@ -137,6 +143,7 @@ def _reattach_note(record: Record, options: Options) -> str:
     )
     stored = record.options.submit
     ignored = [key for key, value in options.submit.items() if stored.get(key) != value]
+    ignored += ["files"] * (options.files != record.options.files)
     if ignored := ignored + ["time"] * (options.time not in (None, record.options.time)):
         note += f" It keeps its own {', '.join(ignored)}, which run.retry() can change."
     return note

@@ -10,6 +10,7 @@ import re
 import shutil
 import string
 import sys
+import time
 import uuid
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -22,16 +23,21 @@ from ..environments.folder_identity import identify_folder
 from ..environments.runtime import HOST_IMAGE
 from ..errors import CondorError, InvalidSubmit, NoAnswer
 from ..formatting import tables
-from ..jobs import submitting
+from ..jobs import job_files, submitting
 from ..jobs.job_set import JobSet
+from ..logs import tolerate
 from ..paths import write_private
 from ..schedd.access import AccessPointView
+from ..submit import site_rules
 from ..submit.options import SubmitOptions
 from ..submit.submission import OUTPUT_FOLDER
 from ..submitfile import item_tables, limits, quoting, text_files
+from ..tracking import markers
 from ..tracking.pool_connection import PoolConnection
+from ..transfer import awaited
 from . import notebook_files
 from .local_modules import find_dependencies
+from .notebook_input import NotebookInput
 from .options import MAX_JOBS, Options
 from .payload import CONFIG, runner_archive
 
@@ -75,8 +81,9 @@ def submit(
     config: dict[str, Any] = {"runner": "notebook", "python": None, "kernel": spec}
     config |= {
         "homes": targets if AccessPointView(schedd).sees(outputs[0]) else {},
-        **_locations(pool, options, path, outputs),
+        **_locations(pool, options, path, outputs, staged),
     }
+    in_scratch, taken = config["folder"] is None, NotebookInput(schedd, options, path, staged)
     items = [
         {"n": n, "target": str(target).replace(";", r"\;"), "parameters": shown}
         for n, (target, shown) in enumerate(zip(outputs, _descriptions(path, sets), strict=True))
@@ -86,13 +93,21 @@ def submit(
         (cwd / staged).mkdir(mode=0o700, parents=True)
         deps = find_dependencies(notebook_files.modules_of(notebook), path.parent)
         archive.install(cwd / staged, runner_archive(deps))
+        config |= site_rules.asking_for_keys(pool.site, lambda: taken.add_files(sets, in_scratch))
+        taken.add_environment(spec, list(deps.packages))
         write_private(cwd / staged / CONFIG, json.dumps(config))
         for in_slot, text, target in zip(targets, texts, outputs, strict=True):
             if target in created:  # A private notebook's copy is private too.
                 target.touch(path.stat().st_mode & 0o666 | 0o600)
                 target.write_text(text, encoding="utf-8")
             write_private(cwd / staged / in_slot, text, target.stat().st_mode & 0o666 | 0o600)
-        keys = _keys(pool, options, staged, remapped=not config["outputs"])
+        guess_keys = taken.keys_for_a_wrong_guess()
+        keys = _keys(pool, options, staged, taken, remapped=not config["outputs"]) | guess_keys
+        if config["files_to"]:
+            keys[f"MY.{job_files.RETURNED_IN}"] = cwd / staged
+            # With `transfer_input_files`, the scratch folder stands for `cwd` if it can.
+            target = cwd if in_scratch and not path.is_relative_to(cwd) else path.parent
+            awaited.note(awaited.Awaited(str(cwd / staged), str(target), time.time(), len(sets)))
         submit_options = SubmitOptions(
             schedd=schedd.name,
             name=name or path.name,
@@ -101,6 +116,8 @@ def submit(
             forward_ticket=options.forward_ticket,
             reboot_safe=options.reboot_safe,
             time=options.time,
+            environment=taken.environment,
+            linked_folders=taken.folders if taken.entries else (),
         )
         jobs = submitting.submit(pool, keys, items, submit_options)
     except NoAnswer:
@@ -117,19 +134,21 @@ def submit(
             "Nothing was queued. Check that its folder exists and that you can write to it.",
         ) from error
     jobs.warnings += [f"{path.name}: {each}" for each in (about_kernel, about_parameters) if each]
-    jobs.warnings += notes
-    jobs.outputs = outputs
+    if guess_keys:
+        with tolerate("note that jobs were submitted on a guess", OSError):
+            markers.note(markers.GUESSED, schedd, jobs.ids[0].cluster, cwd)
+    jobs.warnings += notes + taken.warnings
+    jobs.outputs, jobs.returned_in = outputs, cwd / staged
     return jobs
 
 
 def _locations(
-    pool: PoolConnection, options: Options, path: Path, outputs: list[Path]
+    pool: PoolConnection, options: Options, path: Path, outputs: list[Path], staged: str
 ) -> dict[str, Any]:
     """Where the notebook runs, and where in the job's folder its files and its copy are to go."""
     cwd, homes = Path(options.folder), options.home_folders(pool)
     listed = options.value(pool, "transfer_output_files")
     in_scratch = listed or options.value(pool, "transfer_input_files")
-    beside = str(path.parent.relative_to(cwd)) if path.is_relative_to(cwd) else "."
     # A remap is the last resort: a schedd drops it from a spooled job if it has a space in it.
     inside = [os.path.relpath(each, cwd) for each in outputs]
     if listed or any(each.startswith("../") or "," in each.partition("/")[0] for each in inside):
@@ -137,16 +156,19 @@ def _locations(
     return {
         "folder": None if in_scratch else identify_folder(path.parent),
         "home": identify_folder(homes[0]) if homes else None,
-        "files_to": None if listed else beside,
+        "files_to": None if listed else f"{staged}/{awaited.RETURNED}",
         "outputs": {_IN_SLOT.format(n): each for n, each in enumerate(inside)},
     }
 
 
-def _keys(pool: PoolConnection, options: Options, staged: str, remapped: bool) -> dict[str, Any]:
+def _keys(
+    pool: PoolConnection, options: Options, staged: str, taken: NotebookInput, remapped: bool
+) -> dict[str, Any]:
     in_slot, cwd = _IN_SLOT.format("$(n)"), Path(options.folder)
-    files = [f"{staged}/{CONFIG}", f"{staged}/{in_slot}"]
+    files = [f"{staged}/{CONFIG}", f"{staged}/{in_slot}", *taken.entries]
+    bound, room = options.home_folders(pool), taken.environment.disk if taken.environment else 0
     keys = options.runtime.submit_keys(
-        pool, options.submit, cwd, files, staged, also_bound=options.home_folders(pool)
+        pool, options.submit, cwd, files, staged, also_bound=bound, environment_bytes=room
     )
     keys |= {"max_materialize": options.max_running} if options.max_running else {}
     keys |= {} if options.value(pool, "description") else {"description": "$(parameters)"}

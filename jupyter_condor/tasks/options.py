@@ -6,28 +6,35 @@ import difflib
 import math
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ..environments import choice
 from ..environments.runtime import RESERVED_KEYS, Runtime
 from ..errors import InvalidInput, TooLarge
 from ..logs import tolerate
 from ..model import Slot
+from ..schedd.connection import Schedd
 from ..sites import time_limits
-from ..submit import site_rules
+from ..submit import reboot, sharing, site_rules
 from ..submit.options import working_folder
 from ..submitfile.keys import in_submit_language
 from ..submitfile.vocabulary import KEYS
 from ..tracking.pool_connection import PoolConnection
+from ..transfer import selection
 from ..units import parse_size
 
 MAX_JOBS = 20_000
 _DEFAULT_MEMORY, _MIN_MEMORY, _MEMORY_STEP = 1024, 256, 128
 _DEFAULT_JOBS = 32  # For a pool that has no slots yet, such as a pool of glideins.
-_COUNTS, _SWITCHES = ("max_running", "chunksize"), ("spool", "forward_ticket", "reboot_safe")
-_RUN_OPTIONS = (*_COUNTS, *_SWITCHES, "max_memory", "schedd", "time")
+_COUNTS, _SWITCHES = (
+    ("max_running", "chunksize"),
+    ("spool", "forward_ticket", "reboot_safe", "send_environment"),
+)
+_LISTS = {"files": selection.patterns_from, "exclude_packages": choice.checked_packages}
+_RUN_OPTIONS = (*_COUNTS, *_SWITCHES, *_LISTS, "max_memory", "schedd", "time")
 _START_ONLY_OPTIONS = ("name", "replace", "cwd")
 _SUBMIT_KEYS = {*KEYS, *(key.replace("_", "") for key in KEYS)}
 _SUGGESTIONS = {name: f"request_{name}" for name in ("cpus", "disk", "gpus", "memory")}
@@ -56,6 +63,9 @@ class Options:
     chunksize: int | None = None
     python_given: bool = False
     time: int | None = None  # For each job, in seconds.
+    send_environment: bool | None = None
+    exclude_packages: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, pool: PoolConnection, *, cwd: str | None = None, **rest: Any) -> Options:
@@ -79,6 +89,7 @@ class Options:
             kind, wanted = (str, "a schedd's name") if name == "schedd" else (bool, "True or False")
             if name in named and not isinstance(named[name], kind):
                 raise InvalidInput(f"`{name}` cannot be {named[name]!r:.60}.", f"Give {wanted}.")
+        named |= {name: check(named[name]) for name, check in _LISTS.items() if name in named}
         if "max_memory" in named:
             named["max_memory"] = parse_size(named["max_memory"], "M")
         if "time" in named:
@@ -110,6 +121,22 @@ class Options:
         """The user's home folder, for slots that share it, unless `environment` sets HOME."""
         is_set = re.search(r"\bHOME=", self.value(pool, "environment") or "")
         return [Path.home()] if not is_set and os.access(Path.home(), os.R_OK | os.X_OK) else []
+
+    def must_spool(self, schedd: Schedd, iwd: Path, linked: Sequence[Path]) -> bool:
+        """For jobs that are submitted from `iwd`, whose links lead into the folders `linked`."""
+        if self.spool is not None:
+            return self.spool
+        # The results must not wait for a new ticket, and nor must the input.
+        if any(reboot.needs_ticket(schedd.site, each) for each in (iwd, *linked)):
+            return True
+        keys = in_submit_language(schedd.site.submit_defaults | self.submit)
+        files, image = [*linked], self.image or ""
+        if "transfer_input_files" in keys:
+            files += sharing.files_of([keys], Path(self.folder))
+        files += [Path(self.python)] * self.runtime.packed
+        files += [Path(image)] if os.path.isfile(image) and not image.startswith("/cvmfs/") else []
+        account = {key: value for key, value in keys.items() if key != "transfer_input_files"}
+        return bool(sharing.reason_to_spool(schedd, [account], iwd, files, self.forward_ticket))
 
     def job_count(self, pool: PoolConnection, inputs: int, chunksize: int | None) -> int:
         """By default, as many as the pool could run at once, because each job is slow to start."""
@@ -143,11 +170,13 @@ def checked_job_count(count: int) -> int:
 
 
 def from_text(typed: Mapping[str, str]) -> dict[str, Any]:
-    """Convert the numbers and switches among KEY=VALUE words. Submit keys stay text."""
+    """Convert the numbers, switches and lists among KEY=VALUE words. Submit keys stay text."""
 
     def value(key: str, text: str) -> object:
         if key in _COUNTS and re.fullmatch("[0-9]{1,18}", text):
             return int(text)
+        if key in _LISTS:
+            return [each.strip() for each in text.split(",") if each.strip()]
         return {"true": True, "false": False}.get(text.lower(), text) if key in _SWITCHES else text
 
     return {key: value(key, text) for key, text in typed.items()}

@@ -8,17 +8,18 @@ import os
 import re
 import struct
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import BadConfig, CondorError
 from ..logs import dropped
 from ..records import RecordFormat
+from ..transfer.delivery import ReturnedFile, have_arrived
 
 NAME = re.compile(r"(\d+)\.(\d+)-(\d+)(\.late)?")
 CANCELLED_KINDS = ("cancelled", "removed")  # By `cancel`, or by removing the job.
 _FRAME = struct.Struct("<BQ")
-_FAILURE, _NOTE = 1, 2
+_RESULT, _FAILURE = 0, 1
 _DAMAGE = (OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError, struct.error)
 
 
@@ -30,6 +31,7 @@ class Fault:
     summary: str
     traceback: str = ""
     place: str = ""
+    missing: tuple[str, ...] = ()  # The paths that a FileNotFoundError may mean.
 
     @property
     def cause(self) -> str:
@@ -39,19 +41,25 @@ class Fault:
 
 @dataclass(frozen=True)
 class Header:
-    """The first line of a part. The keys of `failures` are positions in the part."""
+    """The first line of a part. The keys of `failures` and `wrote` are positions in the part.
+
+    `wrote` has the files that were written in a shared folder, and `files` those that are returned.
+    """
 
     size: int
     crc32: int
     notes: list[str]
     failures: dict[str, Fault]
+    files: list[ReturnedFile] = field(default_factory=list)
+    wrote: dict[str, list[str]] = field(default_factory=dict)
+    sees: dict[str, bool] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not all(re.fullmatch("[0-9]{1,18}", position) for position in self.failures):
             raise ValueError("the position of a failure is not a number")
 
 
-_HEADER = RecordFormat(Header)
+_HEADER = RecordFormat(Header, migrations=[dict])  # Version 2 has only added fields.
 
 
 def damage(path: Path) -> Fault:
@@ -59,7 +67,7 @@ def damage(path: Path) -> Fault:
 
 
 def header_of(path: Path) -> Header | None:
-    """None if the part is damaged, or if HTCondor is still writing it.
+    """None if the part is damaged, or if HTCondor is still writing it or its files.
 
     Raises BadConfig if it has a newer format.
     """
@@ -77,7 +85,8 @@ def header_of(path: Path) -> Header | None:
             raise
         dropped("read the header of a part", error)
         return None
-    return header if header.size == size else None
+    is_whole = header.size == size and (not header.files or have_arrived(path, header.files))
+    return header if is_whole else None
 
 
 def pickles_in(path: Path) -> list[memoryview]:
@@ -98,6 +107,6 @@ def _frames(data: bytes) -> list[memoryview]:
         start, at = at + _FRAME.size, at + _FRAME.size + length
         if at > len(data):
             raise ValueError("a frame is cut off")
-        if kind != _NOTE:
+        if kind in (_RESULT, _FAILURE):
             found.append(view[data.index(b"\n", start, at) + 1 if kind == _FAILURE else start : at])
     return found

@@ -5,13 +5,12 @@ from __future__ import annotations
 import functools
 import hashlib
 import importlib
-import io
 import json
 import os
 import sys
 import zipfile
 from ast import literal_eval
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,7 @@ import cloudpickle
 from ..environments import archive
 from ..errors import InvalidInput
 from ..paths import shipped, write_private
+from ..transfer import path_values, placing
 from . import by_value, local_modules, module_globals
 from .fingerprint import fingerprint
 from .local_modules import Dependencies, find_dependencies
@@ -66,7 +66,7 @@ def _runner_sources() -> dict[str, Path]:
     ours += [shipped(f"slot/{name}.py") for name in slot_modules]
     sources = {f"{_PACKAGE}/{path.parent.name}/{path.name}": path for path in ours}
     sources["__main__.py"] = sources.pop(f"{_PACKAGE}/task/__main__.py")
-    for module in (by_value, module_globals):
+    for module in (by_value, module_globals, path_values, placing):
         path = Path(str(module.__file__))
         sources[f"{_PACKAGE}/task/{path.name}"] = path
     library = Path(cloudpickle.__file__).parent.glob("*.py")
@@ -110,6 +110,7 @@ class PackedFunction:
         archive.install(folder, runner_archive(deps))
         write_private(folder / FUNCTION, self.pickle)
         config = {
+            "version": 2,
             "runner": "supervisor",
             "python": PYTHON,
             "sources": inputs.sources | self.packer.sources,
@@ -162,8 +163,32 @@ def _file_digest(path: str, *stamp: int) -> str:
 
 
 def copy_attempt(last: Path, folder: Path) -> None:
-    for name in (archive.ARCHIVE, archive.LAUNCHER, FUNCTION, CONFIG):
+    for name in (archive.ARCHIVE, FUNCTION, CONFIG):
         (folder / name).hardlink_to(last / name)
+    archive.install_launcher(folder)  # That of an earlier release cannot unpack an environment.
+
+
+def drop_modules(folder: Path, names: Sequence[str]) -> None:
+    """Take modules out of the archive that an environment brings whole, with all their data."""
+
+    def is_kept(inside: str) -> bool:
+        return inside.partition("/")[0].removesuffix(".py") not in names
+
+    entries = _archived(folder)
+    manifest = json.loads(entries.get(_MANIFEST, b"{}"))
+    if dropped := [name for name in manifest.get("origins", ()) if not is_kept(name)]:
+        names = [local_modules.module_name(each).partition(".")[0] for each in dropped]
+        manifest = {
+            key: {n: v for n, v in of.items() if is_kept(n)} for key, of in manifest.items()
+        }
+        kept = {name: data for name, data in entries.items() if is_kept(name)}
+        kept[_MANIFEST] = json.dumps(manifest).encode()
+        write_private(folder / archive.ARCHIVE, archive.bundle({}, kept))
+
+
+def _archived(folder: Path) -> dict[str, bytes]:
+    with zipfile.ZipFile(folder / archive.ARCHIVE) as files:
+        return {name: files.read(name) for name in files.namelist()}
 
 
 def reload_modules(folder: Path, modules: Modules) -> Modules:
@@ -171,12 +196,13 @@ def reload_modules(folder: Path, modules: Modules) -> Modules:
     importlib.invalidate_caches()
     places = (local_modules.import_folder(at, Path(each[0])) for at, each in modules.items())
     deps = find_dependencies(map(local_modules.module_name, modules), *dict.fromkeys(places))
-    with zipfile.ZipFile(io.BytesIO((folder / archive.ARCHIVE).read_bytes())) as old:
-        entries: Mapping[str, bytes] = {name: old.read(name) for name in old.namelist()}
+    entries = _archived(folder)
     write_private(folder / archive.ARCHIVE, archive.bundle({}, {**entries, **_entries(deps)}))
     config = json.loads((folder / CONFIG).read_bytes())
     for inside in deps.files.keys() & modules.keys():  # An edit wins over a value in memory.
-        before, now = (module_globals.literals(each[inside]) for each in (entries, deps.files))
+        if inside not in entries and _digest(deps.files[inside]) == modules[inside][1]:
+            continue
+        before, now = (module_globals.literals(e.get(inside, b"")) for e in (entries, deps.files))
         values = config["globals"].get(local_modules.module_name(inside), {})
         for name in [name for name in values if before.get(name) != now.get(name)]:
             del values[name]

@@ -69,8 +69,10 @@ class RunRegistry:
         return sorted(statuses, key=lambda status: -status.created)
 
     def maintain(self) -> None:
-        """Give more memory to the held jobs of runs that have a `max_memory`."""
-        trackers = [each for each in self._scan()[0] if each.record.options.max_memory]
+        """Do `Tracker.maintain` for the runs that need it."""
+        trackers = [each for each in self._scan()[0] if each.needs_maintenance]
+        for tracker in trackers:
+            tracker.index.files.deliver()
         self._for_each_schedd(Tracker.maintain, trackers, LISTING_TIMEOUT)
 
     def close(self) -> None:

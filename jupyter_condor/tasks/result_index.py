@@ -12,8 +12,10 @@ from pathlib import Path
 from ..environments.archive import RESULTS
 from ..logs import tolerate
 from ..records import RecordFormat
+from ..transfer.delivery import Destination
 from . import parts
 from .parts import Fault
+from .returned_files import ReturnedFiles, with_hint
 from .store import Record, Store
 
 PENDING, SUCCEEDED, FAILED = range(3)
@@ -39,6 +41,9 @@ class ResultIndex:
         self.faults: dict[int, Fault] = {}
         self.batches: list[OutcomeBatch] = []
         self.notes: dict[str, None] = {}
+        self.nodes_see: set[str] = set()  # "folder" and "python", if a node has reported that.
+        to = Destination(Path(record.options.folder), record.created, "input", store.files)
+        self.files = ReturnedFiles(to)
         self._owners = array.array("H", bytes(2 * record.total))
         self._failed_by_job: set[int] = set()
         self._unreadable: dict[tuple[int, str], set[Path]] = defaultdict(set)  # By job.
@@ -121,7 +126,8 @@ class ResultIndex:
         if not (span := parts.NAME.fullmatch(path.name)) or not (header := parts.header_of(path)):
             return not span
         indices = indices[int(span[2]) : int(span[3])]
-        failures = {int(at): fault for at, fault in header.failures.items()}
+        folder, taken = self._record.options.folder, set()
+        failures = {int(at): with_hint(fault, folder) for at, fault in header.failures.items()}
         for at, index in enumerate(indices):
             if self._owners[index] != attempt:
                 continue
@@ -132,9 +138,15 @@ class ResultIndex:
                 del self.faults[index]
             else:
                 continue
+            taken.add(at)
+            if wrote := header.wrote.get(str(at)):
+                self.files.add_written_in_place(index, wrote)
             if at in failures:
                 self.faults[index] = failures[at]
             self.states[index] = FAILED if at in failures else SUCCEEDED
+        if files := [each for each in header.files if each.at in taken]:
+            self.files.add(path, files)
+        self.nodes_see.update(name for name, seen in header.sees.items() if seen)
         self.notes |= dict.fromkeys(header.notes)
         self.batches.append(OutcomeBatch(attempt, indices, path))
         return True

@@ -21,6 +21,7 @@ def submit(
     options: Options,
     function: PackedFunction | None,
     reload_modules: bool,
+    send_files: bool = False,
 ) -> JobSet:
     """The caller holds the store's lock. If this fails, the run is unchanged."""
     record = store.read()
@@ -32,7 +33,7 @@ def submit(
             f"Retry {len(record.attempts)} uses your changes to {', '.join(changed)}. Any results "
             "from before it were made by the old code."
         )
-    record.options = options
+    record.options, record.send_files = options, record.send_files or send_files
     shutil.rmtree(folder, ignore_errors=True)
     with store.writing():
         try:
@@ -46,7 +47,9 @@ def submit(
                 payload.copy_attempt(last, folder)
                 if changed and record.modules:
                     record.modules = payload.reload_modules(folder, record.modules)
-            return attempt_jobs.submit(pool, store, record, shares)
+            return attempt_jobs.submit(
+                pool, store, record, shares, reload_modules or bool(function)
+            )
         except NoAnswer:
             raise
         except (CondorError, OSError):

@@ -44,9 +44,10 @@ class Run:
     `pool.map` starts a run, and `pool.load` finds it again, also in another process. An input is
     known by its index. In a notebook, a run shows as a live view.
 
-    Two steps change its jobs: fetching the results of spooled jobs, and giving more memory to held
-    jobs if it has a `max_memory`. They are done by the methods that wait, and by a thread that
-    lives until this object is freed or its Pool is closed. `status` never changes a job.
+    Its maintenance fetches spooled results, delivers returned files, sends jobs what their nodes
+    turn out to lack, and gives more memory to held jobs if it has a `max_memory`. That is done by
+    the methods that wait, and by a thread that lives until this object is freed or its Pool is
+    closed. `status` never changes a job or a file.
 
     Any method raises NotFound if the run was deleted, and WrongState if it was replaced.
 
@@ -79,8 +80,8 @@ class Run:
 
     @property
     def done(self) -> bool:
-        """Whether every input has a result or has failed. It fetches spooled results to tell."""
-        self.tracker.poll(fetch=True)
+        """Whether every input has a result or has failed. It collects what has come, to tell."""
+        self.tracker.collect()
         return self.tracker.done
 
     @property
@@ -297,6 +298,7 @@ class Run:
         result_index = self.tracker.index
         if not any(result_index.is_current(index, batch) for index in batch.indices):
             return
+        result_index.files.deliver()
         for note in list(result_index.notes):
             self._warn_once(note)
         pickles = [memoryview(b"")] * len(batch.indices)
@@ -368,6 +370,8 @@ class Run:
         for _ in attempts(timeout, shortest=_MIN_POLL_INTERVAL):
             tracker.maintain()
             done = tracker.done
+            if done:
+                self.warn_about_files()
             yield
             if done:
                 return
@@ -376,6 +380,12 @@ class Run:
                 self._watcher().raise_if_pool_is_stopped()
         lines = (f"The run is not done after {timeout:g} s.", str(tracker.snapshot()))
         raise TimeoutError("\n".join([*lines, _PARTIAL_RESULTS_HINT]))
+
+    def warn_about_files(self) -> None:
+        """Internal: deliver the last files of a run that is done, and tell of any clashes."""
+        self.tracker.index.files.deliver()
+        for warning in self.tracker.index.files.warnings():
+            self._warn_once(warning)
 
     def check_progress(self) -> None:
         """Internal: renew the jobs' tickets, and raise or warn if the run needs the user's help."""

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+from ..environments.building import Environment
 from ..errors import CondorError, InvalidInput, NotFound, WrongState
 from ..paths import home_folder, locked, roots, state_folder
 from ..records import RecordFormat
@@ -43,6 +44,9 @@ class Attempt:
     cluster: int | None = None
     over: bool = False  # Its jobs have ended, and all their results were returned.
     tag: str | None = None  # In its jobs' ads. If None, it follows from `key`.
+    returns_files: bool = False  # Its nodes were taken not to share the folder.
+    # The exit codes by which a job says that we guessed wrongly what its node has.
+    retry_on: list[int] = field(default_factory=list)
 
 
 @dataclass
@@ -63,6 +67,8 @@ class Record:
     subfolder: str = ""  # Where its files are, if it replaced another run.
     modules: dict[str, list[str]] | None = None  # If None, `function` covers the modules too.
     notes: list[str] = field(default_factory=list)
+    environment: Environment | None = None  # The layers that its jobs are sent.
+    send_files: bool = False  # A node has turned out not to share the folder.
 
     def indices(self, attempt: Attempt, job: str) -> Sequence[int]:
         """The inputs of one job, in the order in which it takes them."""
@@ -117,6 +123,7 @@ class Store:
         self._record = self.folder / _RECORD
         self._format = RecordFormat(
             Record,
+            migrations=[dict],  # Version 2 has only added fields.
             repair="If the file is damaged or cut short, start the run again with replace=True, "
             f"or delete it: {self._delete_command}",
         )

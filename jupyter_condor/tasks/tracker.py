@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from ..errors import BadConfig, CondorError, InvalidInput, WrongState
+from ..environments.archive import NO_FOLDER
+from ..errors import BadConfig, CondorError, InvalidInput, NoPool, Unreachable, WrongState
 from ..jobs.job_set import JobSet
 from ..logs import dropped, tolerate
 from ..model import Explanation, JobInfo, Status
+from ..schedd.access import NodesView
 from ..tracking.pool_connection import PoolConnection
 from ..units import count_of
 from . import attempt_jobs, payload, retries
@@ -43,6 +47,8 @@ class Tracker:
         self._maintenance_lock = threading.Lock()  # No thread ever waits for it.
         self._jobs: dict[int, AttemptJobs] = {}
         self._memory_retries: dict[int, MemoryRetry] = {}  # By attempt.
+        self._wrong_guesses: dict[int, dict[str, int]] = {}  # By attempt and job, the exit code.
+        self._remembered: set[str] = set()
         self._summary: tuple[object, int, list[FailureGroup]] = (None, 0, [])
         self.record, self._stamp = self.store.read_submitted(wait)
         if self.record.total and not self.record.attempts:
@@ -78,7 +84,7 @@ class Tracker:
         retried = len(record.attempts) != len(self.record.attempts)
         self._stamp, self.record = stamp, record
         if retried:
-            self.explanation, self._memory_retries = None, {}
+            self.explanation, self._memory_retries, self._wrong_guesses = None, {}, {}
             self._build_index()
 
     def add_submitted(self, jobs: JobSet) -> None:
@@ -118,14 +124,15 @@ class Tracker:
                     self.index.scan(number)
             pending = list(filter(self.index.pending_in, range(len(self.record.attempts))))
             if not pending:
-                self.explanation, self.problem, self._memory_retries = None, None, {}
+                self.explanation, self.problem = None, None
+                self._memory_retries, self._wrong_guesses = {}, {}
             return pending
 
     def poll(self, *, until_over: bool = False, fetch: bool = False) -> None:
         """Scan the folder, and ask the schedd about the jobs that have pending inputs.
 
         With `until_over` it asks until all jobs have ended. With `fetch` it also fetches the
-        results of spooled jobs, which edits those jobs.
+        results of spooled jobs, which edits those jobs, and delivers the files that were returned.
         """
         explanation, problem, memory_retries = None, None, {}
         pending, index = self.scan(), self.index
@@ -144,6 +151,8 @@ class Tracker:
             if index is self.index:  # Otherwise a retry in another thread has outdated all this.
                 self.explanation, self.problem = explanation, problem
                 self._memory_retries = memory_retries
+        if fetch:
+            self.index.files.deliver()
 
     def _poll_attempt(self, number: int, fetch: bool) -> Explanation | MemoryRetry | None:
         jobs, attempt = self.jobs_of(number), self.record.attempts[number]
@@ -155,8 +164,9 @@ class Tracker:
         with self._lock:
             self.index.scan(number)  # After the refresh, so it has the last part of an ended job.
             unfinished = [key for key in self.index.pending_in(number) if key in ended]
-        self._fail_remaining(number, {key: jobs.fault_of(key) for key in unfinished})
-        if not attempt.over and len(ended) == len(attempt.shares):
+        self._wrong_guesses[number] = wrong = jobs.wrong_guesses(unfinished)
+        self._fail_remaining(number, {k: jobs.fault_of(k) for k in unfinished if k not in wrong})
+        if not attempt.over and len(ended) == len(attempt.shares) and not wrong:
             self._mark_over(number)
         pending = list(self.index.pending_in(number))
         return jobs.explain(pending, self.record.options.max_memory) if pending else None
@@ -177,9 +187,19 @@ class Tracker:
                     self.store.write(self.record)
                 self._stamp = self.store.stamp()
 
-    def maintain(self, *, until_over: bool = False) -> None:
-        """Poll, fetch spooled results, and give more memory to the jobs that are held for it."""
+    def collect(self, *, until_over: bool = False) -> None:
+        """Poll, fetch and deliver, and send jobs what their nodes have turned out to lack."""
         self.poll(until_over=until_over, fetch=True)
+        self._remember_what_nodes_see()
+        if any(self._wrong_guesses.values()) and self._maintenance_lock.acquire(blocking=False):
+            try:
+                self._send_what_nodes_lack()
+            finally:
+                self._maintenance_lock.release()
+
+    def maintain(self, *, until_over: bool = False) -> None:
+        """Do `collect`, and give more memory to the jobs that are held for it."""
+        self.collect(until_over=until_over)
         if not self._memory_retries or not self._maintenance_lock.acquire(blocking=False):
             return
         try:
@@ -195,6 +215,49 @@ class Tracker:
                 self.problem = error
         finally:
             self._maintenance_lock.release()
+
+    @property
+    def needs_maintenance(self) -> bool:
+        """Whether `maintain` may have more to do than to fetch. It asks no schedd."""
+        attempts = [self.record.attempts[number] for number in self.open_attempts]
+        may_come = self.record.options.max_memory or any(
+            e.returns_files or e.retry_on for e in attempts
+        )
+        return self.index.files.are_waiting or bool(may_come and not self.done)
+
+    def _remember_what_nodes_see(self) -> None:
+        record, view = self.record, NodesView(self.pool.site)
+        for name in self.index.nodes_see - self._remembered:
+            self._remembered.add(name)
+            if name == "folder" and any(each.returns_files for each in record.attempts):
+                view.remember(Path(record.options.folder), True)
+            elif name == "python" and record.environment:
+                view.remember(Path(record.environment.python), True)
+
+    def _send_what_nodes_lack(self) -> None:
+        """Jobs that still wait are replaced too, since they would most likely fail alike."""
+        wrong, options = {n: k for n, k in self._wrong_guesses.items() if k}, self.record.options
+        codes = {code for each in wrong.values() for code in each.values()}
+        view, stuck = NodesView(self.pool.site), {}
+        if NO_FOLDER in codes:
+            view.remember(Path(options.folder), False)
+        if codes - {NO_FOLDER}:
+            view.remember(Path(options.python), False)
+            options = replace(options, send_environment=True)
+        for number, keys in wrong.items():
+            rows = self.jobs_of(number).rows
+            idle = [key for key, row in rows.items() if row.status is Status.IDLE]
+            stuck[number] = [*keys, *idle]
+        try:
+            self.resubmit(stuck, options, send_files=NO_FOLDER in codes)
+        except (Unreachable, NoPool) as error:
+            dropped(f"send the jobs of the run {self.record.name!r} what they lack", error)
+            self.problem = error
+        except CondorError as error:
+            why = f"Its node lacks your Python or your folder, and sending them failed. {error}"
+            for number, keys in wrong.items():
+                self._fail_remaining(number, dict.fromkeys(keys, Fault("environment", why)))
+        self._wrong_guesses = {}
 
     def held_job(self, why: Explanation) -> tuple[int, str] | None:
         """The attempt and the key of the job that `why` explains, if that job is held."""
@@ -240,6 +303,11 @@ class Tracker:
 
     def _notes(self, unfetched: int) -> list[str]:
         notes = [*self.record.notes, *self.warnings, *self.index.notes]
+        notes += self.index.files.warnings() + self.index.files.note_on_waiting(_MAINTAINERS)
+        if any(self._wrong_guesses.values()):
+            notes.append(
+                f"A node lacks your Python or your folder. They are sent by {_MAINTAINERS}."
+            )
         if why := self.explanation:
             notes.append(why.summary)
         for retry in self._memory_retries.values():
@@ -292,8 +360,11 @@ class Tracker:
         return [
             key
             for key in self.index.pending_in(number)
-            if (row := rows.get(key))
-            and (row.stuck or (cannot_start and row.status is Status.IDLE))
+            if key in self._wrong_guesses.get(number, ())
+            or (
+                (row := rows.get(key))
+                and (row.stuck or (cannot_start and row.status is Status.IDLE))
+            )
         ]
 
     def resubmit(
@@ -303,6 +374,7 @@ class Tracker:
         function: PackedFunction | None = None,
         reload_modules: bool = False,
         with_failed: bool = False,
+        send_files: bool = False,
     ) -> None:
         """The `stuck` jobs are only removed once others are queued in their place."""
         with self.store.locked():
@@ -314,7 +386,7 @@ class Tracker:
                 return
             try:
                 jobs = retries.submit(
-                    self.pool, self.store, indices, options, function, reload_modules
+                    self.pool, self.store, indices, options, function, reload_modules, send_files
                 )
             finally:
                 self._reread()
@@ -346,9 +418,9 @@ def _state_of(job: JobInfo | None) -> str:
 def checked(options: Options) -> Options:
     if "transfer_output_files" in options.submit:
         raise InvalidInput(
-            "`transfer_output_files` cannot be set, because a run returns only the function's "
-            "return values.",
-            "Return the file's content, or write it to a folder that the slots share.",
+            "`transfer_output_files` cannot be set, because a run returns every file that the "
+            "function writes in its working folder.",
+            "Remove that key from the call.",
         )
     return options
 

@@ -10,6 +10,7 @@ from ..logs import tolerate
 from ..schedd.connection import Schedd
 
 SPOOLED = "spooled"  # Clusters whose results are yet to be fetched.
+GUESSED = "guessed"  # Clusters that hold themselves if a node lacks their Python or folder.
 SUBMITTED = "submitted"  # Clusters of the last month. Each file holds our user name there.
 
 
@@ -26,19 +27,18 @@ def clusters(kind: str, schedd: Schedd) -> dict[int, Path]:
     return found
 
 
-def schedds_with_results() -> set[str]:
+def schedds_with_results(kind: str = SPOOLED) -> set[str]:
     """Their `file_name`s. This asks no daemon."""
     found: set[str] = set()
     for root in paths.roots():
         with contextlib.suppress(OSError):
-            found |= {marker.parent.name for marker in root.glob(f"{SPOOLED}/*/*")}
+            found |= {marker.parent.name for marker in root.glob(f"{kind}/*/*")}
     return found
 
 
-def note_spooled(schedd: Schedd, cluster: int, cwd: Path) -> None:
-    """Another login node can fetch the results only if it has the jobs' folder too."""
-    folder_of = paths.home_folder if paths.is_on_network(cwd) else paths.state_folder
-    (folder_of(SPOOLED, schedd.file_name) / str(cluster)).touch()
+def note(kind: str, schedd: Schedd, cluster: int, cwd: Path) -> None:
+    """Another login node can look after the cluster only if it has the jobs' folder too."""
+    (paths.folder_beside(cwd, kind, schedd.file_name) / str(cluster)).touch()
 
 
 def note_submitted(schedd: Schedd, cluster: int) -> None:

@@ -190,7 +190,7 @@ class Watcher:
         if all_users:
             return " && ".join(clauses) or "true"
         with self.noting_failure():
-            own = [] if self.schedd.site.personal else [f"{rows.FOLDER_TEST} is undefined"]
+            own = [f"{name} is undefined" for name in rows.OWN_JOBS]
             return " && ".join([self.schedd.mine(), *own, *clauses])
 
     def last_known_queue(self, all_users: bool) -> list[JobInfo]:

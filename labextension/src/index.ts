@@ -5,7 +5,7 @@ import { ICommandPalette, WidgetTracker } from '@jupyterlab/apputils';
 import { IEditorLanguageRegistry } from '@jupyterlab/codemirror';
 import { IDefaultFileBrowser } from '@jupyterlab/filebrowser';
 import { ILauncher } from '@jupyterlab/launcher';
-import { INotebookTracker } from '@jupyterlab/notebook';
+import { INotebookTracker, NotebookActions } from '@jupyterlab/notebook';
 import { ISettingRegistry } from '@jupyterlab/settingregistry';
 import { IStatusBar } from '@jupyterlab/statusbar';
 import { CommandToolbarButton, Toolbar } from '@jupyterlab/ui-components';
@@ -25,6 +25,7 @@ import { notifyOfBatches } from './panel/notifications';
 import { Sidebar } from './panel/sidebar';
 import { Store } from './panel/store';
 import { element } from './shared/dom';
+import { coalesced } from './shared/scheduling';
 
 const ID = 'jupyter-condor:plugin';
 
@@ -64,6 +65,11 @@ function activate(
     const item = new KernelStatus(kernels, notebooks, () => app.shell.activateById(SIDEBAR));
     statusBar?.registerStatusItem(ID, { item, align: 'left', rank: 2 });
   }
+  // The file browser would show what a cell has returned from its slot only at its next poll.
+  const showNewFiles = coalesced(async () => browser?.model.refresh(), 500);
+  NotebookActions.executed.connect(
+    () => kernels.rows.some(({ slot }) => slot?.copied) && showNewFiles(),
+  );
   const panel = withToolbar(app, sidebar);
   app.shell.add(panel, 'left', { rank: 250 });
   restorer?.add(panel, SIDEBAR);
@@ -79,6 +85,7 @@ function activate(
     COMMANDS.sidebar,
     COMMANDS.start,
     COMMANDS.doctor,
+    COMMANDS.environment,
     COMMANDS.signIn,
     NEW_KERNEL,
     RUN_NOTEBOOK,

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -6,11 +7,12 @@ import pytest
 
 import jupyter_condor as jc
 from jupyter_condor.settings import CondorSettings
+from python_environments import all_but_a_kernel
 from shared_pool import forget_known_jobs
 from site_hosts import AS_ROOT, AS_USER
 from site_lab import SiteLab
 from site_rules import Rules
-from support import missing
+from support import missing, write_settings
 
 
 @pytest.fixture(scope="session")
@@ -43,3 +45,21 @@ def at_site(site, monkeypatch):
     for host in (site.access_point, *site.nodes):
         print(host.ends_of_logs())  # pytest shows it if the test has failed.
     site.clear()
+
+
+@pytest.fixture(scope="session")
+def layers(tmp_path_factory):
+    return tmp_path_factory.mktemp("layers")
+
+
+@pytest.fixture
+def bare(at_site, layers):
+    """Like `at_site`, with this Python cut down to a kernel's packages. They are packed once."""
+
+    def login(shape, profile=False, settings=None, **rules):
+        small = {"exclude_packages": all_but_a_kernel(), "environment_cache": str(layers)}
+        pool = at_site(shape, profile, small | (settings or {}), **rules)
+        write_settings(Path(os.environ["JUPYTER_CONFIG_DIR"]), **small | (settings or {}))
+        return pool
+
+    return login

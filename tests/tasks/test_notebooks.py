@@ -130,8 +130,7 @@ sys.exit(0)"""
         assert jobs.wait()[0].exit_code == 0
         *_, exited, after = nbformat.read(folder / "a.out.ipynb", 4).cells
         assert (exited.execution_count, after.outputs) == (3, [])
-        figure = "figure_ 1.png" if "spool" in ways[folder.name] else "figure, 1.png"
-        names = {"a.ipynb", "a.out.ipynb", figure, "figures", "kept"}
+        names = {"a.ipynb", "a.out.ipynb", "figure, 1.png", "figures", "kept"}
         assert set(os.listdir(folder)) - {".condor-output"} == names
         assert {p.name: p.read_text() for p in (folder / "kept").iterdir()} == {
             "new.txt": "1,2",

@@ -145,7 +145,7 @@ def write_part(store, monkeypatch, key, *results):
     journal.add(NOTE, b"a note")
     for each in results:
         journal.add(RESULT, each)
-    Outbox(key, live=False).send_outcomes(journal, len(results))
+    Outbox(key, live=False, sees={}).send_outcomes(journal, len(results))
     os.close(journal.handle)
     return store.attempt_folder(0) / RESULTS / f"{key}.0-{len(results)}.late"
 

@@ -55,7 +55,7 @@ def test_a_run():
 
 def test_a_later_version_is_refused_and_left_alone(state):
     path = state / "runs/scan%201/run.json"
-    path.write_text(later := json.dumps(json.loads(path.read_text()) | {"version": 2}))
+    path.write_text(later := json.dumps(json.loads(path.read_text()) | {"version": 99}))
     with pytest.raises(jc.BadConfig, match="newer jupyter-condor"):
         jc.Pool(personal=True, start=False).load("scan 1")
     assert path.read_text() == later

@@ -20,11 +20,14 @@ class ChoicesBody(msgspec.Struct, kw_only=True):
     submit: Json | None = None
     confined: bool | None = None
     forward_ticket: bool | None = None
-    # Profile checks these four, because its errors can suggest units.
+    send_environment: bool | None = None
+    files: list[str] | None = None
+    # Profile checks these, because its errors can suggest units.
     cpus: Any = None
     gpus: Any = None
     memory: Any = None
     time: Any = None
+    folder_limit: Any = None
 
 
 class ProfileBody(ChoicesBody, kw_only=True):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import prometheus_client
 
+from ...environments import building
 from ...submit import sign_in
 from ..metrics import PoolMetrics
 from ..request import Json, Reply, Request
@@ -15,7 +16,7 @@ from ..service import Service
 
 
 def show(service: Service, request: Request) -> Json:
-    site = service.pool.site
+    site, packing = service.pool.site, building.in_progress()
     return {
         "version": importlib.metadata.version("jupyter-condor"),
         "headless": service.headless,
@@ -26,6 +27,7 @@ def show(service: Service, request: Request) -> Json:
         "starting": service.starter.progress,
         "start_error": service.starter.error,
         "sign_in": sign_in.addresses(),
+        "packing": packing and {"step": packing[0], "done": packing[1]},
     }
 
 

@@ -43,6 +43,9 @@ class SubmitBody(DryRunBody):
     kernel: str | None = None
     image: str | None = None
     python: str | None = None
+    files: list[str] | None = None
+    exclude_packages: list[str] | None = None
+    send_environment: bool | None = None
     spool: bool | None = None
     afresh: bool | None = None
     forward_ticket: bool | None = None

@@ -11,6 +11,7 @@ import type { Widget } from '@lumino/widgets';
 import { countOf, shortId } from '../shared/format';
 import { BatchPage } from './batch';
 import { DoctorPage } from './doctor';
+import { EnvironmentPage } from './environment';
 import { FormPage } from './form';
 import { condorIcon } from './icon';
 import { JobPage } from './job';
@@ -24,7 +25,7 @@ import type { Navigation } from './view';
 import { showFailure } from './view';
 
 const RUN = 'run ';
-const SINGLE_PAGES = ['jobs', 'form', 'doctor'];
+const SINGLE_PAGES = ['jobs', 'form', 'doctor', 'environment'];
 const MAX_PAGES = 3; // For jobs, batches and runs. More tabs would be too narrow to read.
 export const SIDEBAR = 'jupyter-condor-sidebar';
 export const COMMANDS = {
@@ -36,6 +37,7 @@ export const COMMANDS = {
   sidebar: 'jupyter-condor:show-sidebar',
   start: 'jupyter-condor:start-pool',
   doctor: 'jupyter-condor:doctor',
+  environment: 'jupyter-condor:environment',
   signIn: 'jupyter-condor:sign-in',
 };
 
@@ -45,7 +47,7 @@ export interface LabServices {
   browser: FileBrowser | null;
 }
 
-/** A page is named "jobs", "form", "doctor", "run NAME", a batch's id or a job's id. */
+/** A page is named "jobs", "form", "doctor", "environment", "run NAME", or by an id. */
 export function addCommands(
   app: JupyterFrontEnd,
   store: Store,
@@ -88,6 +90,8 @@ export function addCommands(
       return ['HTCondor jobs', new QueuePage(store, navigation)];
     } else if (page === 'doctor') {
       return ['HTCondor checks', new DoctorPage(store.api)];
+    } else if (page === 'environment') {
+      return ['HTCondor environment', new EnvironmentPage(store.api)];
     } else if (page.startsWith(RUN)) {
       const name = page.slice(RUN.length);
       return [`Run ${name}`, new RunPage(store, navigation, name)];
@@ -165,6 +169,10 @@ export function addCommands(
     },
   });
   commands.addCommand(COMMANDS.doctor, { label: 'Check the Pool', execute: () => open('doctor') });
+  commands.addCommand(COMMANDS.environment, {
+    label: 'Show the Environment That Is Sent',
+    execute: () => open('environment'),
+  });
   commands.addCommand(COMMANDS.signIn, {
     label: 'Sign in to Kerberos…',
     isVisible: () => store.ticket.offered,

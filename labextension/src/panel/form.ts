@@ -107,6 +107,7 @@ export class FormPage extends Widget {
           field('inputs', 'Input files', 'separated by commas'),
           field('outputs', 'Output files', 'default: all new files'),
         ),
+        box('send_environment', 'Send my Python and its packages'),
         this.scratch,
       ),
       this.kerberos,
@@ -194,7 +195,12 @@ export class FormPage extends Widget {
   private readonly preview = coalesced(async () => {
     this.kerberos.hidden = !this.store.ticket.offered;
     const { form } = this.body();
-    this.scratch.hidden = !(form.inputs || form.outputs || form.own_folders);
+    this.scratch.hidden = !(
+      form.inputs ||
+      form.outputs ||
+      form.own_folders ||
+      form.send_environment
+    );
     const chosen = this.schedd.value;
     const names = [...new Set([...this.store.schedds.map((each) => each.name), chosen])].filter(
       Boolean,

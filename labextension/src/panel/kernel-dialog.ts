@@ -5,6 +5,7 @@ import type { FileBrowser } from '@jupyterlab/filebrowser';
 import type { ILauncher } from '@jupyterlab/launcher';
 
 import { button, element, input, labelled, redraw } from '../shared/dom';
+import { listed } from '../shared/format';
 import type { Problem } from '../shared/model';
 import { coalesced } from '../shared/scheduling';
 import { stateLabel } from '../shared/states';
@@ -39,6 +40,8 @@ class Choices {
   private readonly gpus = input('GPUs', '0', 'number');
   private readonly time = input('Time limit', 'such as 8h');
   private readonly image = input('Image', 'default, none, a .sif file, a folder or docker://…');
+  private readonly limit = input('Folder limit', '100MB');
+  private readonly files = input('Also copy', '.env, big.h5, !raw/');
   readonly forward = input('Forward my Kerberos ticket', '', 'checkbox');
   private readonly fit = element('div', 'jc-fit');
   readonly node = element(
@@ -47,6 +50,17 @@ class Choices {
     element('div', 'jc-fields', labelled('CPUs', this.cpus), labelled('Memory', this.memory)),
     element('div', 'jc-fields', labelled('GPUs', this.gpus), labelled('Time limit', this.time)),
     labelled('Image', this.image),
+    element(
+      'div',
+      'jc-fields',
+      labelled('Folder limit', this.limit),
+      labelled('Also copy', this.files),
+    ),
+    element(
+      'div',
+      'jc-hint',
+      "A node that does not share the notebook's folder gets a copy, up to the limit. Hidden files are copied only if you name them, and ! leaves files out.",
+    ),
     this.fit,
   );
 
@@ -72,6 +86,8 @@ class Choices {
       memory: this.memory.value.trim(),
       time: this.time.value.trim(),
       image: this.image.value.trim(),
+      folder_limit: this.limit.value.trim(),
+      files: listed(this.files.value),
       ...(this.forward.checked ? { forward_ticket: true } : {}),
     };
   }
@@ -92,7 +108,8 @@ class Choices {
 
   names({ size, image }: Room): { name: string; display_name: string } {
     const chosen = /^(default)?$/i.test(this.image.value.trim()) ? '' : (image ?? 'none');
-    return profileNames(size, chosen, this.forward.checked);
+    const copied = [this.limit.value.trim(), ...listed(this.files.value)].filter(Boolean);
+    return profileNames(size, chosen, this.forward.checked, copied.join(' '));
   }
 
   readonly check = coalesced(() => this.room(), 200);

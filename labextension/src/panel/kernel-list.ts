@@ -43,6 +43,7 @@ export class KernelList {
 
   private drawRow(row: SlotKernel): HTMLElement {
     const job = button(shortId(row.job_id), () => this.navigation.openJob(row.job_id), 'jc-link');
+    job.hidden = !row.job_id; // Its environment is still being packed.
     const summary = element('div', 'jc-hint');
     const limits = element('div', '');
     this.summaries.set(row.id, [summary, limits]);

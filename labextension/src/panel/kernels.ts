@@ -16,7 +16,7 @@ export interface SlotKernel {
   job_id: string;
   state: 'queued' | 'starting' | 'running' | 'unreachable' | 'ended' | 'away';
   summary: string;
-  slot: { limits: string; container: string; folder: string } | null;
+  slot: { limits: string; container: string; folder: string; copied: boolean } | null;
   ticket: string | null;
   problem: string | null;
   usage: { warning: string | null } | null;

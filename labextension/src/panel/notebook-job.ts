@@ -7,6 +7,7 @@ import { PathExt } from '@jupyterlab/coreutils';
 import type { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 
 import { element, input, labelled, showProblems } from '../shared/dom';
+import { listed } from '../shared/format';
 import type { Problem } from '../shared/model';
 import type { Api } from './api';
 import { condorIcon } from './icon';
@@ -72,6 +73,7 @@ export function addNotebookJobs(
     const parameters = element('textarea', 'jc-input');
     Object.assign(parameters, { rows: 2, placeholder: 'rate = 0.5', spellcheck: false });
     const table = input('File of parameter sets', 'sets.csv');
+    const files = input('Files to send', 'data/, config.json, *.csv');
     const [cpus, memory, time] = [input('CPUs', '1'), input('Memory', '1GB'), input('Time', '3h')];
     const banners = element('div', '');
     const body = element(
@@ -85,6 +87,12 @@ export function addNotebookJobs(
         'div',
         'jc-hint',
         'This is a CSV file with a column for each parameter and a row for each job.',
+      ),
+      labelled('Files to send (optional)', files),
+      element(
+        'div',
+        'jc-hint',
+        'They go to nodes that do not share this folder. What the notebook writes comes back.',
       ),
       element(
         'div',
@@ -116,6 +124,7 @@ export function addNotebookJobs(
           cwd: folder,
           variables,
           items,
+          files: listed(files.value),
           time: time.value.trim() || undefined,
           append: Object.fromEntries(keys.filter(([, value]) => value.trim())),
         });

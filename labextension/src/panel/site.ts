@@ -6,7 +6,7 @@ import { element, input, labelled, showProblems } from '../shared/dom';
 import type { Problem } from '../shared/model';
 import type { Api } from './api';
 
-const SIGN_IN_POLL_MS = 1000;
+const WAIT_POLL_MS = 1000;
 
 /** Asks for the value of a required key, and has it remembered. Returns false for Cancel. */
 export async function askForKey(api: Api, key: string, message: string): Promise<boolean> {
@@ -45,12 +45,24 @@ export async function askForMissingKeys(api: Api): Promise<boolean> {
   }
 }
 
-/** Shows each address at which the user must sign in before `request` can be answered. */
-export async function showingSignIn<T>(api: Api, request: Promise<T>): Promise<T> {
+interface Waits {
+  sign_in: string[];
+  packing: { step: string; done: number | null } | null;
+}
+
+/** Shows what `request` waits for: a sign-in at an address, or the packing of an environment. */
+export async function showingWaits<T>(api: Api, request: Promise<T>): Promise<T> {
   const shown = new Map<string, string>();
   let waiting = true;
   const check = async (): Promise<void> => {
-    const { sign_in } = await api.get<{ sign_in: string[] }>('status');
+    const { sign_in, packing } = await api.get<Waits>('status');
+    if (packing && waiting) {
+      const [message, progress] = [`${packing.step}…`, packing.done ?? 0];
+      const id =
+        shown.get('packing') ?? Notification.emit(message, 'in-progress', { autoClose: false });
+      shown.set('packing', id);
+      Notification.update({ id, message, progress });
+    }
     for (const address of sign_in.filter((each) => waiting && !shown.has(each))) {
       const callback = (): void => void window.open(address, '_blank', 'noopener');
       const options = { autoClose: false as const, actions: [{ label: 'Sign in', callback }] };
@@ -60,7 +72,7 @@ export async function showingSignIn<T>(api: Api, request: Promise<T>): Promise<T
       );
     }
   };
-  const timer = window.setInterval(() => void check().catch(() => undefined), SIGN_IN_POLL_MS);
+  const timer = window.setInterval(() => void check().catch(() => undefined), WAIT_POLL_MS);
   try {
     return await request;
   } finally {

@@ -7,7 +7,7 @@ import type { Widget } from '@lumino/widgets';
 import { element } from '../shared/dom';
 import type { Problem } from '../shared/model';
 import type { Api } from './api';
-import { askForKey, showingSignIn } from './site';
+import { askForKey, showingWaits } from './site';
 
 interface Submitted {
   jobs: string[];
@@ -22,7 +22,7 @@ interface Editor extends Widget {
 async function queue(api: Api, body: object): Promise<Submitted> {
   for (;;) {
     try {
-      return await showingSignIn(api, api.post<Submitted>('jobs', body));
+      return await showingWaits(api, api.post<Submitted>('jobs', body));
     } catch (error) {
       const { key, message } = error as Problem;
       if (!key || !(await askForKey(api, key, message))) {

@@ -36,3 +36,11 @@ export function countOf(count: number, noun: string): string {
 export function shortId(id: string): string {
   return id.replace(/[@.][^#]*#/, '#');
 }
+
+/** The entries of a text that separates them by commas. */
+export function listed(text: string): string[] {
+  return text
+    .split(',')
+    .map((each) => each.trim())
+    .filter(Boolean);
+}

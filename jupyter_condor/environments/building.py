@@ -1,0 +1,121 @@
+"""Building the layers of an environment, or finding that they were built before."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ..errors import InvalidSubmit
+from ..formatting import display
+from ..personal.progress import Progress
+from . import layer_file, packages, unpacker
+from .cache import Cache, Layer
+from .contents import CODE, INTERPRETER, KINDS, PACKAGES, Contents
+
+_STEPS = {
+    INTERPRETER: "Packing Python for the nodes",
+    PACKAGES: "Packing your packages for the nodes",
+    CODE: "Packing your code for the nodes",
+}
+_WAITING = "Waiting for another process that is packing an environment"
+_steps: dict[int, tuple[str, float | None]] = {}  # By thread.
+
+
+@dataclass(frozen=True)
+class Environment:
+    """The layers that go with a job. `modules` are the top-level names in its code layer."""
+
+    python: str
+    layers: list[Layer]
+    modules: list[str] = field(default_factory=list)
+    exclude: list[str] = field(default_factory=list)
+
+
+def stamps(contents: Contents) -> dict[str, str]:
+    return {unpacker.KIND: unpacker.stamp()} | {kind: contents.stamp(kind) for kind in KINDS}
+
+
+def is_built(contents: Contents, cache: Cache) -> bool:
+    """Whether `build` would take no noticeable time."""
+    return all(cache.peek(stamp) for kind, stamp in stamps(contents).items() if kind != CODE)
+
+
+def build(contents: Contents, cache: Cache, progress: Progress | None = None) -> Environment:
+    """Without `progress`, a notebook or terminal shows a bar."""
+    with _reporting(progress) as report:
+        layers = [_layer(k, s, contents, cache, report) for k, s in stamps(contents).items()]
+    modules = {name.partition("/")[0].partition(".")[0] for name in contents.checkouts.members}
+    return Environment(contents.installation.python, layers, sorted(modules), contents.exclude)
+
+
+def with_new_code(environment: Environment, contents: Contents, cache: Cache) -> Environment:
+    """The same interpreter and packages, with the user's code as it is now."""
+    with _reporting(None) as report:
+        code = _layer(CODE, contents.stamp(CODE), contents, cache, report)
+    return replace(environment, layers=[code if e.kind == CODE else e for e in environment.layers])
+
+
+def in_progress() -> tuple[str, float | None] | None:
+    """The step of a build in this process, and the fraction of it that is done."""
+    return next(iter(_steps.copy().values()), None)
+
+
+def check(contents: Contents, imported: Iterable[str] = ()) -> list[str]:
+    """A warning for each package that cannot be sent. One that is `imported` is refused."""
+    warnings, needed = [], set(map(packages.normalized, imported))
+    for name, why in contents.checkouts.problems.items():
+        warnings.append(f"The package {name} cannot be sent to the nodes, because {why}")
+        if name in needed:
+            raise InvalidSubmit(
+                warnings[-1],
+                f"Nothing was queued. To go on without it, add {name} to `exclude_packages`.",
+            )
+    return warnings
+
+
+def _layer(kind: str, stamp: str, contents: Contents, cache: Cache, report: Progress) -> Layer:
+    if layer := cache.find(stamp):
+        return layer
+    with cache.locked(lambda: report(_WAITING, None)):
+        if layer := cache.find(stamp):
+            return layer
+        python = sys.executable if kind == unpacker.KIND else contents.installation.python
+        layer = cache.add(stamp, kind, python, functools.partial(_write, kind, contents, report))
+        cache.trim()
+        return layer
+
+
+def _write(kind: str, contents: Contents, report: Progress, folder: Path) -> int:
+    if kind == unpacker.KIND:
+        unpacker.write(folder)
+        return 0
+    report(_STEPS[kind], 0)
+    python = None if kind == CODE else contents.installation
+    done = functools.partial(report, _STEPS[kind])
+    return layer_file.write(folder / "layer.tar.zst", contents.members(kind), done, python)
+
+
+@contextlib.contextmanager
+def _reporting(progress: Progress | None) -> Iterator[Progress]:
+    """A bar is only drawn once a step has begun, so a build that finds all layers shows none."""
+    with display.progress_bar() if progress is None else contextlib.nullcontext() as bar:
+
+        def report(step: str, done: float | None) -> None:
+            _steps[threading.get_ident()] = (step, done)
+            if progress:
+                progress(step, done)
+            elif bar:
+                percent = min(int(100 * (done or 0)), 99)
+                bar(lambda: (percent, 100, step if done is None else f"{step}: {percent}%"))
+
+        try:
+            yield report
+            if bar and threading.get_ident() in _steps:
+                bar(lambda: (100, 100, "The environment is packed for the nodes."))
+        finally:
+            _steps.pop(threading.get_ident(), None)

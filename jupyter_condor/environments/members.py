@@ -1,0 +1,72 @@
+"""The files of a layer, by their paths in it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+# The package managers' own settings can hold passwords and tokens.
+_NEVER_SENT = {"pip.conf", "uv.toml", ".pypirc", ".netrc", ".git-credentials", ".env", ".git"}
+_NEVER_SENT |= {".condarc", "condarc", "condarc.d", ".mambarc", "__pycache__"}
+
+
+class Member(NamedTuple):
+    """A file of this machine, `data` in its place, or a `link`."""
+
+    source: str = ""
+    status: os.stat_result | None = None
+    data: bytes | None = None
+    link: str = ""
+
+    @property
+    def size(self) -> int:
+        if self.data is not None:
+            return len(self.data)
+        return self.status.st_size if self.status else 0
+
+    @property
+    def inode(self) -> tuple[int, int] | None:
+        return (self.status.st_dev, self.status.st_ino) if self.status else None
+
+
+Members = dict[str, Member]
+
+
+def may_be_sent(path: str) -> bool:
+    return _NEVER_SENT.isdisjoint(path.split("/"))
+
+
+def member_at(path: str | os.PathLike[str]) -> Member | None:
+    """None unless it is a file, or a link to one."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return Member(os.fspath(path), status) if stat.S_ISREG(status.st_mode) else None
+
+
+def walk(
+    folder: str | os.PathLike[str], skip: Callable[[str], object] = lambda inside: False
+) -> Iterator[tuple[str, Member]]:
+    """Each file with its path in the folder. A link to a folder is followed, unless it loops."""
+    waiting = [(os.fspath(folder), "")]
+    while waiting:
+        path, inside = waiting.pop()
+        with contextlib.suppress(OSError), os.scandir(path) as entries:
+            for entry in entries:
+                if entry.name in _NEVER_SENT or skip(name := inside + entry.name):
+                    continue
+                if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
+                    if not entry.is_symlink() or not _loops(entry.path):
+                        waiting.append((entry.path, f"{name}/"))
+                elif member := member_at(entry.path):
+                    yield name, member
+
+
+def _loops(link: str) -> bool:
+    target, parts = os.path.join(os.path.realpath(link), ""), link.split("/")
+    parents = ("/".join(parts[:end]) or "/" for end in range(1, len(parts)))
+    return any(f"{os.path.realpath(each)}/".startswith(target) for each in parents)
