@@ -29,12 +29,13 @@ PACKAGES = ("numpy", "scipy", "pandas", "matplotlib", "ipykernel")
 IMPORTS = "import numpy, scipy.linalg, pandas, matplotlib.pyplot, ipykernel"
 RUNS, FILES, MB = 3, 1000, 1 << 20
 MAP_OVER_FILES = """
-import glob, os, resource, sys
+import glob, os, sys
 import jupyter_condor as jc
 run = jc.Pool().map(os.path.getsize, glob.glob(sys.argv[1] + "/*"), python=sys.argv[2])
 assert run.results() == [int(sys.argv[1])] * 1000
 sent = sum(job.ad["BytesRecvd"] for job in run.jobs.wait())
-print(len(run.jobs), sent, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+peak = open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]
+print(len(run.jobs), sent, int(peak) / 1024)
 """
 Figures = tuple[float, float, float]  # The size in MB, and the seconds to build and to unpack.
 

@@ -6,6 +6,8 @@ import contextlib
 import logging
 import sys
 import time
+import traceback
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -79,3 +81,10 @@ def tolerate(doing: str, *also: type[Exception]) -> Iterator[None]:
 def dropped(doing: str, error: BaseException) -> None:
     """Log an error that the caller goes on without."""
     log.debug("Could not %s: %s", doing, getattr(error, "message", error))
+
+
+def warn_caller(warning: str) -> None:
+    """Warn, and point at the user's own line of code."""
+    modules = (f.f_globals.get("__name__", "") for f, _ in traceback.walk_stack(sys._getframe()))
+    levels = (n for n, name in enumerate(modules, 1) if not name.startswith("jupyter_condor."))
+    warnings.warn(warning, stacklevel=next(levels, 1))

@@ -8,11 +8,8 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from .environments import building, report
-from .environments.cache import Cache
-from .environments.report import EnvironmentReport
 from .errors import InvalidInput
 from .formatting import display
 from .jobs import lookup, submitting
@@ -36,6 +33,9 @@ from .tasks.status import RunStatus
 from .tasks.tracker import Tracker
 from .tracking.mirror import Batches
 from .tracking.pool_connection import PoolConnection
+
+if TYPE_CHECKING:
+    from .environments.report import EnvironmentReport
 
 _EVERY_KIND = {"name", "schedd", "cwd", "idempotency_key"}
 _NOT_FOR_DAGS = {"items", "variables", "append", "spool", "forward_ticket", "reboot_safe", "time"}
@@ -362,6 +362,8 @@ class Pool(PoolConnection):
         Raises:
             InvalidInput: That is not a Python on this machine.
         """
+        from .environments import report
+
         return report.describe(self.site, report.contents(self.site, python, exclude_packages))
 
     def build_environment(
@@ -378,6 +380,9 @@ class Pool(PoolConnection):
         Args:
             progress: Called with each step and the fraction of it that is done, in place of a bar.
         """
+        from .environments import building, report
+        from .environments.cache import Cache
+
         contents = report.contents(self.site, python, exclude_packages)
         building.build(contents, Cache(self.settings), progress)
         return report.describe(self.site, contents)

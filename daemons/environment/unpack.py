@@ -11,9 +11,11 @@ import glob
 import io
 import json
 import os
+import queue
 import re
 import shlex
 import sys
+import threading
 from typing import Any, BinaryIO
 
 import zstandard
@@ -23,7 +25,7 @@ _ROOT = os.path.abspath(".jupyter-condor-env")
 _MAX_CONDA_PREFIX = 255  # Conda's binary files have room for a prefix of this length.
 _NODE_CERTIFICATES = ("/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certificates.crt")
 _BLOCK_SIZE = 1 << 18
-_NUMBERS = ((100, 107), (124, 135), (136, 147))  # Where a tar header has mode, size and time.
+_BLOCKS_AHEAD = 8
 
 
 def main() -> None:
@@ -40,17 +42,51 @@ def main() -> None:
     _write("activate", _activation(code["variables"]))
 
 
+class _Decompressed(io.RawIOBase):
+    """A thread decompresses the next blocks while the files of this one are written."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._blocks: queue.Queue[bytes | Exception] = queue.Queue(_BLOCKS_AHEAD)
+        self._rest, self._has_ended = memoryview(b""), False
+        threading.Thread(target=self._fill, args=(file,), daemon=True).start()
+
+    def _fill(self, file: BinaryIO) -> None:
+        try:
+            reader = zstandard.ZstdDecompressor().stream_reader(file, read_size=4 * _BLOCK_SIZE)
+            while block := reader.read(16 * _BLOCK_SIZE):
+                self._blocks.put(block)
+            self._blocks.put(b"")
+        except (OSError, zstandard.ZstdError) as error:
+            self._blocks.put(error)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._rest and not self._has_ended:
+            if isinstance(block := self._blocks.get(), Exception):
+                raise block
+            self._rest, self._has_ended = memoryview(block), not block
+        count = min(len(buffer), len(self._rest))
+        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
+        return count
+
+
 def _extract(file: BinaryIO) -> None:
     """It reads only what our own archives hold. `tarfile` would take twice as long."""
-    stream = io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(file), _BLOCK_SIZE)
+    stream = io.BufferedReader(_Decompressed(file), _BLOCK_SIZE)
     made: set[bytes] = set()
     long_names: dict[bytes, bytes] = {}
-    while (header := stream.read(512)).strip(b"\0"):
-        mode, size, modified = (int(header[at:end], 8) for at, end in _NUMBERS)
+    while (header := stream.read(512))[:1].strip(b"\0"):
+        mode, size, modified = (
+            int(header[100:107], 8),
+            int(header[124:135], 8),
+            int(header[136:147], 8),
+        )
         if (kind := header[156:157]) in b"LK":  # The next entry's name, or its link's target.
             long_names[kind] = stream.read(size + -size % 512).rstrip(b"\0")
             continue
-        name = long_names.pop(b"L", None) or header[:100].rstrip(b"\0")
+        name = long_names.pop(b"L", b"") or header[:100].rstrip(b"\0")
         path = b".jupyter-condor-env/" + name
         if (folder := path.rpartition(b"/")[0]) not in made:
             os.makedirs(folder, exist_ok=True)
@@ -58,7 +94,7 @@ def _extract(file: BinaryIO) -> None:
         if name.startswith(b"lib/system/") and os.path.lexists(path):
             os.unlink(path)  # Two layers can bring the same library.
         if kind == b"2":
-            os.symlink(long_names.pop(b"K", None) or header[157:257].rstrip(b"\0"), path)
+            os.symlink(long_names.pop(b"K", b"") or header[157:257].rstrip(b"\0"), path)
             continue
         handle = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode)
         for start in range(0, size, _BLOCK_SIZE):

@@ -135,7 +135,7 @@ def _returning_files(folder: WorkFolder, job: str, to: str | None) -> Iterator[N
             listing = {"version": 1, "files": entries, "notes": list(filter(None, notes))}
             with open(_DRAFT, "w") as file:
                 json.dump(listing, file)
-            _send_back(_DRAFT, f"{to}/{job}.json")
+            _send_back(_DRAFT, f"{to}/{job}.{'json' if entries or any(notes) else 'none'}")
             for blob in (each["blob"] for each in entries):
                 _send_back(f"{STAGED}/{blob}", f"{to}/{blob}")
 

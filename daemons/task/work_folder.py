@@ -41,7 +41,7 @@ class WorkFolder:
 
     def fill(self) -> None:
         """Make the folder's subfolders, so that the work can write in them, and place its files."""
-        for name in () if self.shared else self._work["folders"]:
+        for name in () if self.shared else (".", *self._work["folders"]):
             if not os.path.lexists(folder := os.path.normpath(f"{self.path}/{name}")):
                 os.makedirs(folder, exist_ok=True)
         for manifest in self._manifests:

@@ -33,6 +33,8 @@ def load(config: dict[str, Any], journal: Journal) -> tuple[Callable[[Any], Any]
     main.__spec__ = importlib.machinery.ModuleSpec(f"{__package__}.respawn", None)
     if config["home"] and is_shared(config["home"]):
         os.environ["HOME"] = config["home"]["path"]
+    elif not os.access(os.environ.get("HOME", ""), os.W_OK):
+        os.environ["HOME"] = loading.SCRATCH  # A slot's account often has none.
     try:
         work = loading.load(config, vars(main))
     except Exception as error:

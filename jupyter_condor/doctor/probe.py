@@ -20,7 +20,9 @@ from .findings import Finding
 def run(pool: PoolConnection, image: str | None) -> Iterator[Finding]:
     try:
         forward = "forwardable" in (ticket := tickets.ticket(pool.settings)).flags and ticket.valid
-        profile = make_profile(pool, memory="256MB", image=image, forward_ticket=forward)
+        profile = make_profile(
+            pool, memory="256MB", image=image, forward_ticket=forward, folder_limit=0
+        )
         slot = KernelSlot.submit(profile, pool.settings, str(uuid.uuid4()), "probe", Path.cwd())
         with contextlib.closing(slot):
             yield from _examine(slot, forward, pool.settings.submit_timeout)

@@ -15,6 +15,7 @@ from ..paths import shipped, write_private
 
 ARCHIVE = "jupyter-condor.pyz"
 LAUNCHER = "jupyter-condor-launch"
+LAYERS = "jupyter-condor-environment"  # The launcher unpacks this folder, if it was sent.
 RESULTS = "jupyter-condor-results"  # The launcher makes this folder.
 # The exit codes of a job that did no work. Its stderr says more.
 NO_FOLDER = 75  # The slot does not see the working folder, and that folder's files were not sent.

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InvalidSubmit
 from ..formatting import display
 from ..personal.progress import Progress
 from . import layer_file, packages, unpacker
-from .cache import Cache, Layer
-from .contents import CODE, INTERPRETER, KINDS, PACKAGES, Contents
+from .cache import Cache, Environment, Layer
+from .contents import CODE, INTERPRETER, KINDS, PACKAGES, UNPACKER, Contents
+from .members import top_level
 
 _STEPS = {
     INTERPRETER: "Packing Python for the nodes",
@@ -26,18 +28,8 @@ _WAITING = "Waiting for another process that is packing an environment"
 _steps: dict[int, tuple[str, float | None]] = {}  # By thread.
 
 
-@dataclass(frozen=True)
-class Environment:
-    """The layers that go with a job. `modules` are the top-level names in its code layer."""
-
-    python: str
-    layers: list[Layer]
-    modules: list[str] = field(default_factory=list)
-    exclude: list[str] = field(default_factory=list)
-
-
 def stamps(contents: Contents) -> dict[str, str]:
-    return {unpacker.KIND: unpacker.stamp()} | {kind: contents.stamp(kind) for kind in KINDS}
+    return {UNPACKER: unpacker.stamp()} | {kind: contents.stamp(kind) for kind in KINDS}
 
 
 def is_built(contents: Contents, cache: Cache) -> bool:
@@ -49,7 +41,8 @@ def build(contents: Contents, cache: Cache, progress: Progress | None = None) ->
     """Without `progress`, a notebook or terminal shows a bar."""
     with _reporting(progress) as report:
         layers = [_layer(k, s, contents, cache, report) for k, s in stamps(contents).items()]
-    modules = {name.partition("/")[0].partition(".")[0] for name in contents.checkouts.members}
+    sent = contents.checkouts.members.items()
+    modules = {os.path.realpath(each) for each in {top_level(n, m.source) for n, m in sent}}
     return Environment(contents.installation.python, layers, sorted(modules), contents.exclude)
 
 
@@ -84,20 +77,21 @@ def _layer(kind: str, stamp: str, contents: Contents, cache: Cache, report: Prog
     with cache.locked(lambda: report(_WAITING, None)):
         if layer := cache.find(stamp):
             return layer
-        python = sys.executable if kind == unpacker.KIND else contents.installation.python
+        python = sys.executable if kind == UNPACKER else contents.installation.python
         layer = cache.add(stamp, kind, python, functools.partial(_write, kind, contents, report))
         cache.trim()
         return layer
 
 
 def _write(kind: str, contents: Contents, report: Progress, folder: Path) -> int:
-    if kind == unpacker.KIND:
+    if kind == UNPACKER:
         unpacker.write(folder)
         return 0
     report(_STEPS[kind], 0)
-    python = None if kind == CODE else contents.installation
     done = functools.partial(report, _STEPS[kind])
-    return layer_file.write(folder / "layer.tar.zst", contents.members(kind), done, python)
+    return layer_file.write(
+        folder / "layer.tar.zst", contents.members(kind), done, contents.installation
+    )
 
 
 @contextlib.contextmanager

@@ -61,6 +61,16 @@ class Layer:
 
 
 @dataclass(frozen=True)
+class Environment:
+    """The layers that go with a job. `modules` are the real paths of its checkouts' modules."""
+
+    python: str
+    layers: list[Layer]
+    modules: list[str] = field(default_factory=list)
+    exclude: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class User:
     """It needs its layers for as long as its folder exists, or until it `expires`."""
 

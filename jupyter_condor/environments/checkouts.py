@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from . import packages
-from .members import Member, Members, member_at, walk
+from .members import Member, Members, is_installation, member_at, walk
 from .packages import Distribution
 
 _MAX_SCANNED = 2000  # A folder of data can hold millions of files.
@@ -128,9 +128,3 @@ def _importable(folder: Path, inside: str = "") -> Iterator[tuple[str, Member]]:
                 yield from _module(name, path)
             elif inside.count("/") < _MAX_NAMESPACE_DEPTH and not is_installation(path):
                 yield from _importable(path, f"{name}/")
-
-
-def is_installation(folder: Path) -> bool:
-    """Whether the folder is a venv, a conda environment or npm's."""
-    markers = (folder / name for name in ("pyvenv.cfg", "conda-meta"))
-    return folder.name == "node_modules" or any(map(os.path.exists, markers))

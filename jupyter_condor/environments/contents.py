@@ -19,6 +19,7 @@ from .members import Member, Members, may_be_sent, member_at, walk
 
 KINDS = ("interpreter", "packages", "code")
 INTERPRETER, PACKAGES, CODE = KINDS
+UNPACKER = "unpacker"  # It is sent beside the layers, and is the same for all environments.
 _RECIPE = 1  # Raise it when the same files would give another layer.
 _MAX_SMALL_FILE = 64 << 10
 _NOT_OF_STDLIB = re.compile(

@@ -6,6 +6,7 @@ import contextlib
 import os
 import stat
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 # The package managers' own settings can hold passwords and tokens.
@@ -70,3 +71,14 @@ def _loops(link: str) -> bool:
     target, parts = os.path.join(os.path.realpath(link), ""), link.split("/")
     parents = ("/".join(parts[:end]) or "/" for end in range(1, len(parts)))
     return any(f"{os.path.realpath(each)}/".startswith(target) for each in parents)
+
+
+def is_installation(folder: Path) -> bool:
+    """Whether the folder is a venv, a conda environment or npm's."""
+    markers = (folder / name for name in ("pyvenv.cfg", "conda-meta"))
+    return folder.name == "node_modules" or any(map(os.path.exists, markers))
+
+
+def top_level(inside: str, path: str) -> str:
+    """The package's folder or the module's file, for a file that is imported as `inside`."""
+    return path.rsplit("/", inside.count("/"))[0]

@@ -96,10 +96,16 @@ def conda_package(record: Path) -> CondaPackage:
     try:
         found = json.loads(record.read_bytes())
         paths = (found.get("paths_data") or {}).get("paths", ())
-        marked = [p["_path"] for p in paths if p.get("prefix_placeholder") or p.get("file_mode")]
+        marked = [each["_path"] for each in paths if _has_prefix(each)]
         return CondaPackage(found["name"], found["version"], list(found["files"]), marked)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InvalidInput(
             f"The environment cannot be sent, because conda's record {record} is damaged.",
             "Install that package again.",
         ) from error
+
+
+def _has_prefix(path: dict[str, Any]) -> bool:
+    """mamba does not note the placeholder, but the file's digest shows that it was replaced."""
+    digests = {path.get("sha256"), path.get("sha256_in_prefix")} - {None}
+    return bool(path.get("prefix_placeholder")) or len(digests) == 2

@@ -13,13 +13,13 @@ from ..formatting import tables
 from ..schedd.access import NodesView
 from ..schedd.site import Site
 from ..units import count_of, format_size, parse_size
-from . import building, choice, large_layers, packages, unpacker
+from . import building, choice, large_layers, packages
 from .cache import Cache
-from .contents import CODE, INTERPRETER, PACKAGES, Contents
+from .contents import CODE, INTERPRETER, PACKAGES, UNPACKER, Contents
 from .runtime import Runtime
 
 _MAX_LISTED = 15
-_COMPRESSION = 3  # Compiled packages shrink to about a third.
+_COMPRESSION = 2  # Large compiled libraries shrink to about a half.
 _LEAVE_OUT = "To leave packages out, name them in the setting or the option `exclude_packages`."
 
 
@@ -59,7 +59,8 @@ class EnvironmentReport:
         reason: Why they do, or why they do not.
         layers: For each layer: its `kind`, what it `holds`, the bytes of its `files`, and once it
             is built its `name` and `size`.
-        packages: The largest come first, each with `name`, `version`, `origin`, `size` and `state`.
+        packages: Each has `name`, `version`, `origin`, `size` and `state`. The largest that are
+            sent come first.
         warnings: The packages that cannot be sent, and the layers that are very large.
     """
 
@@ -81,7 +82,7 @@ class EnvironmentReport:
             (
                 e.kind,
                 e.holds,
-                _size(e.files),
+                _size(e.files) if e.files else "",
                 _size(e.size) if e.size else "not built",
                 e.name or "",
             )
@@ -117,7 +118,7 @@ def contents(site: Site, python: str | None, exclude: Sequence[str]) -> Contents
 def describe(site: Site, contents: Contents) -> EnvironmentReport:
     found, cache = contents.installation, Cache(site.settings)
     built = {kind: cache.peek(stamp) for kind, stamp in building.stamps(contents).items()}
-    rows = sorted(_packages(contents), key=lambda each: (-each.size, each.name))
+    rows = sorted(_packages(contents), key=lambda e: (e.state == "left out", -e.size, e.name))
     own = ", ".join(contents.checkouts.sizes)
     holds = {
         INTERPRETER: (f"Python {found.version}", contents.interpreter_files),
@@ -129,7 +130,7 @@ def describe(site: Site, contents: Contents) -> EnvironmentReport:
     }
     sizes = {kind: sum(each.size for each in files.values()) for kind, (_, files) in holds.items()}
     texts = {kind: text for kind, (text, _) in holds.items()}
-    texts[unpacker.KIND] = "the program that unpacks them"
+    texts[UNPACKER] = "the program that unpacks them"
     layers = []
     for kind, text in texts.items():
         name, size = (layer.name, layer.size) if (layer := built[kind]) else (None, None)

@@ -20,7 +20,6 @@ from ..errors import CondorError
 from ..paths import shipped, write_private
 from . import archive, libraries
 
-KIND = "unpacker"
 _LIST_MODULES = """
 import sys
 sys.path += sys.argv[1:]

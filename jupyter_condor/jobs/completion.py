@@ -11,6 +11,7 @@ from ..formatting import display, job_statistics
 from ..logs import dropped, tolerate
 from ..model import JobInfo
 from ..schedd.connection import until
+from ..transfer import awaited
 from ..units import count_of
 from ..waiting import attempts
 from . import fixes, maintenance, missing_input
@@ -78,6 +79,7 @@ def _have_ended(jobs: TrackedJobs) -> bool:
     except Unreachable as error:
         dropped("fetch the results yet", error)
         return False
+    awaited.deliver()
     return True
 
 

@@ -6,11 +6,11 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, overload
-from warnings import warn
 
 from ..errors import CondorError, InvalidInput, WrongState
 from ..formatting import display, tables
 from ..formatting.job_statistics import pandas_module
+from ..logs import warn_caller
 from ..model import Explanation, JobId, JobInfo, Outcome, Problem, Status
 from ..tracking.watcher import Watcher
 from ..transfer import awaited
@@ -139,7 +139,7 @@ class JobSet(Sequence[Job]):
         for warning in awaited.warnings_about(self.returned_in) if self.returned_in else ():
             if warning not in self.warnings:
                 self.warnings.append(warning)
-                warn(warning, stacklevel=2)
+                warn_caller(warning)
         return self
 
     def fetch(self) -> list[JobId]:
@@ -151,6 +151,12 @@ class JobSet(Sequence[Job]):
         Raises:
             CondorError: A job's folder cannot be written. Its results stay on the schedd.
         """
+        fetched = self.fetch_spooled()
+        awaited.deliver()
+        return fetched
+
+    def fetch_spooled(self) -> list[JobId]:
+        """Internal: `fetch`, for jobs that are not a notebook's."""
         return self._tracked.fetch()
 
     def try_fetch(self) -> list[Outcome]:

@@ -11,7 +11,6 @@ from dataclasses import replace
 from ..model import JobId, JobInfo, Outcome, Problem
 from ..tracking import spool
 from ..tracking.watcher import Watcher
-from ..transfer import awaited
 from .actions import Actions
 
 _MIN_POLL_INTERVAL = 0.05
@@ -91,9 +90,7 @@ class TrackedJobs:
 
     def fetch(self) -> list[JobId]:
         self.poll()
-        fetched = [job for watcher, ids in self.by_schedd() for job in spool.fetch(watcher, ids)]
-        awaited.deliver()
-        return fetched
+        return [job for watcher, ids in self.by_schedd() for job in spool.fetch(watcher, ids)]
 
     def act(self, action: Callable[[Actions], list[Outcome]]) -> list[Outcome]:
         outcomes = []

@@ -23,6 +23,10 @@ from .tunnel import Tunnel
 
 MAX_ENTRIES, MAX_IN_A_FOLDER = 10_000, 2000  # The folder is searched before every cell.
 _MAX_NAMED = 3
+_ONLY_IN_SLOT = (
+    "was deleted only in the slot, and will be copied there again. A kernel on another node can "
+    "only delete the files that it has made."
+)
 _CHOOSE = "To choose, give the kernel's profile --files or --folder-limit."
 
 
@@ -49,7 +53,7 @@ class FolderSync(sync.Side):
         self.all_returned = threading.Event()
         self._sending: Iterator[sync.Message] | None = None
         self._is_due = True
-        self._has_warned = bool(self.known)
+        self._has_warned, self._has_told_of_deleting = bool(self.known), False
 
     @property
     def is_sending(self) -> bool:
@@ -96,15 +100,19 @@ class FolderSync(sync.Side):
             named = [os.path.relpath(each, self.folder) for each in self._patterns.files()]
         except CondorError as error:
             self.notes.append(error.message)
+        # A slot must not get a file by claiming to have written it.
+        there = {name for name, known in self.known.items() if known[:2] != sync.IN_CONFLICT}
         found = {}
-        for name in dict.fromkeys([*(name for name, _ in listed), *named, *self.known]):
+        for name in dict.fromkeys([*(name for name, _ in listed), *named, *there]):
             with contextlib.suppress(OSError):
                 status = os.stat(f"{self.folder}/{name}")
                 found[name] = sync.FOLDER if stat.S_ISDIR(status.st_mode) else sync.stamp_of(status)
-        is_free = {*named, *(name for name, known in self.known.items() if known.is_new)}
-        room = self._limit - sum(found[n][0] for n in self.known.keys() & found.keys() - is_free)
+        is_free = {*named, *(name for name in there if self.known[name].is_new)}
+        room = self._limit - sum(
+            max(found[name][0], 0) for name in (there & found.keys()) - is_free
+        )
         left_out = []
-        for name in sorted(found.keys() - is_free - self.known.keys(), key=lambda n: (found[n], n)):
+        for name in sorted(found.keys() - is_free - there, key=lambda n: (found[n], n)):
             if found[name] == sync.FOLDER or (name.endswith(".py") and self._limit):
                 continue
             if (room := room - found[name][0]) < 0 or not self._limit:
@@ -157,8 +165,11 @@ class FolderSync(sync.Side):
             self.notes.append(sync.conflict_note(path, placed.name))
         return placed
 
-    def may_delete(self, known: sync.Version) -> bool:
+    def may_delete(self, path: str, known: sync.Version) -> bool:
         """A kernel can only delete what it has made."""
+        if not known.is_new and not self._has_told_of_deleting:
+            self._has_told_of_deleting = True
+            self.notes.append(f"{path} {_ONLY_IN_SLOT}")
         return known.is_new
 
     def report_failure(self, path: str, why: str) -> None:

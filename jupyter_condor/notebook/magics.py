@@ -375,7 +375,7 @@ class CondorMagics(Magics):
 def _parse(magic: Any, line: str) -> Namespace:
     """Split as a shell does. IPython's own parser keeps the quotes in the words."""
     try:
-        return cast(Namespace, magic.parser.parse_args(shlex.split(line)))
+        return cast(Namespace, magic.parser.parse_intermixed_args(shlex.split(line)))
     except (ValueError, UsageError) as error:
         name = magic.__name__
         raise InvalidInput(

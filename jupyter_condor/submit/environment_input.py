@@ -10,15 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from ..environments import large_layers
-from ..environments.building import Environment
-from ..environments.cache import Cache, Layer, User
+from ..environments.archive import LAYERS
+from ..environments.cache import Cache, Environment, Layer, User
 from ..environments.contents import CODE
 from ..schedd.connection import Schedd
 from ..submitfile import quoting
 from ..submitfile.rewriting import Keys
 from . import spooled_layers
 
-FOLDER = "jupyter-condor-environment"  # The launcher looks for it.
 _KEEP_SECONDS = 30 * 86400
 _ATTRIBUTE = "JupyterCondorLayers"
 # A spooled job can only name files that are sent with it. So this empty file is sent, and when the
@@ -86,7 +85,7 @@ def stage(
     warnings = large_layers.warnings(site, large)
     code = [each for each in rest if each.kind == CODE and not in_one_folder]
     lasting = [each for each in rest if each not in code]
-    files = [_link(cache, lasting, given.folder / FOLDER), *_links(cache, code, given.folder)]
+    files = [_link(cache, lasting, given.folder / LAYERS), *_links(cache, code, given.folder)]
     is_kept = spool and (in_one_folder or site.settings.keep_spooled_environment)
     kept = spooled_layers.keep(schedd, files[0], lasting, job_keys) if is_kept else None
     if kept:

@@ -35,6 +35,7 @@ def keep(schedd: Schedd, folder: Path, layers: Sequence[Layer], job_keys: Keys) 
             keys = {
                 "noop_job": True,
                 "transfer_input_files": folder.name,
+                "transfer_output_files": '""',
                 "leave_in_queue": f"JobStatus == 4 && time() < {_KEEP_UNTIL}",
                 "batch_name": "jupyter-condor: an environment for other jobs",
                 f"MY.{rows.KEPT_LAYERS}": f'"{name}"',

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..environments import building, choice
+from ..environments import building, choice, large_layers
 from ..environments.archive import NO_FOLDER
 from ..environments.cache import Cache
 from ..environments.contents import Contents
 from ..errors import InvalidInput
-from ..logs import tolerate
+from ..logs import tolerate, warn_caller
 from ..records import RecordFormat
 from ..schedd.access import NodesView
 from ..tracking.pool_connection import PoolConnection
@@ -85,7 +85,7 @@ class AttemptInput:
             common = self._patterns.files()
             self.entries = outgoing.stage(self._folder, common, by_job, "$(chunk)")
             self.folders = outgoing.real_folders(
-                [*common, *(p for e in by_job.values() for p in e)]
+                folder, [*common, *(p for e in by_job.values() for p in e)]
             )
         withheld = needs_files and is_shared
         work = outgoing.work_config(folder, selection.survey(folder), in_scratch, withheld)
@@ -123,13 +123,18 @@ class AttemptInput:
         else:
             contents = self._contents(python, exclude)
             notes = building.check(contents, self.config["packages"])
-            notes += [_LAYERS_ARE_GONE] * bool(is_same)
-            record.notes += [each for each in notes if each not in record.notes]
+            self._warn(notes + [_LAYERS_ARE_GONE] * bool(is_same))
             record.environment = building.build(contents, cache)
+            self._warn(large_layers.warnings(site, record.environment.layers))
         payload.drop_modules(self._folder, record.environment.modules)
         self.folders.append(cache.folder)
         with tolerate("describe the Python that is sent", OSError):
             self.config["sent_python"] = choice.identify_python(python) if wanted is None else None
+
+    def _warn(self, warnings: list[str]) -> None:
+        for warning in (each for each in warnings if each not in self._record.notes):
+            self._record.notes.append(warning)
+            warn_caller(warning)
 
     def _contents(self, python: str, exclude: Sequence[str]) -> Contents:
         compiled: Mapping[str, Path] = {}

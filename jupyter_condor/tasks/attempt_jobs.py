@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from ..diagnosis import time_limits
-from ..environments import large_layers
 from ..environments.archive import (
+    LAYERS,
     NO_FOLDER,
     NO_PYTHON,
     NOT_LOADED,
@@ -33,13 +33,11 @@ from ..logs import dropped, tolerate
 from ..model import Explanation, JobId, JobInfo, Status
 from ..paths import write_private
 from ..schedd import rows
-from ..submit import environment_input, reboot, receipts, site_rules
-from ..submit.environment_input import EnvironmentInput
+from ..submit import reboot, receipts, site_rules
 from ..submit.options import SubmitOptions
 from ..submit.send import find_tagged
 from ..tracking.pool_connection import PoolConnection
 from ..units import format_size, parse_size
-from .attempt_input import AttemptInput
 from .parts import Fault
 from .payload import CONFIG, FUNCTION, INPUTS, SHARED
 from .store import Attempt, Record, Shares, Store
@@ -63,6 +61,9 @@ def submit(
     pool: PoolConnection, store: Store, record: Record, shares: Shares, new_code: bool = False
 ) -> JobSet:
     """Add an attempt to the record, and submit it. Its folder must have the function already."""
+    from ..submit.environment_input import EnvironmentInput  # Most commands submit no run.
+    from .attempt_input import AttemptInput
+
     options, folder = record.options, store.attempt_folder(len(record.attempts))
     schedd = pool.submit_watcher(options.schedd).schedd
     attempt = Attempt(shares, schedd.name, uuid.uuid4().hex)
@@ -133,9 +134,7 @@ def submit(
         store.write(before)
         raise
     attempt.cluster = jobs.ids[0].cluster
-    for warning in large_layers.warnings(pool.site, sent.environment.layers) if sent else ():
-        jobs.warnings.remove(warning)  # In the record, every process sees it.
-        record.notes += [warning] * (warning not in record.notes)
+    jobs.warnings = [each for each in jobs.warnings if each not in record.notes]
     # The jobs are queued, and can also be found by their tag.
     with tolerate(f"record the cluster of the run {record.name!r}", OSError):
         store.write(record)
@@ -247,7 +246,7 @@ class AttemptJobs:
 
     def fetch(self) -> None:
         """Copy the results of completed spooled jobs here, and let those jobs leave the queue."""
-        self.jobs.fetch()
+        self.jobs.fetch_spooled()
 
     def is_unfetched(self, key: str) -> bool:
         row = self.rows.get(key)
@@ -287,7 +286,7 @@ class AttemptJobs:
         if exit_code in (NOT_LOADED, NOT_UNPACKED, NO_FOLDER):
             return Fault("environment", last_line, tail)
         if exit_code in (NO_PYTHON, UNFIT_SLOT):
-            was_sent = (self._folder / environment_input.FOLDER).exists()
+            was_sent = (self._folder / LAYERS).exists()
             hint = _LEFT_OUT_HINT if was_sent else _UNFIT_SLOT_HINT
             return Fault("environment", f"{last_line} {hint}".strip())
         if full := self._full_disk_message():

@@ -10,14 +10,15 @@ from typing import Any
 
 from ..errors import CondorError, InvalidInput, NoAnswer, WrongState
 from ..jobs.job_set import JobSet
+from ..logs import warn_caller
 from ..paths import home_root
 from ..submit import reboot
 from ..submitfile import limits
 from ..tracking.pool_connection import PoolConnection
-from . import attempt_input, attempt_jobs, payload
+from . import attempt_jobs, payload
 from .options import Options, check_count
 from .payload import PackedFunction
-from .run import Run, warn_caller
+from .run import Run
 from .store import MAX_INPUTS, Record, Shares, Store
 from .tracker import Tracker, checked
 
@@ -69,6 +70,8 @@ def _started_before(pool: PoolConnection, store: Store) -> Record | None:
 def _create(
     pool: PoolConnection, store: Store, record: Record, function: PackedFunction, values: list[Any]
 ) -> JobSet | None:
+    from . import attempt_input  # Most commands submit no run.
+
     try:
         store.files.mkdir(mode=0o700)
         inputs = payload.write_inputs(store.files, values, record.chunks)
@@ -85,18 +88,14 @@ def _create(
         raise
     sizes = (len(range(chunk, record.total, record.chunks)) for chunk in range(record.chunks))
     shares: Shares = {str(chunk): size for chunk, size in enumerate(sizes)}
-    said = len(record.notes)
     try:
-        jobs = attempt_jobs.submit(pool, store, record, shares) if shares else None
+        return attempt_jobs.submit(pool, store, record, shares) if shares else None
     except NoAnswer:
         raise  # The jobs may be queued, and the same call finds them.
     except (CondorError, OSError, KeyboardInterrupt) as error:
         if not isinstance(error, KeyboardInterrupt) or not record.attempts:  # A build takes long.
             store.erase()
         raise
-    for note in record.notes[said:]:
-        warn_caller(note)
-    return jobs
 
 
 def _replace(

@@ -54,7 +54,9 @@ class NotebookInput:
         common, survey = patterns.files(), selection.survey(folder)
         staged = outgoing.stage(self._cwd / self._staged, common, by_job, "$(n)")
         entries = [f"{self._staged}/{each}" for each in staged]
-        self.folders = outgoing.real_folders([*common, *(p for e in by_job.values() for p in e)])
+        self.folders = outgoing.real_folders(
+            folder, [*common, *(p for e in by_job.values() for p in e)]
+        )
         is_shared = not in_scratch and NodesView(self._site).sees(folder)
         # A job that was spooled cannot be given more files later.
         if entries and is_shared and not self._may_be_spooled():

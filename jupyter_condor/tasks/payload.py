@@ -18,6 +18,7 @@ from typing import Any
 import cloudpickle
 
 from ..environments import archive
+from ..environments.members import top_level
 from ..errors import InvalidInput
 from ..paths import shipped, write_private
 from ..transfer import path_values, placing
@@ -168,16 +169,17 @@ def copy_attempt(last: Path, folder: Path) -> None:
     archive.install_launcher(folder)  # That of an earlier release cannot unpack an environment.
 
 
-def drop_modules(folder: Path, names: Sequence[str]) -> None:
+def drop_modules(folder: Path, paths: Sequence[str]) -> None:
     """Take modules out of the archive that an environment brings whole, with all their data."""
-
-    def is_kept(inside: str) -> bool:
-        return inside.partition("/")[0].removesuffix(".py") not in names
-
     entries = _archived(folder)
     manifest = json.loads(entries.get(_MANIFEST, b"{}"))
-    if dropped := [name for name in manifest.get("origins", ()) if not is_kept(name)]:
-        names = [local_modules.module_name(each).partition(".")[0] for each in dropped]
+    tops = {n.partition("/")[0]: top_level(n, p) for n, p in manifest.get("origins", {}).items()}
+    dropped = {name for name, top in tops.items() if os.path.realpath(top) in paths}
+
+    def is_kept(inside: str) -> bool:
+        return inside.partition("/")[0] not in dropped
+
+    if dropped:
         manifest = {
             key: {n: v for n, v in of.items() if is_kept(n)} for key, of in manifest.items()
         }

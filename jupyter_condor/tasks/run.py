@@ -5,10 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import linecache
-import sys
 import time
-import traceback
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 
@@ -17,7 +14,7 @@ from ..formatting import display
 from ..formatting.job_statistics import pandas_module
 from ..jobs import maintenance
 from ..jobs.job_set import JobSet
-from ..logs import dropped, tolerate
+from ..logs import dropped, tolerate, warn_caller
 from ..tracking.watcher import Watcher
 from ..units import count_of
 from ..waiting import attempts
@@ -445,13 +442,6 @@ class Cursor:
                 if not self._yielded[index]:
                     self._yielded[index] = 1
                     yield index, outcome
-
-
-def warn_caller(warning: str) -> None:
-    """Warn, and point at the user's own line of code."""
-    modules = (f.f_globals.get("__name__", "") for f, _ in traceback.walk_stack(sys._getframe()))
-    levels = (n for n, name in enumerate(modules, 1) if not name.startswith("jupyter_condor."))
-    warnings.warn(warning, stacklevel=next(levels, 1))
 
 
 def _check(errors: str) -> None:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from ..environments.building import Environment
+from ..environments.cache import Environment
 from ..errors import CondorError, InvalidInput, NotFound, WrongState
 from ..paths import home_folder, locked, roots, state_folder
 from ..records import RecordFormat

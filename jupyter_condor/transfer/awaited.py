@@ -90,10 +90,11 @@ def files_of(staged: Path, job: int) -> tuple[list[Path], list[str]] | None:
 
 
 def _deliver(awaited: Awaited, marker: Path, warnings: list[str]) -> None:
+    """Job n returns its list as n.json, or as n.none if that is empty."""
     staged = Path(awaited.staged)
     to = delivery.Destination(Path(awaited.target), awaited.created, "job", staged)
     names = set(os.listdir(staged / RETURNED)) if os.path.isdir(staged / RETURNED) else set()
-    done = {name.removesuffix(".delivered") for name in names if name.endswith(".delivered")}
+    done = {n.removesuffix(".delivered") for n in names if n.endswith((".delivered", ".none"))}
     receipts = []
     for name in sorted(each for each in names - done if each.endswith(".json")):
         with tolerate("read the list of a job's files"):  # HTCondor may still be writing it.

@@ -51,10 +51,11 @@ def _link(folder: Path, files: Sequence[str]) -> str:
     return folder.name
 
 
-def real_folders(paths: Iterable[str]) -> list[Path]:
-    """The folders that the schedd must see to read these files."""
+def real_folders(work: Path, paths: Iterable[str]) -> list[Path]:
+    """The folders that the schedd must see to read these files. One test of `work` serves most."""
     parents = {os.path.dirname(os.path.realpath(p) if os.path.islink(p) else p) for p in paths}
-    return [Path(os.path.realpath(each)) for each in sorted(parents)]
+    found = [Path(os.path.realpath(each)) for each in sorted(parents)]
+    return [work] * any(each.is_relative_to(work) for each in found) + found
 
 
 def work_config(

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
-from ..environments.checkouts import is_installation
+from ..environments.members import is_installation
 from ..errors import InvalidInput, TooLarge
 from ..paths import is_on_network, roots
 from ..schedd.access import is_of_system

@@ -20,6 +20,7 @@ from . import placing
 LABEL = "from-kernel"
 Stamp = tuple[int, int]  # A file's size and modification time.
 FOLDER: Stamp = (-1, 0)
+IN_CONFLICT: Stamp = (0, 0)
 Message = list[bytes]
 
 
@@ -91,9 +92,7 @@ class Side:
         path = str(header["path"])
         try:
             if header["kind"] == "folder":
-                self.known[path] = Version(*FOLDER, "", not (self.folder / path).exists())
-                with contextlib.suppress(placing.OutsideFolder):
-                    self.target_of(path).mkdir(parents=True, exist_ok=True)
+                self._make_folder(path)
             elif header["kind"] == "gone":
                 self._delete(path, header["base"])
             elif header["id"] != self._failed:
@@ -102,6 +101,12 @@ class Side:
             self._failed = header.get("id", "")
             self.discard_drafts()
             self.report_failure(path, error.strerror or str(error))
+
+    def _make_folder(self, path: str) -> None:
+        with contextlib.suppress(OSError):  # If a file is to go into it, that fails with a note.
+            is_new = not (target := self.target_of(path)).exists()
+            target.mkdir(parents=True, exist_ok=True)
+            self.known[path] = Version(*FOLDER, "", is_new)
 
     def _write(self, path: str, header: dict[str, Any], data: bytes) -> None:
         """A draft is found by its name, so a transfer outlives a restart of Jupyter."""
@@ -120,13 +125,14 @@ class Side:
             is_new = not target.exists() or (path in self.known and self.known[path].is_new)
             placed = self.put(path, draft, target, header["digest"], header["base"])
             # After a conflict, this end's file counts as changed, and is sent in its turn.
-            stamp = stamp_of(placed.stat()) if placed == target else (0, 0)
-            self.known[path] = Version(*stamp, header["digest"], is_new)
+            stamp = stamp_of(placed.stat()) if placed == target else IN_CONFLICT
+            if os.path.realpath(self.folder / path) == os.path.realpath(target):
+                self.known[path] = Version(*stamp, header["digest"], is_new)
             self._drafts.discard(draft)
 
     def _delete(self, path: str, base: str) -> None:
         known = self.known.pop(path, None)
-        if known and self.may_delete(known):
+        if known and self.may_delete(path, known):
             with contextlib.suppress(OSError):
                 if known[:2] == FOLDER:
                     self.target_of(path).rmdir()
@@ -157,7 +163,7 @@ class Side:
     def mode_for(self, mode: int) -> int:
         return mode & 0o755 | 0o600
 
-    def may_delete(self, known: Version) -> bool:
+    def may_delete(self, path: str, known: Version) -> bool:
         return True
 
     def report_failure(self, path: str, why: str) -> None:

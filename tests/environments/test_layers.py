@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
 import zstandard
 
@@ -184,7 +185,11 @@ building.build(wanted, stored, lambda step, done: done > 0.5 and time.sleep(100)
     before = {each.name for each in user.cache.layers()}
     with subprocess.Popen([sys.executable, "-c", program]) as builder:
         eventually(lambda: list(user.cache.folder.glob(".draft-*/layer/*.zst")))
+        compilers = psutil.Process(builder.pid).children()
         builder.kill()
+    eventually(
+        lambda: all(not each.is_running() or each.status() == "zombie" for each in compilers)
+    )
     assert {each.name for each in user.cache.layers()} == before
     packages = layer(user.build("from-git"), "packages")
     assert not list(user.cache.folder.glob(".draft-*"))

@@ -53,9 +53,9 @@ def old_system(tools, containers, tmp_path_factory):
     return image
 
 
-def sent_to(slot, python, *exclude):
+def sent_to(slot, python):
     cache = Cache(CondorSettings())
-    return fill_slot(slot, building.build(Contents(str(python), exclude), cache, silent), cache)
+    return fill_slot(slot, building.build(Contents(str(python)), cache, silent), cache)
 
 
 def test_a_map_and_a_kernel_in_an_old_system_with_only_a_shell(
@@ -89,11 +89,11 @@ def test_a_pixi_project(tools, old_system, tmp_path, monkeypatch):
     """It is a conda environment. OpenSSL has the path of that compiled into it."""
     (work := tmp_path / "project").mkdir()
     run(tools / "bin/pixi", "init", cwd=work)
-    run(tools / "bin/pixi", "add", "python=3.12", "pygments", "openssl", cwd=work)
+    run(tools / "bin/pixi", "add", "python=3.12", "pygments", "xorg-libx11", cwd=work)
     prefix = work / ".pixi/envs/default"
     write(prefix, {".condarc": "channels: [https://ada:s3cret@mirror.test]"})
     monkeypatch.setenv("SOME_DATA", f"{prefix}/share")
-    slot = sent_to(tmp_path / "slot", prefix / "bin/python", "tk")  # Tk needs this system's libX11.
+    slot = sent_to(tmp_path / "slot", prefix / "bin/python")
     line = "pygmentize -V; openssl version -d; echo $SOME_DATA; python -c 'import ssl, sqlite3'"
     container = [apptainer.find(), "exec", "--contain", "--bind", f"{slot}:/srv", "--pwd", "/srv"]
     said = in_slot(slot, line, [work], [*container, old_system]).splitlines()
@@ -103,7 +103,7 @@ def test_a_pixi_project(tools, old_system, tmp_path, monkeypatch):
         "/srv/.jupyter-condor-env/share",
     ]
     assert not list(slot.rglob(".condarc"))
-    assert not (slot / ".jupyter-condor-env/lib/glibc").exists()  # It needs no newer one.
+    assert (slot / ".jupyter-condor-env/bin/python").is_symlink()  # It needs no other library.
 
 
 @pytest.mark.parametrize("base", ["system", "conda"])

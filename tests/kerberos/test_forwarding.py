@@ -300,9 +300,11 @@ def test_a_remote_schedd_gets_one_ticket_and_the_submit_says_so(realm, programs,
             site.cli("pool", "stop")
 
 
-def test_a_map_uses_the_ticket(realm, use_ticket, pool):
+@pytest.mark.parametrize("sent", [None, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_map_uses_the_ticket(realm, use_ticket, pool, sent):
     realm.kinit("-f")
-    run = jc.Pool().map(subprocess.getoutput, [use_ticket] * 2, forward_ticket=True)
+    small = {"send_environment": sent, "exclude_packages": ["*"], "spool": sent}
+    run = jc.Pool().map(subprocess.getoutput, [use_ticket] * 2, forward_ticket=True, **small)
     assert run.results() == [ADA, ADA]
     run.jobs.wait()
     run.delete()

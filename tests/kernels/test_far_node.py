@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,6 +18,7 @@ import jupyter_condor as jc
 from jupyter_condor.kernels import slot
 from jupyter_condor.personal import account, processes
 from jupyter_condor.personal.programs import find as find_release
+from jupyter_condor.schedd.access import NodesView
 from support import Daemons, cli, eventually, missing, two_hosts
 
 pytestmark = pytest.mark.slow
@@ -107,7 +109,7 @@ def stop_node(master):
 
 @pytest.fixture
 def pool(far, as_site, monkeypatch):
-    """The far one, in place of the personal pool."""
+    """The far one, in place of the personal pool. Its node does have this Python."""
     site, here, home = far
     as_site(site.config)
     shutil.rmtree(home / "notebooks", ignore_errors=True)
@@ -115,7 +117,8 @@ def pool(far, as_site, monkeypatch):
     monkeypatch.chdir(home / "notebooks")
     monkeypatch.setenv("JUPYTER_CONDOR_HOME", str(home / "state"))
     with this_thread_on(here):
-        yield jc.Pool()
+        NodesView((pool := jc.Pool()).site).remember(Path(sys.executable), True)
+        yield pool
 
 
 def test_two_kernels_with_input_and_output_files(pool, start_kernel):

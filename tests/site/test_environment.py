@@ -1,8 +1,12 @@
 """Work on nodes that do not have the user's Python."""
 
+import functools
 import getpass
+import http.server
+import json
 import os
 import sys
+import threading
 from pathlib import Path
 
 import nbformat
@@ -11,9 +15,10 @@ import pytest
 import jupyter_condor as jc
 import kernel_support
 from jupyter_condor.schedd.access import NodesView
+from jupyter_condor.settings import CondorSettings
 from python_environments import UV, all_but_a_kernel, project, run, write
 from site_lab import ON_ACCESS_POINT, SHARED_HUB, SPOOLING_HUB
-from support import cli, eventually
+from support import ROOT, cli, eventually
 
 WRONG_GUESS = {"shared_with_nodes": ["/"]}
 slow = pytest.mark.slow
@@ -144,22 +149,30 @@ def test_a_retry_keeps_the_packages_and_takes_the_edited_code(bare, tmp_path):
 
 
 @slow
-def test_a_large_layer_is_warned_of_and_goes_the_sites_way(bare, site):
-    plugin = next(site.release.libexec.glob("curl_plugin"))
-    config = f"ENABLE_URL_TRANSFERS = true\nFILETRANSFER_PLUGINS = {plugin}"
-    pool = bare(ON_ACCESS_POINT, node_config=config, access_point_config=config)
+def test_a_large_layer_is_warned_of_and_goes_the_sites_way(two_schedds, as_site, layers):
+    """HTCondor's plugin for URLs crashes on the test site's nodes, so this uses another pool."""
+    as_site(two_schedds.config)
+    settings = CondorSettings(exclude_packages=all_but_a_kernel(), environment_cache=str(layers))
     profile = 'version = 1\n[large_input]\nover = "1MB"\n'
     Path("site.toml").write_text(profile + 'help = "Ask for a folder in OSDF."')
     with pytest.warns(UserWarning, match="layer .* Ask for a folder in OSDF"):
-        jc.Pool(site="./site.toml", settings=pool.settings).map(where, [1]).cancel()
-    (public := Path(site.python).parents[1] / getpass.getuser()).mkdir()
-    place = f"{public.parent}/{{user}}"
-    Path("b.toml").write_text(profile + f'folder = "{place}"\nurl = "file://{place}"')
-    for node in site.nodes:
-        node.reconfigure()
-    with pytest.warns(UserWarning, match=f"the jobs get it from file://{public}"):
-        large = jc.Pool(site="./b.toml", settings=pool.settings).map(where, [1])
-    assert large.results(timeout=90) == [True]
+        jc.Pool(site="./site.toml", settings=settings).map(
+            where, [1], send_environment=True
+        ).cancel()
+    (public := Path("public", getpass.getuser()).absolute()).mkdir(parents=True)
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=public.parent)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        place = f'folder = "{public.parent}/{{user}}"\nurl = "{url}/{{user}}"'
+        Path("b.toml").write_text(profile + place)
+        with pytest.warns(UserWarning, match=f"the jobs get it from {url}/{public.name}"):
+            large = jc.Pool(site="./b.toml", settings=settings).map(
+                where, [1], send_environment=True
+            )
+        assert large.results(timeout=90) == [True]
+        server.shutdown()
+    assert ".tar.zst" not in repr(os.listdir(large.folder / "attempt-1/jupyter-condor-environment"))
     assert sorted(name.split("-")[2] for name in os.listdir(public)) == ["interpreter", "packages"]
 
 
@@ -188,3 +201,40 @@ def test_a_plain_job_on_request(bare, shape):
 def test_it_is_not_sent_against_the_users_word(bare):
     failure = bare(ON_ACCESS_POINT).map(abs, [1], send_environment=False).results("return", 60)[0]
     assert all(text in failure.summary for text in (sys.executable, "send_environment=True"))
+
+
+@slow
+def test_an_executor_recovers_and_a_shell_has_the_environment(bare):
+    with bare(ON_ACCESS_POINT, settings=WRONG_GUESS).executor() as executor:
+        assert executor.submit(where, 1).result() is True
+    said = cli("shell", "--memory", "512MB", "-c", "command -v ipython", input="").stdout
+    assert ".jupyter-condor-env/bin/ipython" in said
+
+
+@slow
+def test_a_checkout_goes_whole_and_does_not_replace_a_module_of_the_same_name(bare, monkeypatch):
+    bare(ON_ACCESS_POINT)
+    write("../code", {"study/__init__.py": "", "utils.py": "NAME = 'of the checkout'"})
+    Path("../code/study/large.bin").write_bytes(bytes(20 << 20))
+    write(".", {"utils.py": "NAME = 'of the notebook'"})
+    monkeypatch.setenv("PYTHONPATH", os.path.abspath("../code"))
+    code = """
+import sys; sys.path.insert(0, "")
+import jupyter_condor as jc, os, study, utils
+run = jc.Pool().map(lambda _: (utils.NAME, os.path.getsize(study.__path__[0] + "/large.bin")), [1])
+print(run.results(timeout=90), run.status().size < 1 << 20, run.status().notes)"""
+    assert run(sys.executable, "-c", code) == f"[('of the notebook', {20 << 20})] True []\n"
+
+
+@slow
+def test_a_run_of_version_1_is_retried_with_the_environment(bare):
+    pool = bare(ON_ACCESS_POINT)
+    old = pool.map(where, [1], name="old", send_environment=False).wait(60)
+    record = json.loads((old.folder / "run.json").read_text())
+    sample = json.loads((ROOT / "tests/stored/1/runs/scan%201/run.json").read_text())
+    record["options"] = {key: record["options"][key] for key in sample["options"]}
+    record["attempts"] = [{key: record["attempts"][0][key] for key in sample["attempts"][0]}]
+    (old.folder / "run.json").write_text(
+        json.dumps({k: record[k] for k in sample} | {"version": 1})
+    )
+    assert pool.load("old").retry().results(timeout=90) == [True]

@@ -198,3 +198,18 @@ def test_notebooks(start, site, shape):
     assert "plots/a.csv, copy" in repr(jobs[0].files())
     assert "files=['unsent.txt']" in failing.wait(90)[0].stderr()
     assert "files=['unsent.txt']" in failing.outputs[0].read_text()
+
+
+@slow
+def test_an_evicted_job_keeps_the_files_of_its_finished_inputs(start, site):
+    pool = start()
+    body = """
+Path(f"{x}.txt").write_text(os.environ["_CONDOR_SCRATCH_DIR"])
+if x == 1 and "NumJobStarts = 0" in open(os.environ["_CONDOR_JOB_AD"]).read():
+    __import__("time").sleep(600)"""
+    run = pool.run(body, range(2), chunksize=2)
+    eventually(Path("0.txt").exists)
+    assert not Path("1.txt").exists()
+    site.tool("condor_vacate_job", run.jobs.ids[0].local)
+    run.wait(90)
+    assert len(set(texts("*").values())) == len(os.listdir()) == 2

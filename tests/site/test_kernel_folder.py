@@ -49,7 +49,8 @@ def test_the_folder_is_there_and_stays_current_in_both_directions(start):
 
     assert kernel.run("os.mkdir('out'); open('out/r.bin', 'wb').write(b'r' * 30_000_000);") == ""
     assert Path("out/r.bin").read_bytes() == b"r" * 30_000_000
-    kernel.run("os.rename('out/r.bin', 'out/s.bin'); os.unlink('data/a.csv')")
+    said = kernel.run("os.rename('out/r.bin', 'out/s.bin'); os.unlink('data/a.csv')")
+    assert "data/a.csv was deleted only in the slot" in said
     assert (os.listdir("out"), os.listdir("data")) == (["s.bin"], ["a.csv"])
 
     cell = kernel.client.execute("open('notes.txt', 'w').write('kernel'); input()")

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import nbformat
 import pytest
 from playwright.sync_api import expect
 
@@ -55,3 +56,49 @@ def test_give_the_account_reach_the_time_limit_get_more_and_sign_in(at_site, pag
         expect(page.locator(".Toastify")).not_to_contain_text(SIGN_IN_ADDRESS)
         expect(lab.command(page, "Check the Pool")).to_contain_text("test-site is in force")
         shoot(page, "site-doctor")
+
+
+def test_a_kernel_a_notebooks_files_and_the_environment_on_bare_nodes(bare, page, tmp_path):  # noqa: F811
+    bare(SHARED_HUB, settings={"environment_cache": str(tmp_path)})
+    Path("in.txt").write_text("sent")
+    cell = nbformat.v4.new_code_cell("open('out.txt', 'w').write(open('in.txt').read())")
+    named = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell], metadata=named), "a.ipynb")
+    with Lab(Path.cwd(), "--CondorSettings.refresh_interval=1") as lab:
+        lab.open(page)
+        dialog, files = page.locator(".jp-Dialog"), page.locator(".jp-DirListing-content")
+        environment = lab.command(page, "Show the Environment")
+        expect(environment).to_contain_text("It is sent with the work")
+        expect(environment).to_contain_text("not built")
+
+        lab.command(page, "New Notebook in a Slot")
+        dialog.get_by_label("Memory").fill("512MB")
+        dialog.get_by_label("Also copy").fill(".env, !raw/")
+        expect(dialog.locator(".jc-fit")).to_contain_text("512 MB")
+        shoot(page, "bare-kernel-dialog")
+        press(dialog, "Start")
+        expect(page.locator(".jc-kernel-status")).to_contain_text("Packing")
+        shoot(page, "bare-kernel-packing")
+        page.locator(".jp-Notebook:visible .cm-content").fill(
+            "open('plot.txt', 'w').close()\n%pip install x"
+        )
+        page.keyboard.press("Shift+Enter")
+        expect(page.locator(".jp-Notebook:visible")).to_contain_text(
+            "slot's copy of your environment"
+        )
+        expect(files).to_contain_text("plot.txt", timeout=5000)  # Its own poll takes 10 s.
+        shoot(page, "bare-kernel")
+
+        files.get_by_text("a.ipynb", exact=True).dblclick()
+        lab.command(page, "Run Notebook as a Job")
+        dialog.get_by_label("Files to send").fill("in.txt")
+        shoot(page, "bare-notebook-dialog")
+        press(dialog, "Submit")
+        expect(page.locator(".jc-page:visible")).to_contain_text("out.txt")
+        shoot(page, "bare-notebook-job")
+        assert Path("out.txt").read_text() == "sent"
+
+        press(environment := lab.command(page, "Show the Environment"), "Build now")
+        expect(environment).to_contain_text("notebook a.ipynb")
+        expect(environment).not_to_contain_text("not built")
+        shoot(page, "bare-environment")

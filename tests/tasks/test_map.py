@@ -362,3 +362,15 @@ def test_where_a_site_forbids_chirp_results_come_at_the_end(shared_sites, as_sit
         run = jc.Pool().map(abs, range(-20, 0), max_running=2)
         assert run.results() == list(range(20, 0, -1))
         run.delete()
+
+
+def test_inputs_that_overwrite_a_file_in_a_shared_folder_are_named(pool):
+    def write(x):
+        Path(f"own-{x}").write_text("")
+        Path("plot.png").write_text(str(x))
+
+    with pytest.warns(
+        UserWarning, match=r"Inputs 0 and 1 both wrote plot.png, so one has over"
+    ) as said:
+        pool.map(write, range(2), files=[]).wait()
+    assert (len(said), sorted(os.listdir())) == (1, ["own-0", "own-1", "plot.png"])

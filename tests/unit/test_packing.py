@@ -25,6 +25,7 @@ from jupyter_condor.tasks.options import MAX_JOBS, Options, from_text
 from jupyter_condor.tasks.pickling import Packer, unpack
 from jupyter_condor.tasks.result_index import FAILED, PENDING, SUCCEEDED, ResultIndex
 from jupyter_condor.tasks.store import Attempt, Record, Store
+from jupyter_condor.transfer import outgoing
 
 OPTIONS = Options("/", None, "python3", {})
 
@@ -119,6 +120,8 @@ def test_a_payload_runs_without_our_package_and_with_its_local_modules(store, mo
 
     config = json.loads((folder / payload.CONFIG).read_text())
     config |= {"shares": {"0": 3}, "live": False, "folder": None, "home": None}
+    config |= {"chunks": 1, "absolute_paths": False, "sent_python": None}
+    config["work"] = outgoing.work_config(Path.cwd(), {}, in_scratch=False, needs_files=False)
     (folder / payload.CONFIG).write_text(json.dumps(config))
     assert subprocess.run([sys.executable, "-IS", ARCHIVE], cwd=folder).returncode == 1
     (index := ResultIndex(store, record_of(3, 1, {"0": 3}))).scan(0)
@@ -164,7 +167,7 @@ def test_a_part_counts_only_when_it_is_whole(store, monkeypatch):
     part.write_bytes(whole.replace(b"three", b"threw"))
     with pytest.raises(jc.CondorError, match="damaged"):
         parts.pickles_in(part)
-    part.write_bytes(whole.replace(b'"version": 1', b'"version": 2'))
+    part.write_bytes(whole.replace(b'"version": 2', b'"version": 3'))
     with pytest.raises(jc.BadConfig, match="newer jupyter-condor"):
         parts.header_of(part)
 

@@ -59,3 +59,13 @@ def test_a_later_version_is_refused_and_left_alone(state):
     with pytest.raises(jc.BadConfig, match="newer jupyter-condor"):
         jc.Pool(personal=True, start=False).load("scan 1")
     assert path.read_text() == later
+
+
+def test_a_run_of_version_2_with_files_that_wait(state):
+    folder = shutil.copytree(ROOT / "tests/stored/2/runs/files", state / "runs/files")
+    record = (folder / "run.json").read_text()
+    (folder / "run.json").write_text(record.replace("/home/ada/study", str(Path.cwd())))
+    run = jc.Pool(personal=True, start=False).load("files")
+    assert (run.results(), run.input(1)) == ([2, 2], "b.txt")
+    assert [Path(f"{name}.txt.out").read_text() for name in "ab"] == ["aa", "bb"]
+    assert len(run.tracker.record.environment.layers) == 4

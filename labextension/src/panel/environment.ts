@@ -54,7 +54,16 @@ export class EnvironmentPage extends Widget {
       button('Delete unused layers', () => this.load(() => api.delete('layers'))),
     );
     this.node.append(element('div', 'jc-scroll', top, this.banners, this.content));
-    void this.load();
+  }
+
+  protected onAfterAttach(): void {
+    this.onAfterShow();
+  }
+
+  protected onAfterShow(): void {
+    if (this.isVisible) {
+      void this.load();
+    }
   }
 
   private async load(first?: () => Promise<unknown>): Promise<void> {
@@ -77,7 +86,7 @@ export class EnvironmentPage extends Widget {
     const layers = report.layers.map(({ kind, holds, files, size }) => [
       kind,
       holds,
-      fileSize(files),
+      files ? fileSize(files) : '',
       size === null ? 'not built' : fileSize(size),
     ]);
     const cached = stored.map(({ name, size, used, used_by }) => [
