@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -47,6 +48,7 @@ class FolderCopy(sync.Side):
             other = placing.with_label(target, sync.LABEL)
             kept = placing.place(target, other, ours, "copy", lambda path: False)
             self.notes.append(sync.conflict_note(path, kept.name))
+        os.utime(draft, (time.time(),) * 2)  # No later write can then have the same time.
         os.replace(draft, target)
         # Python would trust its bytecode after an edit of the same size within the same second.
         for cached in target.parent.glob(f"__pycache__/{glob.escape(target.stem)}.*.pyc"):

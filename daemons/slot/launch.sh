@@ -17,8 +17,10 @@ if [ -n "$2" ]; then
     set -- "$packed/bin/$1"
     [ ! -f "$packed/bin/conda-unpack" ] || "$1" "$packed/bin/conda-unpack"
 fi
-if ! command -v "$1" >/dev/null; then
-    echo "The slot has no Python 3.9 or later called $1." >&2
+# A Python on a shared disk can be there and yet not start, as on a node with an older glibc.
+starts() { [ -z "$JC_TRY_PYTHON" ] || "$1" -S -c ''; }
+if ! command -v "$1" >/dev/null || ! starts "$1"; then
+    echo "The slot has no Python 3.9 or later called $1, or it does not start." >&2
     for inputs in jupyter-condor-inputs-*; do
         [ ! -e "$inputs" ] || echo 77 >"jupyter-condor-results/${inputs##*-}.exit"
     done

@@ -18,6 +18,7 @@ from .shared_folder import is_shared
 RESULTS = "jupyter-condor-results"
 MIRROR = "submit-host"  # In scratch, it stands for the root folder of the machine with Jupyter.
 _MAX_SOCKET_FOLDER = 90
+_INSTALL = re.compile(r"^ *([%!].*)?\b(pip3?|conda|mamba|uv) +(install|add) ", re.MULTILINE)
 
 
 class Workspace:
@@ -48,12 +49,15 @@ class Workspace:
         return moved if sent and is_beside and os.path.exists(moved) else path
 
     def note_on_installs(self, code: str) -> str:
-        """For a cell that installs a package, if that goes into an environment that was sent."""
-        sent = os.environ.get("JUPYTER_CONDOR_ENVIRONMENT")
-        if not sent or not re.search(
-            r"(?m)^\s*([%!].*)?\b(pip3?|conda|mamba|uv) +(install|add) ", code
-        ):
+        """For a cell that installs a package, if that goes into the job's scratch folder."""
+        sent, own = (
+            os.environ.get("JUPYTER_CONDOR_ENVIRONMENT"),
+            self._changes.get("PYTHONUSERBASE"),
+        )
+        if not (sent or (own and self.copy)) or not _INSTALL.search(code):
             return ""
+        if not sent:
+            return f"This cell installs into {own} or this node's Python, so only this job has it."
         return (
             f"This cell installs into the slot's copy of your environment, {sent}, which is "
             "deleted with the job. To keep a package, or if the node has no network, install it "

@@ -47,7 +47,11 @@ class Changes:
                 while data:
                     folder, kind, _, size = _EVENT.unpack_from(data)
                     name = os.fsdecode(data[_EVENT.size : _EVENT.size + size].rstrip(b"\0"))
-                    names.add("" if kind & _OVERFLOW else self._watched.get(folder, "") + name)
+                    names.add(
+                        name := "" if kind & _OVERFLOW else self._watched.get(folder, "") + name
+                    )
+                    if kind & _MODIFIED:  # Two quick writes can leave the same size and time.
+                        self.known.pop(name, None)
                     data = data[_EVENT.size + size :]
         for name in names:
             yield from self._found(name) if name else self._scan("")

@@ -13,7 +13,7 @@ from ..schedd.access import NodesView, is_of_system
 from ..schedd.site import Site
 from .archive import NO_PYTHON, UNFIT_SLOT
 from .folder_identity import identify_folder
-from .runtime import Runtime
+from .runtime import Runtime, is_ours
 
 
 def python_to_send(site: Site, runtime: Runtime, wanted: bool | None) -> str | None:
@@ -34,7 +34,7 @@ def is_open(site: Site, runtime: Runtime, wanted: bool | None) -> bool:
 def nodes_have(site: Site, python: str) -> bool:
     """A guess. A Python that the user has named is tried first, since it may be the site's."""
     view = NodesView(site)
-    if not _is_ours(python):
+    if not is_ours(python):
         return view.found_out(Path(python)) is not False
     folders = [Path(each) for each in (sys.prefix, sys.base_prefix) if not is_of_system(Path(each))]
     return view.sees(Path(python), folders or [Path(sys.prefix)])
@@ -42,7 +42,7 @@ def nodes_have(site: Site, python: str) -> bool:
 
 def exit_codes_to_correct(python: str) -> list[int]:
     """A node can also have another Python at the path of ours, as where both run in containers."""
-    return [NO_PYTHON, UNFIT_SLOT] if _is_ours(python) else [NO_PYTHON]
+    return [NO_PYTHON, UNFIT_SLOT] if is_ours(python) else [NO_PYTHON]
 
 
 def identify_python(python: str) -> dict[str, Any]:
@@ -59,7 +59,3 @@ def checked_packages(given: object) -> list[str]:
             'Give a list of names and patterns, such as ["torch", "nvidia-*"].',
         )
     return list(listed)
-
-
-def _is_ours(python: str) -> bool:
-    return os.path.dirname(python) == os.path.dirname(sys.executable)

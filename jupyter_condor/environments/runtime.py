@@ -78,6 +78,7 @@ class Runtime:
         variables += [
             w.replace("HOME=", "JC_HOME=", 1) for w in variables if re.match("'?HOME=", w)
         ]
+        variables += ["JC_TRY_PYTHON=1"] * (is_ours(self.python) and not pool.site.personal)
         bound = any(image.BIND_VARIABLE in each for each in variables)
         if self.image and not bound and (self.image == HOST_IMAGE or pool.site.personal):
             binds = quoting.environment({image.BIND_VARIABLE: self._binds([folder, *also_bound])})
@@ -118,6 +119,11 @@ class Runtime:
         if "://" not in named:
             keys["transfer_container"] = not personal and os.path.isfile(named)
         return keys
+
+
+def is_ours(python: str) -> bool:
+    """Whether it is the Python of this process, under any of its names."""
+    return os.path.dirname(python) == os.path.dirname(sys.executable)
 
 
 def names_an_image(submit: Mapping[str, Any]) -> bool:

@@ -67,11 +67,12 @@ def _have_ended(jobs: TrackedJobs) -> bool:
     if any(row.stuck for row in infos) or all(row.done for row in infos):
         _let_schedds_catch_up(jobs)
         infos = jobs.infos()
-    if held := [row for row in infos if row.stuck]:
-        stuck = {row.id for row in held}
-        if any(missing_input.send(w, stuck.intersection(ids)) for w, ids in jobs.by_schedd()):
-            return False
-        raise held_error(jobs, held)
+    if stuck := [row for row in infos if row.stuck]:
+        for name, watcher in jobs.watchers.items():
+            missing_input.send(watcher, [row for row in stuck if row.id.schedd == name])
+        if held := [row for row in jobs.snapshot() if row.stuck]:
+            raise held_error(jobs, held)
+        return False
     if not all(row.done for row in infos):
         return False
     try:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..environments.archive import NO_FOLDER
-from ..model import JobId
+from ..model import JobId, JobInfo
 from ..paths import home_folder, locked
 from ..records import RecordFormat
 from ..schedd import constraints, rows
@@ -25,7 +25,7 @@ from ..units import count_of
 
 log = logging.getLogger(__name__)
 _GUESS_FILE, _SPARE_FILES = "JupyterCondorGuess", "JupyterCondorSpareFiles"
-_SUBCODE = 7701
+_BY_OWN_POLICY, _SUBCODE = 3, 7701
 REASON = (
     "The node lacks your Python or your folder. jupyter-condor sends them and releases the job, "
     "as soon as you wait for it or a Jupyter server runs"
@@ -66,27 +66,29 @@ def send_for_marked(watcher: Watcher) -> list[str]:
     queued = watcher.list_queue([constraints.in_clusters(marked)], False)
     for cluster in marked.keys() - {row.id.cluster for row in queued if not row.done}:
         marked[cluster].unlink(missing_ok=True)
-    return send(watcher, [row.id for row in queued if row.stuck])
+    return send(watcher, [row for row in queued if row.stuck])
 
 
-def send(watcher: Watcher, held: Iterable[JobId]) -> list[str]:
+def send(watcher: Watcher, held: Iterable[JobInfo]) -> list[str]:
     """Jobs that are held for another cause are left alone."""
     schedd = watcher.schedd
-    clusters = {job.cluster for job in held} & markers.clusters(markers.GUESSED, schedd).keys()
-    if not clusters:
+    if not (by_policy := [row.id for row in held if row.hold_code == _BY_OWN_POLICY]):
         return []
     wanted = ["ClusterId", "ProcId", "ExitCode", "TransferInput", "RequestDisk", "SUBMIT_Iwd"]
-    ours = f"JobStatus == 5 && HoldReasonCode == 3 && HoldReasonSubCode == {_SUBCODE}"
+    ours = (
+        f"JobStatus == 5 && HoldReasonCode == {_BY_OWN_POLICY} && HoldReasonSubCode == {_SUBCODE}"
+    )
     with locked(home_folder("locks") / f"missing-input-{schedd.file_name}"):
-        constraint = f"{constraints.in_clusters(clusters)} && {ours}"
+        constraint = f"{constraints.in_clusters({job.cluster for job in by_policy})} && {ours}"
         ads = schedd.query(constraint, [*wanted, _GUESS_FILE, _SPARE_FILES])
         staged: dict[str, tuple[list[str], int]] = {}
         ids = [job for ad in ads if (job := _correct(schedd, ad, staged))]
-        if not ids:
-            return []
-        reason = "It now takes its environment and files with it"
-        schedd.call("act", action="Release", ids=[each.local for each in ids], reason=reason)
-    watcher.reconcile(ids)
+        if ids:
+            reason = "It now takes its environment and files with it"
+            schedd.call("act", action="Release", ids=[each.local for each in ids], reason=reason)
+    watcher.reconcile(by_policy)  # Another process may have been faster.
+    if not ids:
+        return []
     log.info(note := f"Sent {count_of(len(ids), 'job')} the environment or files that nodes lack.")
     return [note]
 

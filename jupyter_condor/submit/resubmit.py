@@ -110,6 +110,8 @@ def _attribute(name: str, value: object) -> dict[str, Any]:
         return {}
     if isinstance(value, str) and not isinstance(value, Expression):
         value = quoting.classad_string(value, f"The attribute {name}")
+    elif isinstance(value, Expression):  # A list in it is printed over several lines.
+        value = re.sub(r"\s*\n\s*", " ", value)
     if value is None or isinstance(value, dict):
         return {}
     return {f"MY.{name}": _as_it_is(value) if isinstance(value, str) else value}

@@ -87,8 +87,9 @@ class AttemptInput:
             self.folders = outgoing.real_folders(
                 folder, [*common, *(p for e in by_job.values() for p in e)]
             )
+        survey = {} if self._pool.site.personal else selection.survey(folder)
         withheld = needs_files and is_shared
-        work = outgoing.work_config(folder, selection.survey(folder), in_scratch, withheld)
+        work = outgoing.work_config(folder, survey, in_scratch, withheld)
         self.config |= {
             "work": work,
             "chunks": record.chunks,

@@ -30,7 +30,8 @@ class Maintainer:
 def _maintain(tracker: Tracker, threads: ThreadGroup) -> None:
     with tolerate(f"go on with the maintenance of the run {tracker.record.name!r}"):
         while (not tracker.done or tracker.index.files.are_waiting) and threads.sleep(_INTERVAL):
-            tracker.maintain()
+            if tracker.maintain_locally() or _is_spooled(tracker):
+                tracker.maintain()
 
 
 def _is_spooled(tracker: Tracker) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from ..environments import building, choice, disk
 from ..environments.archive import NO_FOLDER
 from ..environments.cache import Cache
 from ..environments.contents import Contents
+from ..environments.runtime import is_ours
 from ..errors import InvalidSubmit
 from ..jobs import missing_input
 from ..schedd.access import NodesView
@@ -114,5 +114,4 @@ def _python_of(kernel: Mapping[str, Any] | str) -> str | None:
     """The notebook's kernel can belong to another environment than ours."""
     program = "" if isinstance(kernel, str) else kernel["argv"][0]
     is_python = os.path.isabs(program) and re.fullmatch(r"python[\d.t]*", os.path.basename(program))
-    is_ours = os.path.dirname(program) == os.path.dirname(sys.executable)
-    return program if is_python and not is_ours else None
+    return program if is_python and not is_ours(program) else None

@@ -70,9 +70,10 @@ class RunRegistry:
 
     def maintain(self) -> None:
         """Do `Tracker.maintain` for the runs that need it."""
-        trackers = [each for each in self._scan()[0] if each.needs_maintenance]
-        for tracker in trackers:
-            tracker.index.files.deliver()
+        trackers = []
+        for tracker in (each for each in self._scan()[0] if each.needs_maintenance):
+            with tolerate(f"deliver the files of the run {tracker.record.name!r}"):
+                trackers += [tracker] * tracker.maintain_locally()
         self._for_each_schedd(Tracker.maintain, trackers, LISTING_TIMEOUT)
 
     def close(self) -> None:

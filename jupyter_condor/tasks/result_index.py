@@ -19,7 +19,7 @@ from .returned_files import ReturnedFiles, with_hint
 from .store import Record, Store
 
 PENDING, SUCCEEDED, FAILED = range(3)
-_END = ".end"
+_END, _EXIT = ".end", ".exit"
 _END_RECORD = RecordFormat(Fault)
 
 
@@ -61,6 +61,10 @@ class ResultIndex:
     def pending_in(self, attempt: int) -> dict[str, int]:
         """The number of pending inputs of each job that has any."""
         return {job: count for job, count in self._pending[attempt].items() if count}
+
+    def could_not_start(self, attempt: int) -> bool:
+        """Whether a job with pending inputs has reported that it could not start its work."""
+        return any(f"{job}{_EXIT}" in self._seen[attempt] for job in self.pending_in(attempt))
 
     def pending_of(self, attempt: int, job: str) -> list[int]:
         indices = self._shares[attempt][job]

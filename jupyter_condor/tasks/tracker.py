@@ -218,12 +218,21 @@ class Tracker:
 
     @property
     def needs_maintenance(self) -> bool:
-        """Whether `maintain` may have more to do than to fetch. It asks no schedd."""
+        """Whether `maintain_locally` may have something to do, now or later."""
         attempts = [self.record.attempts[number] for number in self.open_attempts]
         may_come = self.record.options.max_memory or any(
             e.returns_files or e.retry_on for e in attempts
         )
         return self.index.files.are_waiting or bool(may_come and not self.done)
+
+    def maintain_locally(self) -> bool:
+        """Do what needs no schedd. Returns whether `maintain` is needed for the rest."""
+        pending = self.scan()
+        self.index.files.deliver()
+        self._remember_what_nodes_see()
+        return bool(pending and self.record.options.max_memory) or any(
+            map(self.index.could_not_start, pending)
+        )
 
     def _remember_what_nodes_see(self) -> None:
         record, view = self.record, NodesView(self.pool.site)

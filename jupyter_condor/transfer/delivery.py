@@ -89,6 +89,7 @@ def deliver(listing: Path, files: Sequence[ReturnedFile], to: Destination) -> Re
     with locked(home_folder("locks") / "returned-files"):
         if receipt := receipt_of(listing):
             return receipt
+        os.stat(to.folder)  # Another login node may have the run, but not its working folder.
         receipt = Receipt()
         for each in files:
             _deliver(each, listing.with_name(each.blob), to, receipt)

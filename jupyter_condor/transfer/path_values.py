@@ -4,29 +4,20 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
 
-_MAX_DEPTH = 4
+MAX_DEPTH = 4
 _MAX_NAMES = 10
 _LONG = 1000  # A longer list is only searched if it does not start with a number.
 
 
-def paths_in(value: Any, depth: int = _MAX_DEPTH) -> Iterator[str | PurePath]:
-    """Each text and path: the value itself, or those in its lists, dicts and arguments."""
-    if isinstance(value, (str, PurePath)):
-        yield value
-    elif depth:
-        for member in _members(value):
-            yield from paths_in(member, depth - 1)
-
-
-def with_paths(value: Any, change: Callable[[str], str], depth: int = _MAX_DEPTH) -> Any:
-    """The value with `change` applied to all that `paths_in` finds. It copies only what changes."""
+def with_paths(value: Any, change: Callable[[str], str], depth: int = MAX_DEPTH) -> Any:
+    """The value with `change` applied to each text and path. It copies only what changes."""
     if isinstance(value, (str, PurePath)):
         return value if (text := change(str(value))) == str(value) else type(value)(text)
-    old = _members(value) if depth else []
+    old = members_of(value) if depth else []
     new = [with_paths(each, change, depth - 1) for each in old]
     if all(each is old[at] for at, each in enumerate(new)):
         return value
@@ -38,7 +29,8 @@ def with_paths(value: Any, change: Callable[[str], str], depth: int = _MAX_DEPTH
     return getattr(value, "_make", type(value))(new)
 
 
-def _members(value: Any) -> list[Any]:
+def members_of(value: Any) -> list[Any]:
+    """What a list, a dict or a call's arguments hold. Other objects are not searched."""
     kind = type(value)
     if kind is dict:
         return list(value.values())

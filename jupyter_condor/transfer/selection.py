@@ -15,11 +15,12 @@ from ..environments.members import is_installation
 from ..errors import InvalidInput, TooLarge
 from ..paths import is_on_network, roots
 from ..schedd.access import is_of_system
-from .path_values import paths_in
+from .path_values import MAX_DEPTH, members_of
 from .placing import is_hidden, is_left_out
 
 MAX_FILES = 100_000
 _MAX_PATH_LENGTH = 4096
+_LARGE = 20
 _MAX_SURVEYED, _MAX_SURVEYED_IN_A_FOLDER = 5000, 500
 
 
@@ -141,12 +142,21 @@ class InputPaths:
             self._top.update(os.listdir(folder))
         self._is_local = functools.cache(lambda parent: not is_on_network(Path(parent)))
         self._found = functools.lru_cache(10_000)(self._path_of)
+        self._of_large: dict[int, tuple[object, list[str]]] = {}
         self.has_absolute = False
 
-    def of(self, value: Any) -> list[str]:
+    def of(self, value: Any, depth: int = MAX_DEPTH) -> list[str]:
         """Absolute paths."""
-        named = (each for each in paths_in(value) if self._may_be_a_file(each))
-        return list(dict.fromkeys(filter(None, map(self._found, named))))
+        if isinstance(value, str | PurePath):
+            return [path] if self._may_be_a_file(value) and (path := self._found(value)) else []
+        if id(value) in self._of_large:  # Every input may hold the same large object.
+            return self._of_large[id(value)][1]
+        if not depth or not (members := members_of(value)):
+            return []
+        found = list(dict.fromkeys(path for each in members for path in self.of(each, depth - 1)))
+        if len(members) > _LARGE:
+            self._of_large[id(value)] = (value, found)
+        return found
 
     def _may_be_a_file(self, value: str | PurePath) -> bool:
         """It saves a system call for each of millions of texts."""

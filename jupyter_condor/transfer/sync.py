@@ -11,6 +11,7 @@ import hashlib
 import json
 import os
 import re
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from typing import Any, NamedTuple
 from . import placing
 
 LABEL = "from-kernel"
+_TICK = 0.02
 Stamp = tuple[int, int]  # A file's size and modification time.
 FOLDER: Stamp = (-1, 0)
 IN_CONFLICT: Stamp = (0, 0)
@@ -72,6 +74,9 @@ class Side:
         digest, id, at = hashlib.sha256(), os.urandom(8).hex(), 0
         try:
             with open(self.folder / path, "rb") as file:
+                # A write within the same tick of the clock would not change the file's time.
+                if 0 <= time.time() - os.fstat(file.fileno()).st_mtime < _TICK:
+                    time.sleep(_TICK)  # noqa: TID251
                 status = os.fstat(file.fileno())
                 while block := file.read(min(placing.BLOCK_SIZE, status.st_size - at)):
                     digest.update(block)

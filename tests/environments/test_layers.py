@@ -15,14 +15,14 @@ import pytest
 import zstandard
 
 import jupyter_condor as jc
-from jupyter_condor.environments import building
+from jupyter_condor.environments import archive, building
 from jupyter_condor.environments import cache as cache_module
 from jupyter_condor.environments.cache import Cache, User
 from jupyter_condor.environments.contents import Contents
 from jupyter_condor.personal.progress import silent
 from jupyter_condor.settings import CondorSettings
 from python_environments import UV, fill_slot, in_slot, project, run, write
-from support import cli, eventually, missing
+from support import cli, eventually, missing, script
 
 SECRET = "s3cret-of-the-index"
 EXTENSION = """
@@ -250,3 +250,10 @@ def test_env_show_and_build(user, personal, configure):
     assert "personal pool" in built.stdout
     assert "not built" not in built.stdout
     assert "not a Python" in cli("env", "show", "--python", "/bin/true", code=1).stderr
+
+
+def test_a_python_that_is_there_but_cannot_start_counts_as_missing():
+    archive.install_launcher(Path.cwd())
+    python = script("python", "echo 'GLIBC_2.38 not found' >&2; exit 1")
+    command = [f"./{archive.LAUNCHER}", os.path.abspath(python)]
+    assert subprocess.run(command, env={"JC_TRY_PYTHON": "1"}).returncode == archive.NO_PYTHON

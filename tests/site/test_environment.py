@@ -238,3 +238,12 @@ def test_a_run_of_version_1_is_retried_with_the_environment(bare):
         json.dumps({k: record[k] for k in sample} | {"version": 1})
     )
     assert pool.load("old").retry().results(timeout=90) == [True]
+
+
+@slow
+def test_a_notebook_that_is_run_again_with_more_time_still_has_its_environment(bare):
+    pool = bare(SPOOLING_HUB, profile=True, default_time=1)
+    waits = 'grep -q MaxRuntime "$_CONDOR_JOB_AD" || sleep 600; echo made > a.txt'
+    assert pool.run_notebook(notebook(f"!{waits}")).wait(60).fix()[0].changed
+    assert [job.exit_code for job in pool.jobs().wait(60)] == [0]
+    assert Path("a.txt").read_text() == "made\n"

@@ -67,7 +67,13 @@ number = int(Path(x).read_text())
 Path(f"plots/{number}.txt").write_text(str(number * int(Path("scale.txt").read_text())))
 return x, sorted(os.popen("find . -type f ! -path './plots/*'").read().split("\\n")[:-1])"""
     inputs = [names[0], Path(names[1]), Path(names[2]).absolute(), Path(names[3])]
-    run = pool.run(body, inputs, files=["scale.txt", "maps/", "*.cfg", "!*.tmp"], chunksize=1)
+    run = pool.run(
+        body,
+        inputs,
+        files=["scale.txt", "maps/", "*.cfg", "!*.tmp"],
+        chunksize=1,
+        max_running=3 if shape == ON_ACCESS_POINT else None,
+    )
     common = ["./maps/a.map", "./scale.txt", "./x.cfg"]
     own = [[f"./{name}"] for name in names[:3]] + [[]]
     assert run.results(timeout=60) == [

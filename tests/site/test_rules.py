@@ -62,6 +62,7 @@ def test_all_our_requests_have_a_unit_and_ask_for_disk(at_site, site):
     small = pool.map(abs, [1], **idle).jobs[0].ad["RequestDisk"]
     large = pool.map(abs, [1], transfer_input_files="large", **idle).jobs[0].ad["RequestDisk"]
     assert large - small >= 700 << 10
+    Path("large").unlink()
     kernel = kernel_support.start(pool, python=site.python)
     try:
         assert kernel.run("print(1 + 1)") == "2"

@@ -166,3 +166,10 @@ def test_an_edit_that_crosses_the_kernels_on_the_way_is_kept(work):
     sent_by(folder)
     give(folder, "data/a.csv", base=hashlib.sha256(b"a").hexdigest())
     assert sorted(everything(work / "data").values()) == [b"edited", b"theirs"]
+
+
+def test_files_wait_on_a_machine_that_lacks_the_working_folder(tmp_path):
+    to = delivery.Destination(tmp_path / "elsewhere", 0, "input", tmp_path)
+    with pytest.raises(FileNotFoundError):
+        delivery.deliver(*returned(tmp_path, "a"), to)
+    assert os.listdir() == ["0.a.file"]
