@@ -24,8 +24,12 @@ _LIST_MODULES = """
 import sys
 sys.path += sys.argv[1:]
 import unpack, runpy, encodings.ascii, importlib.util
-specs = filter(None, (getattr(m, "__spec__", None) for m in list(sys.modules.values())))
-print(unpack.json.dumps({s.name: s.origin for s in specs if s.has_location}))
+specs = {name: getattr(module, "__spec__", None) for name, module in list(sys.modules.items())}
+files = {name: spec.origin for name, spec in specs.items() if spec and spec.has_location}
+# This one puts a frozen module in its own place.
+if unpack.os.path.exists(alias := f"{sys._stdlib_dir}/collections/abc.py"):
+    files["collections.abc"] = alias
+print(unpack.json.dumps(files))
 """
 # The compiled part of a package cannot be loaded from a zip file, so it lies beside that.
 _ZSTANDARD = "from backend_c import ZstdDecompressor, ZstdError\n"
@@ -40,11 +44,7 @@ def stamp() -> str:
 def write(folder: Path) -> None:
     program = os.path.realpath(sys.executable)
     if not (needs := libraries.needs_of(program)) or not needs.loader:
-        raise CondorError(
-            f"An environment cannot be sent from {sys.executable}, because that is not a 64-bit "
-            "Linux program that uses glibc.",
-            "Run jupyter-condor in a Python from conda-forge or uv, or give the jobs an image.",
-        )
+        raise _cannot_send("that is not a 64-bit Linux program that uses glibc")
     modules = _modules()
     files = {os.path.basename(path): path for path in modules.values() if path.endswith(".so")}
     files["python"] = program
@@ -67,6 +67,23 @@ def write(folder: Path) -> None:
                     Path(path).read_bytes(), inside, "exec", dont_inherit=True, optimize=2
                 )
                 zipped.writestr(zipfile.ZipInfo(f"{inside}.pyc"), archive.as_pyc(code))
+    _try_out(folder)
+
+
+def _try_out(folder: Path) -> None:
+    """A Python that is laid out in some new way must fail here, and not in every job."""
+    command = ["./ld.so", "--library-path", ".", "./python", "-B", "-c", "import runpy, unpack"]
+    done = subprocess.run(command, cwd=folder, env={}, capture_output=True, errors="replace")
+    if done.returncode:
+        last_line = "".join(done.stderr.splitlines()[-1:])
+        raise _cannot_send(f"a copy of it does not start ({last_line})")
+
+
+def _cannot_send(why: str) -> CondorError:
+    return CondorError(
+        f"An environment cannot be sent from {sys.executable}, because {why}.",
+        "Run jupyter-condor in a Python from conda-forge or uv, or give the jobs an image.",
+    )
 
 
 def _as_sent(path: str, program: libraries.Needs) -> bytes:

@@ -53,16 +53,20 @@ class Staged:
     warnings: list[str]
 
     def keys(self, keys: Keys, cwd: Path) -> dict[str, Any]:
-        """When it spools, HTCondor 23.9 cuts a path at a space. So ours are mostly relative."""
-        is_moved = "initialdir" in keys or keys.get("preserve_relative_paths", "f")[0] in "tTyY1"
         entries = ["$(transfer_input_files)", *map(quoting.literal, self.urls)]
-        for path in self.files:
-            parent = str(path.parent) if is_moved else os.path.relpath(path.parent, cwd)
-            entries.append(
-                f"{quoting.literal(quoting.file_name(parent, 'The folder'))}/{path.name}"
-            )
+        entries += [f"{as_input(path.parent, keys, cwd)}/{path.name}" for path in self.files]
         kept = self.on_schedd and quoting.literal(quoting.classad_string(self.on_schedd, "A path"))
         return {"transfer_input_files": ", ".join(entries), f"MY.{_ATTRIBUTE}": kept}
+
+
+def as_input(path: Path, keys: Keys, cwd: Path) -> str:
+    """It is relative if it can be, because HTCondor 23.9 cuts a spooled path at a space."""
+    start, is_preserved = keys.get("initialdir", ""), keys.get("preserve_relative_paths", "f")
+    if "$" in start or is_preserved[0] in "tTyY1":
+        text = str(path)
+    else:
+        text = os.path.relpath(path.parent.resolve() / path.name, (cwd / start).resolve())
+    return quoting.literal(quoting.file_name(text, "The path"))
 
 
 def stage(

@@ -23,7 +23,7 @@ from ..submitfile.description import Description
 from ..submitfile.rewriting import Keys
 from ..submitfile.statements import words
 from . import wrapper
-from .environment_input import EnvironmentInput
+from .environment_input import EnvironmentInput, as_input
 from .submission import OUTPUT_FOLDER
 
 _LAUNCHER = '#!/bin/sh\nexport PATH="${{PATH:-/usr/local/bin:/usr/bin:/bin}}"\n{}{} "$@"\n'
@@ -69,8 +69,7 @@ def _keys(keys: Keys, cwd: Path) -> dict[str, Any]:
     elif not wrapper.is_transferred(keys):
         command = f"exec {'python ' * program.endswith('.py')}{shlex.quote(program)}"
     else:
-        is_moved = "initialdir" in keys or "preserve_relative_paths" in keys
-        inputs = [quoting.file_name(str(cwd / program) if is_moved else program, "The executable")]
+        inputs = [as_input(cwd / program, keys, cwd)]
         is_python = _is_python_script(cwd / program)
         command = f"exec python {name}" if is_python else f"chmod +x {name}; exec {name}"
     text = _LAUNCHER.format(archive.activation(), command)
@@ -79,7 +78,7 @@ def _keys(keys: Keys, cwd: Path) -> dict[str, Any]:
     write_private(
         cwd / (launcher := f"{OUTPUT_FOLDER}/jupyter-condor-python-{digest}"), text, 0o755
     )
-    listed = filter(None, [keys.get("transfer_input_files"), *map(quoting.literal, inputs)])
+    listed = filter(None, [keys.get("transfer_input_files"), *inputs])
     return {
         "executable": launcher,
         "transfer_executable": True,
@@ -102,4 +101,8 @@ def _script_among_arguments(keys: Keys, cwd: Path) -> list[str]:
     script = next((word for word in given if not word.startswith("-")), "")
     is_here = os.path.isfile(cwd / keys.get("initialdir", "") / script)
     is_listed = script in keys.get("transfer_input_files", "")
-    return [script] if is_here and not is_listed and not re.search("[/,]", script) else []
+    return (
+        [quoting.literal(script)]
+        if is_here and not is_listed and not re.search("[/,]", script)
+        else []
+    )

@@ -24,6 +24,7 @@ from python_environments import (
     run,
     write,
 )
+from support import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -119,3 +120,10 @@ def test_a_uv_project(base, tmp_path):
     slot = sent_to(tmp_path / "slot", work / ".venv/bin/python")
     hidden = [tmp_path / "user", *Path("/usr/lib").glob("python3*")]
     assert in_slot(slot, "study && python -c 'import ssl, sqlite3, lzma'", hidden) == "True\n"
+    # Each Python must also be able to make the unpacker out of itself.
+    run(UV, "add", "zstandard", "platformdirs", "psutil", cwd=work)
+    make = "import pathlib; from jupyter_condor.environments import unpacker as u; u.write(pathlib.Path.cwd())"
+    (empty := tmp_path / "unpacker").mkdir()
+    run(
+        work / ".venv/bin/python", "-c", make, cwd=empty, env=os.environ | {"PYTHONPATH": str(ROOT)}
+    )

@@ -6,6 +6,7 @@ import http.server
 import json
 import os
 import sys
+import sysconfig
 import threading
 from pathlib import Path
 
@@ -212,16 +213,21 @@ def test_an_executor_recovers_and_a_shell_has_the_environment(bare):
 
 
 @slow
-def test_a_checkout_goes_whole_and_does_not_replace_a_module_of_the_same_name(bare, monkeypatch):
+def test_a_checkout_a_local_module_of_the_same_name_and_a_compiled_one(bare, monkeypatch):
     bare(ON_ACCESS_POINT)
     write("../code", {"study/__init__.py": "", "utils.py": "NAME = 'of the checkout'"})
     Path("../code/study/large.bin").write_bytes(bytes(20 << 20))
     write(".", {"utils.py": "NAME = 'of the notebook'"})
+    Path("fast.c").write_text(
+        '#include <Python.h>\nstatic PyModuleDef m = {PyModuleDef_HEAD_INIT, "fast"};\n'
+        "PyMODINIT_FUNC PyInit_fast(void) { return PyModule_Create(&m); }"
+    )
+    run("gcc", "-shared", "-fPIC", "-I", sysconfig.get_path("include"), "-o", "fast.so", "fast.c")
     monkeypatch.setenv("PYTHONPATH", os.path.abspath("../code"))
     code = """
 import sys; sys.path.insert(0, "")
-import jupyter_condor as jc, os, study, utils
-run = jc.Pool().map(lambda _: (utils.NAME, os.path.getsize(study.__path__[0] + "/large.bin")), [1])
+import jupyter_condor as jc, fast, os, study, utils
+run = jc.Pool().map(lambda _: (fast and utils.NAME, os.path.getsize(study.__path__[0] + "/large.bin")), [1])
 print(run.results(timeout=90), run.status().size < 1 << 20, run.status().notes)"""
     assert run(sys.executable, "-c", code) == f"[('of the notebook', {20 << 20})] True []\n"
 
