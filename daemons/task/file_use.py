@@ -35,6 +35,8 @@ class FileUse:
     def record(self, journal: Journal, position: int, failed: bool) -> None:
         """Call it just before an input's outcome is added to the journal."""
         self._is_in_call = False
+        if not self._new and not self._overwritten:
+            return
         index = int(self._job) % self._chunks + position * self._chunks
         files = self._new.take(index, failed) if self._new else []
         wrote = [name for name in self._overwritten if os.path.exists(f"{self.folder.path}/{name}")]

@@ -16,7 +16,7 @@ from .installation import Installation
 from .members import Member, Members
 
 Report = Callable[[float], None]  # It gets the fraction that is done.
-_LEVEL = 3
+_LEVEL = 4
 _WINDOW_LOG = 25  # Unpacking then takes 32 MB of the slot's memory.
 _MAX_PROCESSES = 8  # A login node has many cores, and many users.
 _SHARE_OF_BYTECODE = 0.3

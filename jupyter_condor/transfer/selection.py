@@ -147,6 +147,8 @@ class InputPaths:
 
     def of(self, value: Any, depth: int = MAX_DEPTH) -> list[str]:
         """Absolute paths."""
+        if type(value) in (int, float):
+            return []
         if isinstance(value, str | PurePath):
             return [path] if self._may_be_a_file(value) and (path := self._found(value)) else []
         if id(value) in self._of_large:  # Every input may hold the same large object.

@@ -122,7 +122,7 @@ def test_a_uv_project(base, tmp_path):
     assert in_slot(slot, "study && python -c 'import ssl, sqlite3, lzma'", hidden) == "True\n"
     # Each Python must also be able to make the unpacker out of itself.
     run(UV, "add", "zstandard", "platformdirs", "psutil", cwd=work)
-    make = "import pathlib; from jupyter_condor.environments import unpacker as u; u.write(pathlib.Path.cwd())"
+    make = "from jupyter_condor.environments.unpacker import Path, write; write(Path.cwd())"
     (empty := tmp_path / "unpacker").mkdir()
     run(
         work / ".venv/bin/python", "-c", make, cwd=empty, env=os.environ | {"PYTHONPATH": str(ROOT)}

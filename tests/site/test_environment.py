@@ -227,7 +227,8 @@ def test_a_checkout_a_local_module_of_the_same_name_and_a_compiled_one(bare, mon
     code = """
 import sys; sys.path.insert(0, "")
 import jupyter_condor as jc, fast, os, study, utils
-run = jc.Pool().map(lambda _: (fast and utils.NAME, os.path.getsize(study.__path__[0] + "/large.bin")), [1])
+f = lambda _: (fast and utils.NAME, os.path.getsize(study.__path__[0] + "/large.bin"))
+run = jc.Pool().map(f, [1])
 print(run.results(timeout=90), run.status().size < 1 << 20, run.status().notes)"""
     assert run(sys.executable, "-c", code) == f"[('of the notebook', {20 << 20})] True []\n"
 
