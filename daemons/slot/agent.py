@@ -98,9 +98,10 @@ class Agent:
                     self._files = None
             elif self._output:
                 channel, frames = self._output.take()
-                self._return_files(float(frames[0])) if channel == "files" else self._tunnel.send(
-                    channel, frames
-                )
+                if channel == "files":  # It marks the end of a cell, and holds its time.
+                    self._return_files(float(frames[0]))
+                else:
+                    self._tunnel.send(channel, frames)
         self._tunnel.flush()
 
     def _return_files(self, cell_ended: float = math.inf, *then: list[bytes]) -> None:

@@ -75,9 +75,8 @@ class AttemptInput:
             for job in (self._attempt.shares if self._named.paths else ())
         }
         needs_files = bool(self._patterns.wanted or any(by_job.values()))
-        is_shared = not (in_scratch or record.send_files) and NodesView(self._pool.site).sees(
-            folder
-        )
+        site, must_send = self._pool.site, in_scratch or record.send_files
+        is_shared = not must_send and NodesView(site).sees(folder)
         self._attempt.returns_files = not is_shared
         if needs_files and is_shared:
             self._attempt.retry_on.append(NO_FOLDER)
@@ -87,7 +86,7 @@ class AttemptInput:
             self.folders = outgoing.real_folders(
                 folder, [*common, *(p for e in by_job.values() for p in e)]
             )
-        survey = {} if self._pool.site.personal else selection.survey(folder)
+        survey = {} if site.personal else selection.survey(folder)
         withheld = needs_files and is_shared
         work = outgoing.work_config(folder, survey, in_scratch, withheld)
         self.config |= {
@@ -114,7 +113,7 @@ class AttemptInput:
             return
         cache = Cache(site.settings)
         exclude = sorted({*site.settings.exclude_packages, *options.exclude_packages})
-        is_same = old and old.python == python and set(options.exclude_packages) <= set(old.exclude)
+        is_same = old and old.python == python
         if old and is_same and all(cache.get(each.name) for each in old.layers):
             record.environment = old
             with tolerate("pack your code as it is now"):  # The environment may be gone.

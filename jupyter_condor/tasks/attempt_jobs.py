@@ -48,7 +48,10 @@ _UNFIT_SLOT_HINT = (
     "The jobs need the same Python and packages as you have here. Set send_environment=True to "
     "send them, or set python= to a path that the slots have, or image= to an image that has them."
 )
-_LEFT_OUT_HINT = "Your environment was sent. To see what it lacks, run: jupyter-condor env show"
+_LEFT_OUT_HINT = (
+    "Your environment was sent. To see what it lacks, run `jupyter-condor env show`. To send it "
+    "as it is now, call run.retry(send_environment=True)."
+)
 _NEVER_QUEUED = Fault("lost", "Its job was never queued, because the submit was interrupted")
 _CANCEL_MARKER = "cancelled"
 _MIN_FREE_BYTES = 1 << 20

@@ -22,8 +22,12 @@ def submit(
     function: PackedFunction | None,
     reload_modules: bool,
     send_files: bool = False,
+    repack: bool = False,
 ) -> JobSet:
-    """The caller holds the store's lock. If this fails, the run is unchanged."""
+    """The caller holds the store's lock. If this fails, the run is unchanged.
+
+    With `repack`, the environment is taken as it is now, and not as the run has kept it.
+    """
     record = store.read()
     shares = _shares(record, indices, options.chunksize)
     last, folder = (store.attempt_folder(len(record.attempts) + n) for n in (-1, 0))
@@ -34,6 +38,7 @@ def submit(
             "from before it were made by the old code."
         )
     record.options, record.send_files = options, record.send_files or send_files
+    record.environment = None if repack else record.environment
     shutil.rmtree(folder, ignore_errors=True)
     with store.writing():
         try:

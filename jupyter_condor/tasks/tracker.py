@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from ..environments.archive import NO_FOLDER
@@ -13,10 +11,9 @@ from ..errors import BadConfig, CondorError, InvalidInput, NoPool, Unreachable, 
 from ..jobs.job_set import JobSet
 from ..logs import dropped, tolerate
 from ..model import Explanation, JobInfo, Status
-from ..schedd.access import NodesView
 from ..tracking.pool_connection import PoolConnection
 from ..units import count_of
-from . import attempt_jobs, payload, retries
+from . import attempt_jobs, guesses, payload, retries
 from .attempt_jobs import CANCELLED, AttemptJobs, MemoryRetry
 from .options import Options
 from .parts import CANCELLED_KINDS, Fault
@@ -26,6 +23,7 @@ from .status import FailureGroup, RunStatus, grouped
 from .store import Record, Stamp, Store
 
 _MAX_GROUPS = 10
+_ABOUT_THE_ENVIRONMENT = ("send_environment", "exclude_packages", "python")
 _MAINTAINERS = "a program that has loaded the run, a live view of it, or the Jupyter server"
 JobsByAttempt = dict[int, list[str]]
 
@@ -235,24 +233,15 @@ class Tracker:
         )
 
     def _remember_what_nodes_see(self) -> None:
-        record, view = self.record, NodesView(self.pool.site)
-        for name in self.index.nodes_see - self._remembered:
-            self._remembered.add(name)
-            if name == "folder" and any(each.returns_files for each in record.attempts):
-                view.remember(Path(record.options.folder), True)
-            elif name == "python" and record.environment:
-                view.remember(Path(record.environment.python), True)
+        if new := self.index.nodes_see - self._remembered:
+            self._remembered |= new
+            guesses.note_seen(self.pool.site, self.record, new)
 
     def _send_what_nodes_lack(self) -> None:
         """Jobs that still wait are replaced too, since they would most likely fail alike."""
-        wrong, options = {n: k for n, k in self._wrong_guesses.items() if k}, self.record.options
+        wrong, stuck = {n: keys for n, keys in self._wrong_guesses.items() if keys}, {}
         codes = {code for each in wrong.values() for code in each.values()}
-        view, stuck = NodesView(self.pool.site), {}
-        if NO_FOLDER in codes:
-            view.remember(Path(options.folder), False)
-        if codes - {NO_FOLDER}:
-            view.remember(Path(options.python), False)
-            options = replace(options, send_environment=True)
+        options = guesses.note_lacking(self.pool.site, self.record.options, codes)
         for number, keys in wrong.items():
             rows = self.jobs_of(number).rows
             idle = [key for key, row in rows.items() if row.status is Status.IDLE]
@@ -361,7 +350,8 @@ class Tracker:
         if problem := self.problem:
             raise problem
         stuck = {number: self._stuck_in(number) for number in self.open_attempts}
-        self.resubmit(stuck, options, function, reload_modules, with_failed=True)
+        repack = any(changes.get(name) is not None for name in _ABOUT_THE_ENVIRONMENT)
+        self.resubmit(stuck, options, function, reload_modules, with_failed=True, repack=repack)
 
     def _stuck_in(self, number: int) -> list[str]:
         rows, why = self.jobs_of(number).rows, self.explanation
@@ -384,6 +374,7 @@ class Tracker:
         reload_modules: bool = False,
         with_failed: bool = False,
         send_files: bool = False,
+        repack: bool = False,
     ) -> None:
         """The `stuck` jobs are only removed once others are queued in their place."""
         with self.store.locked():
@@ -395,7 +386,14 @@ class Tracker:
                 return
             try:
                 jobs = retries.submit(
-                    self.pool, self.store, indices, options, function, reload_modules, send_files
+                    self.pool,
+                    self.store,
+                    indices,
+                    options,
+                    function,
+                    reload_modules,
+                    send_files,
+                    repack,
                 )
             finally:
                 self._reread()

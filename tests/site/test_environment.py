@@ -139,12 +139,15 @@ def test_a_retry_keeps_the_packages_and_takes_the_edited_code(bare, tmp_path):
     run(UV, "pip", "install", "--python", venv / "bin/python", "-e", mine, "six==1.16.0")
     code = "__import__('six').__version__, 6 // __import__('mine').DIVISOR"
     pool.settings.exclude_packages = []
-    study = pool.map(eval, [code], python=venv, send_environment=True)
+    study = pool.map(
+        eval, [code, "__import__('iniconfig').__name__"], python=venv, send_environment=True
+    )
     assert "ZeroDivisionError" in str(study.results("return", timeout=90)[0])
-    run(UV, "pip", "install", "--python", venv / "bin/python", "six==1.17.0")
+    run(UV, "pip", "install", "--python", venv / "bin/python", "six==1.17.0", "iniconfig")
     write(mine, {"src/mine/__init__.py": "DIVISOR = 2"})
     jc.delete_layers(settings=pool.settings)
-    assert study.retry().results(timeout=90) == [("1.16.0", 3)]
+    assert study.retry().results("skip", timeout=90) == [("1.16.0", 3)]
+    assert study.retry(send_environment=True).results(timeout=90)[1] == "iniconfig"
     study.delete()
     assert "packages" in {each.kind for each in jc.delete_layers(settings=pool.settings)}
 
