@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import errno
+import functools
 import json
 import os
 import struct
 from typing import Any
 
+from . import full_disk
+
 RESULT, FAILURE, NOTE, FILES = range(4)  # FILES is about the outcome that follows it.
 FRAME = struct.Struct("<BQ")  # The kind and the length.
 _PATH = ".jupyter-condor-journal"
+_MAX_SMALL = 1 << 20  # A larger result may itself have filled the disk, and then no wait helps.
 
 
 class Journal:
@@ -22,13 +25,12 @@ class Journal:
         self.read_to = 0
 
     def add(self, kind: int, data: bytes) -> None:
-        head = FRAME.pack(kind, len(data))
-        written = os.writev(self.handle, (head, data)) - len(head)
-        if written < 0:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        rest = memoryview(data)[written:]
-        while rest:
-            rest = rest[os.write(self.handle, rest) :]
+        head, is_small = FRAME.pack(kind, len(data)), len(data) <= _MAX_SMALL
+        for piece in [head + data] if is_small else [head, data]:
+            rest = memoryview(piece)
+            while rest:
+                write = functools.partial(os.write, self.handle, rest)
+                rest = rest[full_disk.retrying(write) if is_small else write() :]
 
     def add_failure(self, fault: dict[str, Any], exception: bytes = b"") -> None:
         self.add(FAILURE, json.dumps(fault).encode() + b"\n" + exception)

@@ -9,7 +9,7 @@ import re
 import zlib
 from typing import Any, BinaryIO
 
-from . import STAGED
+from . import STAGED, full_disk
 from .chirp import Chirp
 from .journal import FAILURE, FILES, FRAME, NOTE, Journal
 
@@ -46,7 +46,7 @@ class Outbox:
     def send_outcomes(self, journal: Journal, up_to: int) -> None:
         """Send the journal's outcomes, until `done` is `up_to`."""
         with open(f"/proc/self/fd/{journal.handle}", "rb") as file:
-            while self._write_part(journal, file, up_to - self.done):
+            while full_disk.retrying(lambda: self._write_part(journal, file, up_to - self.done)):
                 self._send()
         self._send()
 
@@ -75,9 +75,6 @@ class Outbox:
         if not count:
             return False
         header["files"] += [each | {"at": count - 1} for each in self.last_files]
-        for blob in (each["blob"] for each in header["files"]):
-            os.rename(f"{STAGED}/{blob}", f"{_FOLDER}/{blob}")
-            self._unsent.append((blob, blob))
         name, checksum = f"{self._chunk}.{self.done}-{self.done + count}", 0
         blocks = [(min(_BLOCK_SIZE, end - at), at) for at in range(start, end, _BLOCK_SIZE)]
         for block in blocks:
@@ -86,6 +83,9 @@ class Outbox:
         with open(os.open(".part", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as part:
             part.write(json.dumps(header).encode() + b"\n")
             part.writelines(os.pread(journal.handle, *block) for block in blocks)
+        for blob in (each["blob"] for each in header["files"]):
+            os.rename(f"{STAGED}/{blob}", f"{_FOLDER}/{blob}")
+            self._unsent.append((blob, blob))
         os.rename(".part", f"{_FOLDER}/{name}{_LATE}")
         self._unsent.append((name + _LATE, name))
         self.failed += len(header["failures"])

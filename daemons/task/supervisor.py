@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import functools
 import mmap
 import os
@@ -14,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..slot.shared_folder import has_python
-from . import NO_FOLDER, NOT_LOADED, UNFIT_SLOT, loading, worker
+from . import NO_FOLDER, NOT_LOADED, UNFIT_SLOT, full_disk, loading, worker
 from .file_use import FileUse
 from .journal import NOTE, Journal
 from .new_files import NewFiles
@@ -45,7 +44,7 @@ def main(config: dict[str, Any]) -> int:
     look_again = functools.partial(_add_late_files, folder, chunk, last, outbox)
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
     while outbox.done < total:
-        journal, stage = Journal(), mmap.mmap(-1, 1)
+        journal, stage = full_disk.retrying(Journal), mmap.mmap(-1, 1)
         if not (child := os.fork()):
             _work(config, folder, chunk, positions[outbox.done :], journal, stage)
             return 0  # It exits as a script does: threads are joined, and files are closed.
@@ -92,7 +91,7 @@ def _work(
         os._exit(error.exit_code)
     except BaseException as error:
         try:
-            if getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT) and stage[0] == _WORKING:
+            if getattr(error, "errno", 0) in full_disk.ERRORS and stage[0] == _WORKING:
                 stage[0] = _DISK_FULL
             traceback.print_exc()
         finally:

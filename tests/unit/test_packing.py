@@ -106,6 +106,35 @@ def test_a_value_that_cannot_be_pickled_is_named():
         payload.write_inputs(Path(), [1, lock], 1)
 
 
+def make_one_job(folder, inputs):
+    config = json.loads((folder / payload.CONFIG).read_text())
+    config |= {"shares": {"0": inputs}, "live": False, "folder": None, "home": None}
+    config |= {"chunks": 1, "absolute_paths": False, "sent_python": None}
+    config["work"] = outgoing.work_config(Path.cwd(), {}, in_scratch=False, needs_files=False)
+    (folder / payload.CONFIG).write_text(json.dumps(config))
+
+
+@pytest.mark.parametrize("size", [1, 10_000], ids=["for a part", "for a result"])
+def test_a_job_waits_while_another_has_filled_the_disk(store, size):
+    (disk := Path("disk").absolute()).mkdir()
+
+    def work(x):
+        if x == 1:
+            script = f"cat /dev/zero > {disk}/other; echo; sleep 1; rm {disk}/other"
+            subprocess.Popen(script, shell=True, stdout=subprocess.PIPE).stdout.readline()
+        return bytes([x]) * size
+
+    folder = store.attempt_folder(0)
+    payload.PackedFunction.of(work).write(folder, payload.write_inputs(folder, [0, 1, 2], 1))
+    make_one_job(folder, 3)
+    job = f"""mount -t tmpfs -o size=4m small {disk}; cp -r '{folder}' {disk}/slot; cd {disk}/slot
+              {sys.executable} {ARCHIVE}; cp -r {RESULTS} '{folder}'"""
+    subprocess.run(["unshare", "-rm", "sh", "-ec", job], check=True)
+    (index := ResultIndex(store, record_of(3, 1, {"0": 3}))).scan(0)
+    pickles = [each for batch in index.batches for each in parts.pickles_in(batch.part)]
+    assert list(map(by_value.loads, pickles)) == [bytes([x]) * size for x in range(3)]
+
+
 def test_a_payload_runs_without_our_package_and_with_its_local_modules(store, monkeypatch):
     Path("sent_along.py").write_text("SHIFT = 0\ndef f(x): return 6 // x + SHIFT\n")
     monkeypatch.syspath_prepend(Path.cwd())
@@ -118,11 +147,7 @@ def test_a_payload_runs_without_our_package_and_with_its_local_modules(store, mo
     Path("sent_along.py").write_text("raise SystemExit")
     assert payload.changed_on_disk(modules) == ["sent_along.py"]
 
-    config = json.loads((folder / payload.CONFIG).read_text())
-    config |= {"shares": {"0": 3}, "live": False, "folder": None, "home": None}
-    config |= {"chunks": 1, "absolute_paths": False, "sent_python": None}
-    config["work"] = outgoing.work_config(Path.cwd(), {}, in_scratch=False, needs_files=False)
-    (folder / payload.CONFIG).write_text(json.dumps(config))
+    make_one_job(folder, 3)
     assert subprocess.run([sys.executable, "-IS", ARCHIVE], cwd=folder).returncode == 1
     (index := ResultIndex(store, record_of(3, 1, {"0": 3}))).scan(0)
     assert list(index.states) == [SUCCEEDED, FAILED, SUCCEEDED]
