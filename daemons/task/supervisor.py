@@ -23,6 +23,7 @@ from .work_folder import WorkFolder
 _SIGNALS = {signal.SIGCHLD, signal.SIGTERM}
 _MIN_PAUSE, _MAX_PAUSE = 0.25, 30
 _EXIT_TIMEOUT = 30
+_OWN_SIGNAL_TIMEOUT = 1
 _LOADING, _WORKING, _EXITING, _DISK_FULL = range(4)  # The child's stage, in shared memory.
 _DID_NOT_EXIT = (
     f"A job's process was killed over {_EXIT_TIMEOUT} s after its last input, because a thread, a "
@@ -145,7 +146,14 @@ def _supervise(
                 continue
             return None
         if ended:
-            return os.waitstatus_to_exitcode(status)
+            code = os.waitstatus_to_exitcode(status)
+            return None if stage[0] != _EXITING and _is_whole_job_ending(code) else code
+
+
+def _is_whole_job_ending(code: int) -> bool:
+    """A node ends a job's processes one by one. If the child is first, no input is to blame."""
+    is_killed = -code in (signal.SIGKILL, signal.SIGTERM)
+    return is_killed and signal.sigtimedwait({signal.SIGTERM}, _OWN_SIGNAL_TIMEOUT) is not None
 
 
 def _describe_exit(code: int) -> str:

@@ -135,6 +135,20 @@ def test_a_job_waits_while_another_has_filled_the_disk(store, size):
     assert list(map(by_value.loads, pickles)) == [bytes([x]) * size for x in range(3)]
 
 
+@pytest.mark.parametrize("name", ["KILL", "TERM"])
+def test_no_input_fails_when_a_node_ends_the_worker_just_before_its_supervisor(store, name):
+    def work(x):
+        script = f"kill -{name} {os.getpid()}; sleep 0.2; kill -{name} {os.getppid()}"
+        return subprocess.run(script, shell=True) if x else x
+
+    folder = store.attempt_folder(0)
+    payload.PackedFunction.of(work).write(folder, payload.write_inputs(folder, [0, 1], 1))
+    make_one_job(folder, 2)
+    assert subprocess.run([sys.executable, ARCHIVE], cwd=folder).returncode in (-9, 128 + 15)
+    (index := ResultIndex(store, record_of(2, 1, {"0": 2}))).scan(0)
+    assert list(index.states) == [SUCCEEDED, PENDING]
+
+
 def test_a_payload_runs_without_our_package_and_with_its_local_modules(store, monkeypatch):
     Path("sent_along.py").write_text("SHIFT = 0\ndef f(x): return 6 // x + SHIFT\n")
     monkeypatch.syspath_prepend(Path.cwd())
