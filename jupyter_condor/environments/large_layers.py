@@ -15,8 +15,13 @@ from ..units import parse_size
 from .cache import Cache, Layer
 
 
+def limit(site: Site) -> int:
+    """The bytes above which a layer is large."""
+    return parse_size(site.profile.large_input.over, "K") << 10
+
+
 def is_large(site: Site, layer: Layer) -> bool:
-    return layer.unpacked > 0 and layer.size > parse_size(site.profile.large_input.over, "K") << 10
+    return layer.unpacked > 0 and layer.size > limit(site)
 
 
 def place(site: Site) -> tuple[Path, str] | None:

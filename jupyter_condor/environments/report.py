@@ -12,7 +12,7 @@ from typing import Any
 from ..formatting import tables
 from ..schedd.access import NodesView
 from ..schedd.site import Site
-from ..units import count_of, format_size, parse_size
+from ..units import count_of, format_size
 from . import building, choice, large_layers, packages
 from .cache import Cache
 from .contents import CODE, INTERPRETER, PACKAGES, UNPACKER, Contents
@@ -136,8 +136,7 @@ def describe(site: Site, contents: Contents) -> EnvironmentReport:
         name, size = (layer.name, layer.size) if (layer := built[kind]) else (None, None)
         layers.append(LayerRow(kind, text, sizes.get(kind, size or 0), name, size))
     warnings = building.check(contents) + large_layers.warnings(site, filter(None, built.values()))
-    limit = parse_size(site.profile.large_input.over, "K") << 10
-    if not built[PACKAGES] and sizes[PACKAGES] > _COMPRESSION * limit:
+    if not built[PACKAGES] and sizes[PACKAGES] > _COMPRESSION * large_layers.limit(site):
         warnings.append(
             f"The packages have {_size(sizes[PACKAGES])}, so their layer will be very large."
         )

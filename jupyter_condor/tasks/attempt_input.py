@@ -78,16 +78,13 @@ class AttemptInput:
         site, must_send = self._pool.site, in_scratch or record.send_files
         is_shared = not must_send and NodesView(site).sees(folder)
         self._attempt.returns_files = not is_shared
-        if needs_files and is_shared:
+        if withheld := needs_files and is_shared:
             self._attempt.retry_on.append(NO_FOLDER)
         elif needs_files:
             common = self._patterns.files()
             self.entries = outgoing.stage(self._folder, common, by_job, "$(chunk)")
-            self.folders = outgoing.real_folders(
-                folder, [*common, *(p for e in by_job.values() for p in e)]
-            )
+            self.folders = outgoing.real_folders(folder, common, by_job)
         survey = {} if site.personal else selection.survey(folder)
-        withheld = needs_files and is_shared
         work = outgoing.work_config(folder, survey, in_scratch, withheld)
         self.config |= {
             "work": work,
@@ -112,7 +109,6 @@ class AttemptInput:
                 self._attempt.retry_on += choice.exit_codes_to_correct(runtime.python)
             return
         cache = Cache(site.settings)
-        exclude = sorted({*site.settings.exclude_packages, *options.exclude_packages})
         is_same = old and old.python == python
         if old and is_same and all(cache.get(each.name) for each in old.layers):
             record.environment = old
@@ -121,7 +117,7 @@ class AttemptInput:
                     contents = self._contents(python, old.exclude)
                     record.environment = building.with_new_code(old, contents, cache)
         else:
-            contents = self._contents(python, exclude)
+            contents = self._contents(python, options.packages_left_out(site.settings))
             notes = building.check(contents, self.config["packages"])
             self._warn(notes + [_LAYERS_ARE_GONE] * bool(is_same))
             record.environment = building.build(contents, cache)

@@ -76,9 +76,9 @@ def submit(
     taken.add_environment(new_code)
     label = f"run {record.name}"
     sent = EnvironmentInput(record.environment, folder, label) if record.environment else None
-    safe = pool.settings.reboot_safe if options.reboot_safe is None else options.reboot_safe
+    safe = options.is_reboot_safe(pool.settings)
     must_spool = functools.partial(options.must_spool, schedd, folder, taken.folders)
-    spool = bool(safe) or site_rules.asking_for_keys(pool.site, must_spool)
+    spool = safe or site_rules.asking_for_keys(pool.site, must_spool)
     config = taken.config | {"shares": shares, "live": not spool}
     config["folder"] = None if in_scratch else identify_folder(Path(options.folder))
     homes = options.home_folders(pool)
@@ -122,7 +122,7 @@ def submit(
             spool=spool,
             idempotency_key=attempt.key,
             forward_ticket=options.forward_ticket,
-            reboot_safe=bool(safe),
+            reboot_safe=safe,
             time=options.time,
             environment=sent,
         )

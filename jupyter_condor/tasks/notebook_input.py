@@ -34,7 +34,7 @@ class NotebookInput:
         self._schedd, self._site, self._options = schedd, schedd.site, options
         self._notebook, self._staged, self._cwd = notebook, staged, Path(options.folder)
         self._keys = in_submit_language(self._site.submit_defaults | options.submit)
-        self._exclude = sorted({*self._site.settings.exclude_packages, *options.exclude_packages})
+        self._exclude = options.packages_left_out(self._site.settings)
         self._spare: list[str] = []
         self._guessed_python: str | None = None
         self.entries: list[str] = []
@@ -54,9 +54,7 @@ class NotebookInput:
         common, survey = patterns.files(), selection.survey(folder)
         staged = outgoing.stage(self._cwd / self._staged, common, by_job, "$(n)")
         entries = [f"{self._staged}/{each}" for each in staged]
-        self.folders = outgoing.real_folders(
-            folder, [*common, *(p for e in by_job.values() for p in e)]
-        )
+        self.folders = outgoing.real_folders(folder, common, by_job)
         is_shared = not in_scratch and NodesView(self._site).sees(folder)
         # A job that was spooled cannot be given more files later.
         if entries and is_shared and not self._may_be_spooled():
@@ -68,11 +66,8 @@ class NotebookInput:
         return {"work": work, "unsent": unsent}
 
     def _may_be_spooled(self) -> bool:
-        options = self._options
-        safe = (
-            self._site.settings.reboot_safe if options.reboot_safe is None else options.reboot_safe
-        )
-        return bool(safe) or options.must_spool(self._schedd, self._cwd, self.folders)
+        safe = self._options.is_reboot_safe(self._site.settings)
+        return safe or self._options.must_spool(self._schedd, self._cwd, self.folders)
 
     def add_environment(self, kernel: Mapping[str, Any] | str, imported: Sequence[str]) -> None:
         runtime, wanted = self._options.runtime, self._options.send_environment

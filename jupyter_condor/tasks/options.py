@@ -17,6 +17,7 @@ from ..errors import InvalidInput, TooLarge
 from ..logs import tolerate
 from ..model import Slot
 from ..schedd.connection import Schedd
+from ..settings import CondorSettings
 from ..sites import time_limits
 from ..submit import reboot, sharing, site_rules
 from ..submit.options import working_folder
@@ -121,6 +122,12 @@ class Options:
         """The user's home folder, for slots that share it, unless `environment` sets HOME."""
         is_set = re.search(r"\bHOME=", self.value(pool, "environment") or "")
         return [Path.home()] if not is_set and os.access(Path.home(), os.R_OK | os.X_OK) else []
+
+    def packages_left_out(self, settings: CondorSettings) -> list[str]:
+        return sorted({*settings.exclude_packages, *self.exclude_packages})
+
+    def is_reboot_safe(self, settings: CondorSettings) -> bool:
+        return bool(settings.reboot_safe if self.reboot_safe is None else self.reboot_safe)
 
     def must_spool(self, schedd: Schedd, iwd: Path, linked: Sequence[Path]) -> bool:
         """For jobs that are submitted from `iwd`, whose links lead into the folders `linked`."""

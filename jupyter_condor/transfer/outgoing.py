@@ -6,6 +6,7 @@ file gets a link with a plain name, and a manifest tells the slot where the file
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import re
@@ -51,8 +52,11 @@ def _link(folder: Path, files: Sequence[str]) -> str:
     return folder.name
 
 
-def real_folders(work: Path, paths: Iterable[str]) -> list[Path]:
+def real_folders(
+    work: Path, common: Sequence[str], by_job: Mapping[str, Iterable[str]]
+) -> list[Path]:
     """The folders that the schedd must see to read these files. One test of `work` serves most."""
+    paths = itertools.chain(common, *by_job.values())
     parents = {os.path.dirname(os.path.realpath(p) if os.path.islink(p) else p) for p in paths}
     found = [Path(os.path.realpath(each)) for each in sorted(parents)]
     return [work] * any(each.is_relative_to(work) for each in found) + found

@@ -33,7 +33,7 @@ def digest_of(path: str | Path) -> str:
     return digest.hexdigest()
 
 
-def inside(folder: Path, path: str, hidden_too: bool = False) -> Path:
+def inside(folder: Path, path: str) -> Path:
     """The place of `path` in the folder. Raises OutsideFolder, also if a link leads out of it."""
     parts = path.split("/")
     if "\0" in path or any(part in ("", ".", "..") for part in parts):
@@ -41,7 +41,7 @@ def inside(folder: Path, path: str, hidden_too: bool = False) -> Path:
     real, root = Path(os.path.realpath(folder / path)), os.path.realpath(folder)
     if not real.is_relative_to(root):
         raise OutsideFolder("a link leads from there out of the folder")
-    if not hidden_too and any(map(is_hidden, (*parts, *real.relative_to(root).parts))):
+    if any(map(is_hidden, (*parts, *real.relative_to(root).parts))):
         raise OutsideFolder("it is a hidden file")
     return real
 

@@ -126,7 +126,7 @@ class Side:
         if header["kind"] == "file":
             if placing.digest_of(draft) != header["digest"]:
                 raise OSError("it was damaged on its way")
-            draft.chmod(self.mode_for(header["mode"]))
+            draft.chmod(header["mode"] & 0o755 | 0o600)
             is_new = not target.exists() or (path in self.known and self.known[path].is_new)
             placed = self.put(path, draft, target, header["digest"], header["base"])
             # After a conflict, this end's file counts as changed, and is sent in its turn.
@@ -164,9 +164,6 @@ class Side:
 
     def put(self, path: str, draft: Path, target: Path, digest: str, base: str | None) -> Path:
         raise NotImplementedError
-
-    def mode_for(self, mode: int) -> int:
-        return mode & 0o755 | 0o600
 
     def may_delete(self, path: str, known: Version) -> bool:
         return True
