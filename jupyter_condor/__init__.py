@@ -11,10 +11,12 @@ from .errors import (
     BadConfig,
     CheckFailed,
     CondorError,
+    Disconnected,
     InvalidInput,
     InvalidSubmit,
     JobHeld,
     JobNotFound,
+    LoginFailed,
     MissingKey,
     NoAnswer,
     NoPool,
@@ -34,6 +36,8 @@ from .formatting import display as _display
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+    from .access.login_status import LoginStatus
+    from .connecting import Disconnection, connect, disconnect
     from .credentials.ticket import Ticket
     from .credentials.tickets import ticket
     from .doctor.examination import diagnose
@@ -70,6 +74,8 @@ __all__ = [
     "Batch",
     "CheckFailed",
     "CondorError",
+    "Disconnected",
+    "Disconnection",
     "EnvironmentReport",
     "Explanation",
     "Fix",
@@ -83,6 +89,8 @@ __all__ = [
     "JobNotFound",
     "JobSet",
     "Layer",
+    "LoginFailed",
+    "LoginStatus",
     "MissingKey",
     "NoAnswer",
     "NoPool",
@@ -106,8 +114,10 @@ __all__ = [
     "TooLarge",
     "Unreachable",
     "WrongState",
+    "connect",
     "delete_layers",
     "diagnose",
+    "disconnect",
     "explain_saved",
     "list_layers",
     "list_sites",
@@ -117,6 +127,10 @@ __all__ = [
 
 # Jupyter imports this package at every start, so the rest is loaded on first use.
 _HOMES = {
+    "LoginStatus": "access.login_status",
+    "Disconnection": "connecting",
+    "connect": "connecting",
+    "disconnect": "connecting",
     "EnvironmentReport": "environments.report",
     "Layer": "environments.cache",
     "list_layers": "environments.stored_layers",

@@ -97,6 +97,18 @@ class NoAnswer(Unreachable):
     code = "timeout"
 
 
+class Disconnected(Unreachable):
+    """There is no ssh connection to the access point."""
+
+    code = "disconnected"
+
+
+class LoginFailed(CondorError):
+    """ssh could not log in, or refused the host's key. It is not tried again unasked."""
+
+    code = "login_failed"
+
+
 class NotAuthenticated(CondorError):
     """A daemon could not tell who you are."""
 

@@ -39,7 +39,11 @@ def cache_folder() -> Path:
 
 def is_on_network(path: Path) -> bool:
     mount = mount_of(Path(os.path.realpath(path)))
-    return bool(mount and _NETWORK_FILE_SYSTEMS.match(mount.fstype))
+    return bool(mount and is_network_file_system(mount.fstype))
+
+
+def is_network_file_system(name: str) -> bool:
+    return bool(_NETWORK_FILE_SYSTEMS.match(name))
 
 
 def home_root() -> Path:
@@ -71,6 +75,16 @@ def home_folder(*parts: str) -> Path:
     with contextlib.suppress(BadConfig):
         return _private_folder(home_root(), parts)
     return state_folder(*parts)
+
+
+def layers_folder(chosen: str) -> Path:
+    """`chosen` is the setting `environment_cache`."""
+    return Path(chosen).expanduser().absolute() if chosen else home_folder("environments")
+
+
+def short_folder() -> Path:
+    """A private folder whose path leaves room for a socket's name."""
+    return _private_folder(Path(f"/tmp/jupyter-condor-sockets-{os.getuid()}"), ())
 
 
 def folder_beside(work: Path, *parts: str) -> Path:

@@ -62,12 +62,15 @@ class Pool(PoolConnection):
         schedd: Work with only this schedd.
         personal: True picks the personal pool on any machine, and False never does.
         config: An HTCondor config file to use in place of CONDOR_CONFIG.
-        start: Whether to start the personal pool if it is not running.
+        start: Whether to start the personal pool, or to log in, if that is needed.
         settings: Settings to use in place of those in Jupyter's config folders.
         site: The site's profile: a name such as "cern", or the path of a .toml file. By default
             it is the setting `site`, or else the profile that is meant for this pool.
+        ssh: The access point to log in to, such as "me@ap.example.org". A password or a second
+            factor is asked for here. By default it is the setting `ssh`, and "" means no ssh.
 
     Raises:
+        LoginFailed: The access point has refused the login, or its host key has changed.
         BadConfig: HTCondor's config, ours or the site's profile cannot be used.
         NotFound: There is no site profile of that name.
         NoPool: There is no site pool, and the personal pool is not installed.
@@ -599,7 +602,7 @@ class Pool(PoolConnection):
 
     def __repr__(self) -> str:
         where = ", ".join(filter(None, self.site.collectors)) or self.site.config or "personal"
-        return f"<Pool {where}>"
+        return f"<Pool {self.site.ssh.host if self.site.ssh else where}>"
 
 
 def _is_unset(value: object) -> bool:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from jupyter_core.paths import jupyter_config_path
+from jupyter_core.paths import jupyter_config_dir, jupyter_config_path
 from traitlets import Bool, Dict, Enum, Float, Int, List, TraitError, Unicode
 from traitlets.config import Config, Configurable
 from traitlets.config.loader import JSONFileConfigLoader, PyFileConfigLoader
 
 from .errors import BadConfig
+from .paths import write_private
 
 _FILES = ("jupyter_config", "jupyter_condor_config")
 
@@ -20,6 +23,20 @@ class CondorSettings(Configurable):
 
     site = Unicode(
         help="The site's profile: a name, or the path of a file. Default: the one for this pool."
+    ).tag(config=True)
+    ssh = Unicode(
+        help="The access point to log in to, as you would give it to ssh. Default: use no ssh."
+    ).tag(config=True)
+    ssh_options = List(Unicode(), help="More words for the ssh program, such as -p 2222.").tag(
+        config=True
+    )
+    ssh_folder = Unicode(
+        "~", help="The folder on the access point in which our folder .jupyter-condor is made."
+    ).tag(config=True)
+    node_platform = Enum(
+        ["", "linux-x86_64", "linux-aarch64", "linux-ppc64le"],
+        "",
+        help="The platform that an environment is built for. Default: the access point's.",
     ).tag(config=True)
     collectors = List(
         Unicode(), help="The collector of each pool to use. Default: HTCondor's COLLECTOR_HOST."
@@ -208,6 +225,28 @@ def load_settings(overrides: Mapping[str, Any] | None = None) -> CondorSettings:
         return CondorSettings(config=config)
     except TraitError as error:
         raise BadConfig(str(error), "Correct it in jupyter_condor_config.py or .json.") from error
+
+
+def changed(settings: CondorSettings, **values: object) -> CondorSettings:
+    """A copy with other values."""
+    same = {name: getattr(settings, name) for name in settings.trait_names(config=True)}
+    return CondorSettings(config=settings.config, **same | values)
+
+
+def store(name: str, value: object) -> Path:
+    """Set a setting for all programs that start from now on. Returns the file that was changed."""
+    load_settings()  # A damaged file must not be overwritten.
+    file = Path(jupyter_config_dir(), "jupyter_condor_config.json").resolve()
+    try:
+        stored = json.loads(file.read_bytes()) if file.exists() else {}
+        stored.setdefault("CondorSettings", {})[name] = value
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_private(file, json.dumps(stored, indent=2) + "\n")
+    except OSError as error:
+        raise BadConfig(
+            f"Cannot write {file}: {error.strerror}.", "Correct that folder's permissions."
+        ) from error
+    return file
 
 
 def _read(loader: PyFileConfigLoader | JSONFileConfigLoader) -> Config:

@@ -93,11 +93,11 @@ class SiteLab:
         for host in (self.access_point, self.second_access_point):
             write_private(host.disk / "passwords.d/POOL", key)
         self._admin = self._client("ap1", self.access_point.disk, "")
-        self._token, daemon_token = (
+        self.token, daemon_token = (
             self.tool("condor_token_create", "-identity", f"{name}@{DOMAIN}")
             for name in (USER, "condor")
         )
-        write_private(self.access_point.disk / "tokens.d/user", self._token)  # DAGMan needs it.
+        write_private(self.access_point.disk / "tokens.d/user", self.token)  # DAGMan needs it.
         self._configure()
         self.access_point.start([self.root / "hub"], {})
         eventually(lambda: (self.access_point.disk / "log/.collector_address").exists())
@@ -204,7 +204,7 @@ class SiteLab:
         home = Path(tempfile.mkdtemp(dir=parent))
         for name in ("work", "bin", ".condor/tokens.d"):
             (home / name).mkdir(mode=0o700, parents=True)
-        write_private(home / ".condor/tokens.d/user", self._token)
+        write_private(home / ".condor/tokens.d/user", self.token)
         own = f"SEC_TOKEN_DIRECTORY = {home}/.condor/tokens.d\n{self.rules.for_user()}"
         if self.rules.sign_in:
             stored = self.access_point.disk / "credentials" / USER
@@ -223,6 +223,17 @@ class SiteLab:
         env = {"CONDOR_CONFIG": str(config), "JUPYTER_CONFIG_DIR": str(home / ".jupyter")}
         env |= {"JUPYTER_CONDOR_HOME": str(home / "state")}
         env |= {"PATH": f"{home}/bin:{self.release.folder}/bin:{os.environ['PATH']}"}
+        return Login(env, home / "work", profile)
+
+    def laptop(self):
+        """A machine that has no token, no config and no tools, and that no other one sees."""
+        home = Path(tempfile.mkdtemp(dir=self.root / "hub"))
+        (home / "work").mkdir()
+        (profile := home / "test-site.toml").write_text(self.rules.profile())
+        env = {
+            "JUPYTER_CONFIG_DIR": str(home / ".jupyter"),
+            "JUPYTER_CONDOR_HOME": str(home / "state"),
+        }
         return Login(env, home / "work", profile)
 
     def on_login_node(self, name, *command):

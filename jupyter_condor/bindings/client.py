@@ -1,7 +1,8 @@
 """The parent's side of the bindings workers.
 
 The bindings hold the GIL, ignore timeouts and can exit the process. So each call runs in a
-worker, and a worker that passes its deadline is killed.
+worker, and a worker that passes its deadline is killed. This package also runs on an access point,
+with Python 3.9 and only the standard library.
 """
 
 from __future__ import annotations
@@ -15,10 +16,8 @@ import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Callable, Mapping
-from typing import IO, Any
-
-import psutil
+from collections.abc import Callable, Mapping, Sequence
+from typing import IO, Any, Optional
 
 from ..logs import timed
 from ..units import count_of
@@ -26,7 +25,8 @@ from ..waiting import attempts
 from . import wire
 from .worker import IDLE_SECONDS
 
-OnLog = Callable[[str], None] | None
+OnLog = Optional[Callable[[str], None]]
+COMMAND = (sys.executable, "-P", "-m", f"{__package__}.worker")
 _MAX_WORKERS_PER_DAEMON = 4
 _MAX_IDLE_WORKERS = 3
 _MAX_IDLE_BYTES = 100 << 20
@@ -43,12 +43,12 @@ class CallFailed(Exception):
 
 
 class _Worker:
-    def __init__(self, env: Mapping[str, str]) -> None:
+    def __init__(self, env: Mapping[str, str], command: Sequence[str]) -> None:
         self._channel, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", f"{__package__}.worker", str(theirs.fileno())],
+                [*command, str(theirs.fileno())],
                 env=env,
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
@@ -72,8 +72,9 @@ class _Worker:
     def is_too_large(self) -> bool:
         """The memory that a large query took is never given back."""
         try:
-            return bool(psutil.Process(self._process.pid).memory_info().rss > _MAX_IDLE_BYTES)
-        except psutil.Error:
+            with open(f"/proc/{self._process.pid}/statm") as file:  # The bindings need Linux.
+                return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") > _MAX_IDLE_BYTES
+        except OSError:
             return True
 
     def call(self, request: dict[str, Any], on_part: Callable[[Any], None], on_log: OnLog) -> Any:
@@ -86,7 +87,7 @@ class _Worker:
                 self._follow_log(request["timeout"], on_log)
             while "part" in (reply := wire.receive(self._channel)):
                 on_part(reply["part"])
-        except TimeoutError as error:
+        except socket.timeout as error:
             raise CallFailed("timeout", f"{request['timeout']:g} s", self._stderr()) from error
         except (EOFError, ConnectionError) as error:
             raise CallFailed("exit", str(self._process.wait()), self._stderr()) from error
@@ -103,7 +104,7 @@ class _Worker:
                 if selector.select(0.2):
                     return
                 on_log(os.pread(self._log.fileno(), 1 << 16, 0).decode(errors="replace"))
-        raise TimeoutError
+        raise socket.timeout
 
     def _stderr(self) -> str:
         self._log.seek(0)
@@ -123,8 +124,8 @@ def _end(
 class Bindings:
     """Workers for one HTCondor config. A call has a worker to itself, so it can stall no other."""
 
-    def __init__(self, env: Mapping[str, str]) -> None:
-        self._env = dict(env)
+    def __init__(self, env: Mapping[str, str], command: Sequence[str] = COMMAND) -> None:
+        self._env, self._command = dict(env), command
         self._idle: list[_Worker] = []
         self._free_workers: dict[str, threading.Semaphore] = {}
         self._lock = threading.Lock()
@@ -155,13 +156,14 @@ class Bindings:
                     on_part(part)
 
             request = {"name": name, "timeout": timeout, "arguments": arguments}
-            result = self._call_in_turn(daemon, request, count, on_log)
+            result = self.send(daemon, request, count, on_log)
             call.outcome = count_of(ads, "ad") if on_part else "ok"
             return result
 
-    def _call_in_turn(
+    def send(
         self, daemon: str, request: dict[str, Any], on_part: Callable[[Any], None], on_log: OnLog
     ) -> Any:
+        """Give a request of `call` to a worker, once one is free for that daemon."""
         free_workers = self._free_workers.setdefault(
             daemon, threading.Semaphore(_MAX_WORKERS_PER_DAEMON)
         )
@@ -192,7 +194,7 @@ class Bindings:
                 if (worker := self._idle.pop()).usable:
                     return worker
                 worker.close()
-        return _Worker(self._env)
+        return _Worker(self._env, self._command)
 
     def _give_back(self, worker: _Worker) -> None:
         if worker.is_too_large:

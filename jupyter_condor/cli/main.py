@@ -6,9 +6,8 @@ import sys
 
 import click
 
-from .. import __version__, logs
+from .. import __version__, asking, logs
 from ..errors import CondorError
-from ..submit import site_rules
 from . import (
     demo,
     environments,
@@ -68,7 +67,7 @@ _add_verbose_option(cli)
 
 
 def main() -> None:
-    site_rules.in_terminal = True
+    asking.in_terminal = True
     try:
         cli(prog_name="jupyter-condor")
     except CondorError as error:
@@ -82,7 +81,7 @@ def main() -> None:
         hint = "Check the permissions of that path, and that its disk has free space."
         _fail(CondorError(str(error), hint))
     finally:
-        site_rules.in_terminal = False
+        asking.in_terminal = False
 
 
 def _fail(error: CondorError) -> None:

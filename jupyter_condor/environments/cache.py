@@ -15,7 +15,7 @@ from typing import Any
 
 from ..errors import BadConfig, CondorError, NotFound, WrongState
 from ..logs import tolerate
-from ..paths import home_folder
+from ..paths import layers_folder
 from ..records import RecordFormat
 from ..settings import CondorSettings
 from ..units import format_size
@@ -88,10 +88,7 @@ class Cache:
 
     def __init__(self, settings: CondorSettings) -> None:
         self.limit = settings.environment_cache_size << 20
-        chosen = settings.environment_cache
-        self.folder = (
-            Path(chosen).expanduser().absolute() if chosen else home_folder("environments")
-        )
+        self.folder = layers_folder(settings.environment_cache)
         with self._writing():
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             for name in (_INDEX, _USERS):

@@ -118,7 +118,7 @@ class Actions:
                 self._schedd.call("edit", constraint=constraint, values=values)
             for cluster, job in {job.cluster: job for job in self._ids}.items():
                 if log := self._watcher.log_of(cluster):
-                    events.note_edit(log, job)
+                    events.note_edit(self._schedd, log, job)
 
         def outcome_of(before: JobInfo, after: JobInfo) -> Outcome:
             if not before.in_queue:

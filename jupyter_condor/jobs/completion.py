@@ -77,6 +77,7 @@ def _have_ended(jobs: TrackedJobs) -> bool:
         return False
     try:
         jobs.fetch()
+        jobs.catch_up()
     except Unreachable as error:
         dropped("fetch the results yet", error)
         return False

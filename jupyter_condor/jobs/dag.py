@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import re
 import shlex
 from collections import Counter, defaultdict
@@ -15,6 +16,7 @@ from ..schedd import dag_log, dag_rescue, events, rows
 from ..schedd.dag_log import NodeLog
 from ..submitfile import dag_files
 from ..submitfile.dag_files import DeclaredNode
+from ..tracking.watcher import Watcher
 
 # From HTCondor 25.11 a submit event names its node in an ad.
 _NODE = re.compile(r'DAG Node: (\S+)|\bDAGNodeName = "([^"]+)"')
@@ -96,12 +98,15 @@ def is_dag(job: JobInfo) -> bool:
     return job.command.endswith("condor_dagman")
 
 
-def read(job: JobInfo, ad: Ad) -> Dag:
+def read(watcher: Watcher, job: JobInfo, ad: Ad) -> Dag:
     words = shlex.split(job.arguments) if is_dag(job) else []
     if "-Dag" not in words[:-1]:
         raise WrongState(f"Job {job.id} is not a DAG.", "Use the job that `submit_dag` returned.")
-    cwd = Path(rows.text(ad, "Iwd"))
-    path = cwd / words[words.index("-Dag") + 1]
+    name, there = words[words.index("-Dag") + 1], Path(rows.text(ad, "Iwd"))
+    if job.done:
+        watcher.catch_up()
+    access, beside = watcher.schedd.site.access, [f"{glob.escape(Path(name).name)}.*", "*.dag"]
+    path, cwd = access.copy_of(there / name, beside), access.copy_of(there)
     try:
         declared = dag_files.read(path, cwd)
     except CondorError as error:
@@ -119,7 +124,12 @@ def read(job: JobInfo, ad: Ad) -> Dag:
         last = str(runs[-1][0]) if runs else None
         figures = (len(runs), node.retries, depth, sorted(node.parents))
         nodes[name] = Node(
-            name, node.kind, state, last, *figures, logged.detail * (state != "done")
+            name,
+            node.kind,
+            state,
+            last,
+            *figures,
+            access.as_here(logged.detail) * (state != "done"),
         )
     for each in sorted(nodes.values(), key=lambda node: node.depth):
         blocked = any(nodes[parent].state in ("failed", "not run") for parent in each.parents)
@@ -136,7 +146,13 @@ def read(job: JobInfo, ad: Ad) -> Dag:
     later = run.later and f"{job.id.schedd}#{run.later}"
     listed = list(nodes.values())
     return Dag(
-        str(file), str(cwd), listed, job.done, rescue.name if rescue else None, run.errors, later
+        str(file),
+        access.as_here(str(there)),
+        listed,
+        job.done,
+        rescue.name if rescue else None,
+        run.errors,
+        later,
     )
 
 

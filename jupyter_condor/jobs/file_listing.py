@@ -14,5 +14,5 @@ _NOT_FETCHED = "The job's files are listed when it has ended and its results hav
 def without_fetching(job: Job) -> JobFiles:
     """Like `job.files()`, but the results of a spooled job stay on the schedd."""
     if job.info.to_fetch:
-        return replace(job_files.of(job.info, job.ad), note=_NOT_FETCHED)
+        return replace(job_files.of(job.watcher.schedd.site, job.info, job.ad), note=_NOT_FETCHED)
     return job.files()

@@ -8,6 +8,7 @@ from pathlib import Path
 from ..diagnosis.explain import explain as explain_facts
 from ..errors import CondorError, WrongState
 from ..model import Explanation, Fix, JobInfo, Outcome
+from ..schedd import rows
 from ..submit import resubmit, steps
 from ..submit.options import SubmitOptions
 from ..tracking.pool_connection import PoolConnection
@@ -50,6 +51,7 @@ def _resubmit(jobs: TrackedJobs, job: JobInfo, fix: Fix) -> Outcome:
     watcher = jobs.watchers[job.id.schedd]
     try:
         ad, pool = job_facts.fresh_ad(watcher, job.id)[0], PoolConnection.of(watcher)
+        ad = rows.as_here(pool.site.access, ad)
         cwd, key = Path(resubmit.folder_of(ad)), f"{fix.name} {ad.get('GlobalJobId')}"
         options = SubmitOptions(
             job.id.schedd, idempotency_key=key, forward_ticket=False, time=fix.changes["time"]

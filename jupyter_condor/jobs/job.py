@@ -192,7 +192,7 @@ class Job:
         """
         job_output.make_readable(self._tracked, self._first_row)
         ad = job_facts.ad_if_kept(self.watcher, self.id)
-        return job_files.of(self.info, ad)
+        return job_files.of(self.watcher.schedd.site, self.info, ad)
 
     def dag(self) -> Dag:
         """Return the nodes of the DAG that this job manages, each with its state.
@@ -201,7 +201,7 @@ class Job:
             WrongState: The job is not a DAG's manager, or the DAG's files are gone.
         """
         self._dag_ad = self._dag_ad or self.ad
-        return read_dag(self.info, self._dag_ad)
+        return read_dag(self.watcher, self.info, self._dag_ad)
 
     def timeline(self) -> Timeline:
         """Return the job's events, and its use of memory and CPU over time."""

@@ -78,7 +78,7 @@ def gather(watcher: Watcher, job: JobId, read_stderr: Callable[[], Chunk]) -> Fa
     facts = Facts(row, ad, stderr, slot_error, match, backlog, time=_time(watcher.schedd, ad))
     if row.failed and dag.is_dag(row) and _sees(watcher.schedd, Path(rows.text(ad, "Iwd"))):
         with tolerate(f"read the DAG of job {job}"):
-            found = dag.read(row, ad)
+            found = dag.read(watcher, row, ad)
             return replace(facts, dag_reasons=found.reasons, dag_superseded_by=found.superseded_by)
     return facts
 
@@ -86,15 +86,17 @@ def gather(watcher: Watcher, job: JobId, read_stderr: Callable[[], Chunk]) -> Fa
 def events_of(watcher: Watcher, job: JobId, ad: Ad) -> list[events.Event]:
     """The job's events from our own log, or else from the user's."""
     schedd = watcher.schedd
-    log = Path(rows.text(ad, "Iwd"), rows.text(ad, "DAGManNodesLog") or rows.text(ad, "UserLog"))
+    named = rows.text(ad, "DAGManNodesLog") or rows.text(ad, "UserLog")
+    log = Path(rows.text(ad, "Iwd"), named)
     if not ad and (followed := watcher.log_of(job.cluster)):
         log = followed
-    elif (
-        rows.text(ad, "Owner") != schedd.user() or not os.path.isfile(log) or not _sees(schedd, log)
-    ):
+    elif rows.text(ad, "Owner") != schedd.user() or not named or not _sees(schedd, log):
         return []
+    else:
+        log = schedd.site.access.copy_of(log)
+    logged = events.EventLog(log).read() if os.path.isfile(log) else ()
     return [
-        e for e in events.EventLog(log).read() if (e.cluster, e.proc) == (job.cluster, job.proc)
+        events.as_here(schedd, e) for e in logged if (e.cluster, e.proc) == (job.cluster, job.proc)
     ]
 
 
@@ -103,7 +105,7 @@ def _time(schedd: Schedd, ad: Ad) -> TimeFacts:
     limit = time_limits.granted(profile, ad)
     longer = time_limits.longer(profile, limit or rows.number(ad, "RemoteWallClockTime") or 0)
     may_be_removed = not ad or ad.get("JobStatus") == Status.REMOVED.number
-    instead = resubmit.obstacle(ad) if may_be_removed else None
+    instead = resubmit.obstacle(rows.as_here(schedd.site.access, ad)) if may_be_removed else None
     return TimeFacts(limit, longer, profile.time.max_seconds, instead)
 
 

@@ -15,6 +15,7 @@ from typing import Any
 from ..model import Ad, JobInfo, Status
 from ..schedd import rows
 from ..schedd.output import OutputFiles, remaps_of
+from ..schedd.site import Site
 from ..submit import results_folder
 from ..transfer import awaited
 
@@ -53,8 +54,12 @@ class JobFiles:
         return "\n".join(filter(None, [*lines, self.note]))
 
 
-def of(job: JobInfo, ad: Ad) -> JobFiles:
+def of(site: Site, job: JobInfo, ad: Ad) -> JobFiles:
     folder = Path(rows.text(ad, "SUBMIT_Iwd") or rows.text(ad, "Iwd"))
+    if ad and site.ssh:
+        if not (here := site.ssh.path_here(folder)):
+            return JobFiles(folder, [], f"The job's files are in {folder} on {site.ssh.host}.")
+        folder, ad = here, rows.as_here(site.access, ad)
     if not ad:
         return JobFiles(folder, [], "The job is not in the history, so its files cannot be listed.")
     if not job.done or job.to_fetch:
@@ -81,7 +86,10 @@ def of(job: JobInfo, ad: Ad) -> JobFiles:
         (
             JobFile(path, found.st_size)
             for path, found in seen
-            if began - _SLACK <= found.st_ctime <= ended + _SLACK + 1 or (named and not own)
+            if began - _SLACK
+            <= (found.st_mtime if site.ssh else found.st_ctime)
+            <= ended + _SLACK + 1
+            or (named and not own)
             if str(path) not in others
         ),
         key=lambda file: file.path,

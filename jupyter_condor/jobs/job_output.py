@@ -28,4 +28,6 @@ def make_readable(jobs: TrackedJobs, job: JobInfo) -> None:
     if (owner := jobs.current(job).owner) != watcher.schedd.user():
         raise NotAllowed(f"Job {job.id} belongs to {owner}.", "Only its owner can read its output.")
     spool.fetch(watcher, [job.id])
+    if jobs.current(job).done:
+        watcher.catch_up()
     awaited.deliver()

@@ -92,6 +92,17 @@ class TrackedJobs:
         self.poll()
         return [job for watcher, ids in self.by_schedd() for job in spool.fetch(watcher, ids)]
 
+    def catch_up(self) -> None:
+        """Return when the files of those that have ended are here. Raises if one cannot be."""
+        for watcher, ids in self.by_schedd():
+            watcher.catch_up()
+            access = watcher.schedd.site.access
+            if access.declined:
+                watcher.reconcile([job for job in ids if job not in watcher.files])
+                folders = {files.folder for job in ids if (files := watcher.files.get(job))}
+                for folder in filter(None, map(access.path_here, folders)):
+                    access.require_arrived(folder)
+
     def act(self, action: Callable[[Actions], list[Outcome]]) -> list[Outcome]:
         outcomes = []
         for watcher, ids in self.by_schedd():

@@ -27,6 +27,9 @@ _MAX_RUNTIME_PATH = 60
 def listen(record: records.Record, pool: PoolConnection, schedd_address: str) -> Listener:
     """Open a port for the agent, and fill in the fields of the record that say how to reach it."""
     settings, fields = pool.settings, record.fields
+    if pool.site.ssh:  # The slot's connection comes through the login, and needs no port.
+        fields.ssh_ports = ssh_forward.choose_ports()
+        return Listener("", [], fields.identity, record.folder)
     transport = settings.kernel_transport
     local = transport == "ssh" or pool.site.personal
     host = "127.0.0.1" if local else settings.kernel_address or _address_facing(schedd_address)
@@ -46,9 +49,8 @@ def secret(
     is_copied = is_kernel and profile.folder_bytes(settings) is not None
     is_open = choice.is_open(pool.site, profile.runtime, profile.send_environment)
     offers_home = mounts.is_open(home) and not profile.sets_variable("HOME")
-    direct = (
-        [] if settings.kernel_transport == "ssh" else [(record.fields.host, record.fields.port)]
-    )
+    is_direct = settings.kernel_transport != "ssh" and not pool.site.ssh
+    direct = [(record.fields.host, record.fields.port)] * is_direct
     return {
         "addresses": direct + [("127.0.0.1", port) for port in record.fields.ssh_ports],
         "token": record.fields.identity.token,

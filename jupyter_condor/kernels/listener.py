@@ -63,41 +63,49 @@ def port_choices(setting: str, reserved: Collection[int]) -> Iterable[int]:
 
 
 class Listener:
-    """Accepts each connection that shows the token in its hello, and closes all others."""
+    """Accepts each connection that shows the token in its hello, and closes all others.
+
+    With no `host` it opens no port, and has only the connections that it is given with `take`.
+    """
 
     def __init__(self, host: str, ports: Iterable[int], identity: Identity, folder: Path) -> None:
         self._token = identity.token.encode()
         self._context = _tls_context(identity, folder)
-        self._socket = _bind(host, ports)
+        self._socket = _bind(host, ports) if host else None
         self._pending: dict[socket.socket, float] = {}  # Those that have not shown the token yet.
         self._lock = threading.Lock()
         self._acceptor, self._handshakes = ThreadGroup("listener"), ThreadGroup("handshake")
-        self.port: int = self._socket.getsockname()[1]
+        self._on_connect: OnConnect = lambda connection, hello: connection.close()
+        self.port: int = self._socket.getsockname()[1] if self._socket else 0
 
     def start(self, on_connect: OnConnect) -> None:
         """`on_connect` gets each authenticated connection, with its hello."""
-        self._socket.settimeout(HELLO_SECONDS / 10)
-        self._acceptor.start(lambda: self._accept(on_connect))
+        self._on_connect = on_connect
+        if server := self._socket:
+            server.settimeout(HELLO_SECONDS / 10)
+            self._acceptor.start(lambda: self._accept(server))
+
+    def take(self, plain: socket.socket) -> None:
+        with self._lock:
+            self._pending[handle := plain.dup()] = time.monotonic()
+        self._handshakes.start(functools.partial(self._authenticate, plain, handle))
+        self._drop_pending(keep=MAX_PENDING)
 
     def close(self) -> None:
-        tunnel.shut_down(self._socket)  # Closing alone would not end accept().
-        self._acceptor.stop()
-        self._socket.close()
+        if self._socket:
+            tunnel.shut_down(self._socket)  # Closing alone would not end accept().
+            self._acceptor.stop()
+            self._socket.close()
         self._drop_pending(keep=0)
         self._handshakes.stop()
 
-    def _accept(self, on_connect: OnConnect) -> None:
+    def _accept(self, server: socket.socket) -> None:
         while not self._acceptor.stopping.is_set():
             try:
-                plain, _ = self._socket.accept()
-                with self._lock:
-                    self._pending[handle := plain.dup()] = time.monotonic()
-                self._handshakes.start(
-                    functools.partial(self._authenticate, plain, handle, on_connect)
-                )
+                self.take(server.accept()[0])
             except OSError:
                 self._acceptor.sleep(0.01)
-            self._drop_pending(keep=MAX_PENDING)
+                self._drop_pending(keep=MAX_PENDING)
 
     def _drop_pending(self, keep: int) -> None:
         """The oldest are dropped first, so that many idle connections cannot block the agent."""
@@ -107,12 +115,11 @@ class Listener:
                     tunnel.shut_down(handle)
                     del self._pending[handle]
 
-    def _authenticate(
-        self, plain: socket.socket, handle: socket.socket, on_connect: OnConnect
-    ) -> None:
+    def _authenticate(self, plain: socket.socket, handle: socket.socket) -> None:
         with contextlib.suppress(OSError, ValueError), contextlib.ExitStack() as undo:
             try:
-                undo.enter_context(plain).setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                if undo.enter_context(plain).family != socket.AF_UNIX:
+                    plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 secure = undo.enter_context(self._context.wrap_socket(plain, server_side=True))
                 hello = tunnel.read_hello(secure)
             finally:
@@ -120,7 +127,7 @@ class Listener:
                     self._pending.pop(handle, None)
                     handle.close()
             if hmac.compare_digest(str(hello.get("token")).encode(), self._token):
-                on_connect(secure, hello)
+                self._on_connect(secure, hello)
                 undo.pop_all()
 
 

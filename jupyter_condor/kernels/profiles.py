@@ -49,8 +49,8 @@ class Profile:
         confined: Whether a slot is refused if no cgroup limits it.
         forward_ticket: Whether the kernel gets your Kerberos ticket. None follows the setting.
         submit: More submit keys.
-        pool: The keys `personal`, `config`, `collectors`, `schedd` and `site`. If it is empty, the
-            default pool is used.
+        pool: The keys `personal`, `config`, `collectors`, `schedd`, `site` and `ssh`. If it is
+            empty, the default pool is used.
         send_environment: Whether the Python is sent. None sends it where the nodes lack it.
         sent_files: The `files` of `of`.
         folder_limit: The MB of the notebook's folder that are copied. None follows the setting.
@@ -240,6 +240,7 @@ class Profile:
         if self.time:
             time_limits.keys_for(site.profile, self.time)  # It refuses more than the site allows.
         where |= {"site": site.settings.site} if site.settings.site and not own else {}
+        where |= {"ssh": site.ssh.host} if site.ssh else {}
         return replace(self, image=image, pool=where)
 
     def open_pool(self, settings: CondorSettings, start: bool = True) -> PoolConnection:
@@ -264,6 +265,7 @@ class Profile:
             start=start,
             settings=settings,
             site=self.pool.get("site"),
+            ssh=self.pool.get("ssh", "") if self.pool else None,
         )
 
     def objection_to(self, slot: SlotReport) -> str | None:

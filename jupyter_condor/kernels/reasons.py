@@ -129,3 +129,11 @@ def _exited(job: Job, info: JobInfo, noun: str) -> Ending:
     reason = f"The {noun}'s job {info.id} ended ({info.detail or 'no exit code'}). {stderr}"
     hint = _NEEDS_PYTHON if info.exit_code in (NO_PYTHON, UNFIT_SLOT) else ""
     return Ending(reason.strip(), hint, blames_node=info.failed)
+
+
+def no_ssh_to_job(said: str, noun: str) -> Ending:
+    return Ending(
+        f"The {noun} can reach you only through condor_ssh_to_job, and this site does not offer "
+        f"that: {said}",
+        "Maps, cells and notebooks work without it. Ask the site's admin about ENABLE_SSH_TO_JOB.",
+    )

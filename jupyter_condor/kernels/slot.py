@@ -62,7 +62,7 @@ class KernelSlot:
         self._other_nodes: OtherNodes | None = None
         self._problem: str | None = None
         self._ssh = ssh_forward.SshForward(
-            record.fields.ssh_ports, (record.fields.host, listener.port), record.folder
+            record.fields.ssh_ports, record.fields.host, listener, record.folder
         )
         self._control = ControlSocket(record.fields.sockets, self.relay, self.status)
         self._threads = ThreadGroup("kernel")
@@ -360,8 +360,11 @@ class KernelSlot:
             self._disconnected_since = None
             return
         self._disconnected_since = self._disconnected_since or time.monotonic()
-        delay = 0 if self._settings.kernel_transport == "ssh" else _SSH_AFTER
-        if time.monotonic() - self._disconnected_since >= delay:
+        is_only_way = self._settings.kernel_transport == "ssh" or not self.record.fields.host
+        delay = 0 if is_only_way else _SSH_AFTER
+        if is_only_way and self._ssh.is_forbidden and self.relay.report is None:
+            self._end(reasons.no_ssh_to_job(self._ssh.log_tail, self.relay.noun))
+        elif time.monotonic() - self._disconnected_since >= delay:
             self._ssh.keep_open(job.watcher.schedd, job.id)
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import os
 import random
+import re
 import signal
 import subprocess
 import time
@@ -16,8 +17,13 @@ from pathlib import Path
 from ..logs import timed
 from ..model import JobId
 from ..schedd.connection import Schedd
+from .listener import Listener
+from .login_forward import LoginForward
 
 _MAX_PAUSE = 60
+_FORBIDDEN = re.compile(
+    "has no condor_ssh_to_job|ENABLE_SSH_TO_JOB|ssh access is not allowed", re.I
+)
 
 
 def choose_ports() -> list[int]:
@@ -26,11 +32,14 @@ def choose_ports() -> list[int]:
 
 
 class SshForward:
-    def __init__(self, ports: list[int], target: tuple[str, int], folder: Path) -> None:
-        self._ports = ports
-        self._target = f"[{target[0]}]:{target[1]}"
+    """It ends at the port of `listener` on `host`. With no `host`, it ends in the ssh login."""
+
+    def __init__(self, ports: list[int], host: str, listener: Listener, folder: Path) -> None:
+        self._ports, self._listener = ports, listener
+        self._target = f"[{host}]:{listener.port}"
         self._log = folder / "ssh.log"
         self._process: subprocess.Popen[bytes] | None = None
+        self._on_access_point: LoginForward | None = None
         self._tries = 0
         self._next_try = 0.0
 
@@ -40,20 +49,36 @@ class SshForward:
             return self._log.read_text(errors="replace").strip()[-500:]
         return ""
 
+    @property
+    def is_forbidden(self) -> bool:
+        return bool(_FORBIDDEN.search(self.log_tail))
+
     def keep_open(self, schedd: Schedd, job: JobId) -> None:
-        if time.monotonic() < self._next_try or (self._process and self._process.poll() is None):
+        if time.monotonic() < self._next_try or self._is_running:
             return
+        site = schedd.site
+        if self._on_access_point and not self._on_access_point.has_failed:
+            self._tries = 0  # The link was down, which costs the site nothing.
         self._tries += 1
         self._next_try = time.monotonic() + min(2 ** min(self._tries, 10) / 2, _MAX_PAUSE)
-        if not (tool := schedd.site.tool("condor_ssh_to_job")):
-            self._log.write_text("This machine has no condor_ssh_to_job.")
+        if not (tool := site.tool("condor_ssh_to_job")):
+            self._log.write_text(
+                f"{site.ssh.host if site.ssh else 'This machine'} has no condor_ssh_to_job."
+            )
             return
-        forward = f"-R127.0.0.1:{self._ports[self._tries % len(self._ports)]}:{self._target}"
-        options = ("-N", "-oExitOnForwardFailure=yes", "-oServerAliveInterval=20", forward)
+        command = [tool, *schedd.tool_flags, job.local, "-N", "-oExitOnForwardFailure=yes"]
+        command += ["-oServerAliveInterval=20"]
+        self._ports = [*self._ports[1:], self._ports[0]]
+        forward = f"-R127.0.0.1:{self._ports[0]}:"
+        if site.ssh:
+            self._on_access_point = LoginForward(
+                site.ssh, command, forward, self._listener, self._log
+            )
+            return
         with self._log.open("wb") as log, timed(f"start condor_ssh_to_job for {job}"):
             self._process = subprocess.Popen(
-                [tool, *schedd.tool_flags, job.local, *options],
-                env=schedd.site.env,
+                [*command, forward + self._target],
+                env=site.env,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -62,7 +87,15 @@ class SshForward:
 
     def close(self) -> None:
         self._next_try = float("inf")
+        if self._on_access_point:
+            self._on_access_point.close()
         if self._process and self._process.poll() is None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGTERM)
             self._process.wait()
+
+    @property
+    def _is_running(self) -> bool:
+        if self._on_access_point:
+            return not self._on_access_point.has_ended
+        return bool(self._process and self._process.poll() is None)

@@ -16,14 +16,13 @@ from pathlib import Path
 from urllib.parse import quote
 
 from .. import paths
+from ..access.uploads import SYSTEM_FOLDERS
 from ..logs import tolerate
 from ..records import RecordFormat
 from .connection import Schedd
 from .site import Site
 
 _REMEMBER_SECONDS = 7 * 86400
-# The access point has its own copy of these, as HTCondor's own tools assume.
-_SYSTEM_FOLDERS = ("/bin", "/dev", "/etc", "/lib", "/lib64", "/sbin", "/usr")
 
 
 @dataclass
@@ -50,8 +49,10 @@ class AccessPointView:
         return site.profile.shared.access_point if chosen is None else chosen
 
     def sees(self, path: Path) -> bool | None:
-        """None means that only a test can tell."""
-        if self._schedd.runs_here or _is_in(path, _SYSTEM_FOLDERS):
+        """None means that only a test can tell. Over ssh, it is about our copy of that file."""
+        if ssh := self._schedd.site.ssh:
+            return self._schedd.runs_beside_tools or ssh.mirror_is_on_network
+        if self._schedd.runs_here or _is_in(path, SYSTEM_FOLDERS):
             return True
         if (listed := self.listed) is not None:
             return _is_in(path, listed)
@@ -94,10 +95,16 @@ class NodesView:
     def _guess(self, folder: Path) -> bool:
         if _is_in(folder, ["/cvmfs"]):  # It is made to be read from everywhere, and it is huge.
             return True
+        if self._site.ssh:
+            return _is_in(folder, self._site.settings.shared_with_nodes or ())
         known = nodes_see(self._site, folder)
         return paths.is_on_network(folder) if known is None else known
 
     def found_out(self, path: Path) -> bool | None:
+        if self._site.ssh and not _is_in(
+            path, ["/cvmfs", *(self._site.settings.shared_with_nodes or ())]
+        ):
+            return False  # A node's file of that name is another file.
         return _recent(self._file).get(str(path), (None, 0))[0]
 
     def remember(self, path: Path, seen: bool) -> None:
@@ -124,7 +131,7 @@ def _remember(file: Path, path: Path, seen: bool) -> None:
 
 
 def is_of_system(path: Path) -> bool:
-    return _is_in(path, (*_SYSTEM_FOLDERS, "/proc", "/sys"))
+    return _is_in(path, (*SYSTEM_FOLDERS, "/proc", "/sys"))
 
 
 def _listed_for_nodes(site: Site) -> Sequence[str] | None:
@@ -136,6 +143,8 @@ def nodes_see(site: Site, path: Path) -> bool | None:
     """None means that it is not known, or that only some nodes do."""
     if site.personal:
         return True
+    if site.ssh:  # They may see our copy on the access point.
+        return None
     if (listed := _listed_for_nodes(site)) is not None:
         return _is_in(path, listed)
     with tolerate("ask for the nodes' file system domains"):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import getpass
 import os
 import threading
 import time
@@ -63,13 +62,20 @@ class Schedd:
 
     @property
     def has_local_address(self) -> bool:
-        return is_this_machine(self.ad.get("MyAddress", ""))
+        return not self.site.ssh and is_this_machine(self.ad.get("MyAddress", ""))
+
+    @property
+    def runs_beside_tools(self) -> bool:
+        """Whether it is on the machine on which we run HTCondor's tools."""
+        if not self.site.ssh:
+            return self.runs_here
+        return (self.site.own_schedd() or {}).get("Name") == self.name
 
     @property
     def runs_here(self) -> bool:
         """Whether we are on its machine. In a container we may have its address, but no files."""
-        if self.site.personal:
-            return True
+        if self.site.personal or self.site.ssh:
+            return not self.site.ssh
         if self._runs_here is None:
             self._runs_here = is_this_machine(self.address()) and bool(
                 self.site.own_schedd() or _has_file(self.param("JOB_QUEUE_LOG"))
@@ -88,7 +94,8 @@ class Schedd:
 
     @property
     def peer(self) -> Peer:
-        return Peer(self.ad.get("Machine") or self.name, not self.has_local_address, self.version)
+        is_near = self.runs_beside_tools if self.site.ssh else self.has_local_address
+        return Peer(self.ad.get("Machine") or self.name, not is_near, self.version)
 
     @property
     def file_name(self) -> str:
@@ -120,7 +127,7 @@ class Schedd:
             except NotAllowed:
                 reply = self.call("ping", level="READ")
             name, _, self._domain = str(reply.get("MyRemoteUserName") or "").rpartition("@")
-            self.known_user = getpass.getuser() if self._domain in ("", "unmapped") else name
+            self.known_user = self.site.login_name if self._domain in ("", "unmapped") else name
         return self.known_user
 
     def domain(self) -> str:
@@ -244,7 +251,7 @@ class Schedd:
             raise self.error(failed) from failed
 
     def _locate(self) -> None:
-        own = self.site.own_schedd()
+        own = self.site.own_schedd(fresh=True)
         if own and own["Name"] == self.name:
             self.ad = self.ad | own
             return

@@ -7,7 +7,7 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,12 +46,16 @@ class Event(NamedTuple):
     proc: int
     stamp: str
     text: str
+    utc_offset: int | None = None  # Of the machine that wrote it, in seconds. None means ours.
 
     @property
     def time(self) -> int:
         """In Unix seconds. The oldest log format has no year, so there it is the present."""
         try:
-            return min(int(datetime.fromisoformat(self.stamp).timestamp()), int(time.time()))
+            moment = datetime.fromisoformat(self.stamp)
+            if self.utc_offset is not None and not moment.tzinfo:
+                moment = moment.replace(tzinfo=timezone(timedelta(seconds=self.utc_offset)))
+            return min(int(moment.timestamp()), int(time.time()))
         except ValueError:
             return int(time.time())
 
@@ -127,8 +131,17 @@ def folder_of(schedd: Schedd) -> Path:
     return state_folder("events", schedd.file_name)
 
 
-def note_edit(log: Path, job: JobId) -> None:
+def as_here(schedd: Schedd, event: Event) -> Event:
+    """An event from the access point, with our paths and a time that we can read."""
+    access = schedd.site.access
+    if access.utc_offset is None:
+        return event
+    return event._replace(text=access.as_here(event.text), utc_offset=access.utc_offset)
+
+
+def note_edit(schedd: Schedd, log: Path, job: JobId) -> None:
     """HTCondor logs no edits, so tell the other processes that follow this log."""
-    stamp = time.strftime("%Y-%m-%d %H:%M:%S")
-    with contextlib.suppress(OSError), log.open("a") as file:
-        file.write(f"{EDITED:03} ({job.local}.0) {stamp} Edited with jupyter-condor\n...\n")
+    access = schedd.site.access
+    zone = None if access.utc_offset is None else timezone(timedelta(seconds=access.utc_offset))
+    stamp = datetime.now(zone).strftime("%Y-%m-%d %H:%M:%S")
+    access.append(log, f"{EDITED:03} ({job.local}.0) {stamp} Edited with jupyter-condor\n...\n")

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-import stat
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from ..access import tools
+from ..access.access_point import AccessPoint
 from ..errors import CondorError, NoAnswer, NotFound
 from ..logs import dropped
 from ..model import Ad, JobInfo, Status
-from . import rows, tools
+from . import rows
 from .connection import Schedd
 
 Stream = Literal["stdout", "stderr"]
@@ -38,6 +39,7 @@ class OutputFiles(NamedTuple):
     stderr: str | None
     streamed: tuple[Stream, ...]
     transfer: str
+    folder: str
 
     @classmethod
     def of(cls, ad: Ad) -> OutputFiles:
@@ -52,7 +54,7 @@ class OutputFiles(NamedTuple):
 
         streams: dict[Stream, str] = {"stdout": "StreamOut", "stderr": "StreamErr"}
         streamed = tuple(stream for stream, attribute in streams.items() if ad.get(attribute))
-        return cls(path("Out"), path("Err"), streamed, rows.text(ad, "ShouldTransferFiles"))
+        return cls(path("Out"), path("Err"), streamed, rows.text(ad, "ShouldTransferFiles"), folder)
 
 
 def remaps_of(ad: Ad) -> dict[str, str]:
@@ -95,7 +97,7 @@ def read(
             f"Job {job.id} does not keep its {stream}.",
             f"Add a line such as `{key} = $(ClusterId).$(ProcId).{stream[3:]}` and submit again.",
         )
-    nothing = Chunk(offset=max(offset, 0))
+    nothing, access = Chunk(offset=max(offset, 0)), schedd.site.access
     active = job.status in (Status.RUNNING, Status.TRANSFERRING, Status.SUSPENDED)
     if not (active or job.starts or job.host or job.status in (Status.COMPLETED, Status.UNKNOWN)):
         # A file of that name is an earlier job's.
@@ -103,10 +105,10 @@ def read(
     try:
         # The personal pool's slot shares every folder, also before the job has made its file.
         in_place = schedd.site.personal and files.transfer != "YES" and not job.to_fetch
-        if active and not (in_place or _is_written_here(job, files, stream, path)):
+        if active and not (in_place or _grows(access, job, files, stream, path)):
             chunk = _tail_from_slot(schedd, job, stream, offset, limit)
         else:
-            chunk = _slice_of_file(path, offset, limit)
+            chunk = Chunk(*_read_file(access, job, path, offset, limit)[:3])
         return (
             replace(chunk, note=_BUFFERED) if active and not (chunk.size or chunk.note) else chunk
         )
@@ -114,39 +116,38 @@ def read(
         if job.status is not Status.COMPLETED:
             return replace(nothing, note=_BUFFERED if active else _LEFT_IN_SLOT)
         raise NotFound(
-            f"The {stream} of job {job.id} is not at {path}.",
+            f"The {stream} of job {job.id} is not at {access.as_here(path)}.",
             "It was moved or deleted, or lies on a disk that this machine does not see.",
         ) from error
     except OSError as error:
+        if error.errno == tools.NOT_A_FILE:
+            message = f"{access.as_here(path)} is not a regular file."
+            raise NotFound(message, "Send the job's output to a file.") from error
         raise CondorError(
-            f"Cannot read {path}: {error.strerror}.",
+            f"Cannot read {access.as_here(path)}: {error.strerror}.",
             "Check the permissions of that file and its folder.",
         ) from error
 
 
-def _is_written_here(job: JobInfo, files: OutputFiles, stream: Stream, path: str) -> bool:
+def _grows(
+    access: AccessPoint, job: JobInfo, files: OutputFiles, stream: Stream, path: str
+) -> bool:
+    """Whether the running job writes to that file itself."""
     if stream in files.streamed or files.transfer == "NO":
         return True
     try:
-        return files.transfer != "YES" and os.stat(path).st_mtime >= (job.since or 0) - 1
+        return files.transfer != "YES" and access.read(path, 0, 0).modified >= (job.since or 0) - 1
     except OSError:
         return False
 
 
-def _span(size: int, offset: int, limit: int | None) -> tuple[int, int]:
-    start = max(size + offset, 0) if offset < 0 else min(offset, size)
-    return start, size - start if limit is None else min(limit, size - start)
-
-
-def _slice_of_file(path: str, offset: int, limit: int | None) -> Chunk:
-    # Opening a pipe would otherwise wait for a writer.
-    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
-        found = os.fstat(file.fileno())
-        if not stat.S_ISREG(found.st_mode):
-            raise NotFound(f"{path} is not a regular file.", "Send the job's output to a file.")
-        start, count = _span(found.st_size, offset, limit)
-        file.seek(start)
-        return Chunk(file.read(count), start, found.st_size)
+def _read_file(
+    access: AccessPoint, job: JobInfo, path: str, offset: int, limit: int | None
+) -> tools.Piece:
+    """Our copy of an ended job's file is whole, and needs no connection."""
+    if job.done and (here := access.path_here(path)):
+        return tools.read_file(str(here), offset, limit)
+    return access.read(path, offset, limit)
 
 
 def _tail_from_slot(
@@ -162,7 +163,7 @@ def _tail_from_slot(
     which = ["-no-stdout", "-stderr"] if stream == "stderr" else []
     command = [program, *schedd.tool_flags, "-maxbytes", str(_MAX_TAIL_BYTES), *which, job.id.local]
     try:
-        done = tools.run(command, schedd.site.env, _TAIL_TIMEOUT)
+        done = schedd.site.access.run(command, schedd.site.env, _TAIL_TIMEOUT)
     except NoAnswer as error:
         dropped(f"read the output of job {job.id} in its slot", error)
         done = None
@@ -173,5 +174,5 @@ def _tail_from_slot(
         note = f"Only the last {_MAX_TAIL_BYTES >> 20} MB can be read from the slot. {later}"
         if offset > 0:
             return replace(nothing, note=note)
-    start, count = _span(len(data), offset, limit)
+    start, count = tools.span(len(data), offset, limit)
     return Chunk(data[start : start + count], start, len(data), note, tail_only=bool(note))

@@ -8,6 +8,7 @@ import socket
 import sys
 from collections.abc import Container
 
+from ..access.access_point import AccessPoint
 from ..bindings.wire import GLIDEIN_ATTRIBUTES
 from ..diagnosis.holds import memory_used
 from ..model import Ad, JobId, JobInfo, Slot, Status
@@ -131,6 +132,11 @@ def slot_row(ad: Ad) -> Slot:
         containers=ad.get("HasSingularity") is True,
         glidein=any(map(ad.get, GLIDEIN_ATTRIBUTES)),
     )
+
+
+def as_here(access: AccessPoint, ad: Ad) -> Ad:
+    """The ad with the paths that our files have on this machine."""
+    return {name: access.as_here(v) if type(v) is str else v for name, v in ad.items()}
 
 
 def text(ad: Ad, name: str) -> str:

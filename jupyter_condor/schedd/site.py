@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import getpass
 import math
 import os
 import re
-import shutil
 import socket
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psutil
 
+from ..access.access_point import AccessPoint
 from ..bindings.client import Bindings, CallFailed
 from ..credentials import tickets
 from ..diagnosis.authentication import Peer
@@ -28,6 +28,9 @@ from ..sites.profile import SiteProfile
 from ..submitfile.quoting import check_text
 from . import ad_text
 
+if TYPE_CHECKING:
+    from ..access.over_ssh import OverSsh
+
 _PARAMS = ["BIN", "COLLECTOR_HOST", "SCHEDD_HOST", "SCHEDD_DAEMON_AD_FILE", "FULL_HOSTNAME"]
 _PARAMS += ["UID_DOMAIN", "FILESYSTEM_DOMAIN", "SEC_CREDENTIAL_PRODUCER", "SEC_CREDENTIAL_STORER"]
 
@@ -36,7 +39,7 @@ _LOCATION = ("Name", "MyAddress", "Machine", "CondorVersion")
 
 
 class Site:
-    """How to talk to a pool. `personal` is set if it is the personal pool."""
+    """How to talk to a pool. `personal` is set for the personal pool, and `ssh` on a laptop."""
 
     def __init__(
         self,
@@ -50,7 +53,10 @@ class Site:
         self.personal = personal
         self.registry: object = None
         self.collectors: list[str | None] = [*collectors] or [None]
-        self.bindings = Bindings(self.env)
+        self.ssh = _over_ssh(settings) if settings.ssh and not personal else None
+        self.access = self.ssh or AccessPoint()
+        self.bindings = self.access.bindings(self.env)
+        self._own_schedd: tuple[Ad | None] | None = None
 
     @property
     def env(self) -> dict[str, str]:
@@ -59,6 +65,7 @@ class Site:
         if self.personal:
             return self.personal.env() | cache
         env = {**os.environ, **cache, "CONDOR_CONFIG": self.config or "ONLY_ENV"}
+        env = {} if self.ssh else env  # The user's shell there has the right one.
         if self.settings.allow_old_fs_authentication:
             env["_CONDOR_SEC_FS_ENFORCE_CHANNEL_BINDING"] = "false"
         return env
@@ -84,6 +91,11 @@ class Site:
         """The host names of the collectors."""
         listed = " ".join(map(self.collector_name, self.collectors))
         return [re.split("[:?]", name)[0] for name in listed.replace(",", " ").split()]
+
+    @property
+    def login_name(self) -> str:
+        """The user's account on the machine that has the tools."""
+        return self.ssh.remote.user if self.ssh else getpass.getuser()
 
     @property
     def pool_name(self) -> str:
@@ -125,7 +137,7 @@ class Site:
         """Our error for a failed call. `repeat` makes a harmless one, to log authentication."""
         self.check_running()
         if repeat and is_about_authentication(failed.text + failed.log):
-            verbose = Bindings(self.env | {"_CONDOR_TOOL_DEBUG": "D_SECURITY"})
+            verbose = self.access.bindings(self.env | {"_CONDOR_TOOL_DEBUG": "D_SECURITY"})
             try:
                 repeat(verbose)
             except CallFailed as repeated:
@@ -136,17 +148,20 @@ class Site:
         error = call_error(daemon, peer, failed.kind, failed.text, failed.log)
         if self.personal and type(error) is Unreachable:
             error.hint = "If this goes on, run: jupyter-condor pool stop; jupyter-condor pool start"
-        return tickets.blame(error, self.settings)
+        return self.blame_ticket(error)
+
+    def blame_ticket(self, error: CondorError) -> CondorError:
+        """Over ssh, our own ticket plays no part in a call."""
+        return error if self.ssh else tickets.blame(error, self.settings)
 
     def check_running(self) -> None:
         if self.personal and not self.personal.running:
             raise NoPool("The personal pool is not running.", "Start it: jupyter-condor pool start")
 
     def tool(self, name: str) -> str | None:
-        """One of HTCondor's programs, if this machine has it. A site's wrapper on PATH is first."""
-        folders = [self.params["BIN"], os.environ.get("PATH")]
-        ordered = folders if self.personal else folders[::-1]
-        return shutil.which(name, path=os.pathsep.join(filter(None, ordered)))
+        """One of HTCondor's programs, if we can run it. A site's wrapper on PATH is first."""
+        folders = [self.params["BIN"], self.access.search_path]
+        return self.access.which(name, folders if self.personal else folders[::-1])
 
     @functools.cached_property
     def node_domains(self) -> dict[str, str]:
@@ -205,10 +220,20 @@ class Site:
             peer = Peer(host, host not in own and not is_this_machine(f"{host}:0"))
             raise self.error(f"the collector {name}", peer, failed, ask) from failed
 
-    def own_schedd(self) -> Ad | None:
-        """Where this config's schedd is, from its ad on disk. No collector is needed."""
+    def own_schedd(self, fresh: bool = False) -> Ad | None:
+        """Where this config's schedd is, from its ad on disk. No collector is needed.
+
+        Over ssh that costs a round trip, so the last answer is given unless `fresh` is true.
+        """
+        if fresh or not self.ssh or not self._own_schedd:
+            self._own_schedd = (self._read_own_schedd(),)
+        return self._own_schedd[0]
+
+    def _read_own_schedd(self) -> Ad | None:
         with contextlib.suppress(OSError):
-            text = Path(self.params["SCHEDD_DAEMON_AD_FILE"]).read_text(errors="replace")
+            text = self.access.read(self.params["SCHEDD_DAEMON_AD_FILE"]).data.decode(
+                errors="replace"
+            )
             for ad in ad_text.parse(text):
                 if all(isinstance(ad.get(name), str) for name in _LOCATION):
                     return {name: ad[name] for name in _LOCATION}
@@ -232,6 +257,12 @@ class Site:
                 'Write it like RequestMemory > 1024 && Owner == "ada". Text needs double quotes.',
             )
         return f"({text})"
+
+
+def _over_ssh(settings: CondorSettings) -> OverSsh:
+    from ..access.over_ssh import OverSsh  # Most pools do without these modules.
+
+    return OverSsh(settings)
 
 
 def host_of(address: str) -> str:

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import os
 from pathlib import Path
 
-from jupyter_core.paths import jupyter_config_dir
-
-from ..errors import BadConfig
-from ..paths import write_private
-from ..settings import load_settings
+from ..settings import store
 from . import reader
 from .profile import SiteProfile
 
@@ -43,15 +38,4 @@ def use_site(site: str | os.PathLike[str] | None) -> Path:
     chosen = "" if site is None else reader.reference_to(site)
     if chosen:
         reader.load(chosen)
-    load_settings()  # A damaged file must not be overwritten.
-    file = Path(jupyter_config_dir(), "jupyter_condor_config.json").resolve()
-    try:
-        stored = json.loads(file.read_bytes()) if file.exists() else {}
-        stored.setdefault("CondorSettings", {})["site"] = chosen
-        file.parent.mkdir(parents=True, exist_ok=True)
-        write_private(file, json.dumps(stored, indent=2) + "\n")
-    except OSError as error:
-        raise BadConfig(
-            f"Cannot write {file}: {error.strerror}.", "Correct that folder's permissions."
-        ) from error
-    return file
+    return store("site", chosen)

@@ -11,7 +11,7 @@ from typing import Any
 from ..bindings.client import CallFailed
 from ..diagnosis.failures import one_line
 from ..errors import InvalidSubmit, WrongState
-from ..schedd import dag_rescue, rows, tools
+from ..schedd import dag_rescue, rows
 from ..schedd.connection import Schedd
 from ..submitfile import dag_files
 from ..submitfile.dag_files import DeclaredNode
@@ -19,7 +19,7 @@ from ..submitfile.description import Description
 from ..submitfile.keys import in_submit_language
 from ..submitfile.statements import words
 from ..units import count_of
-from . import sharing
+from . import dag_uploading, sharing
 
 _OUR_FILES = re.compile("'?(_CONDOR_SCHEDD_|CONDOR_CONFIG)")
 
@@ -39,6 +39,7 @@ def write_submit_file(
             f"Nothing was queued. {sharing.SET_IT}",
         )
     _nodes(path, cwd)
+    schedd.site.access.catch_up()  # An earlier run's lock and rescue file decide what is done.
     notes: list[str] = []
     path = dag_files.readable_copy(path, cwd, notes)
     if Path(f"{path}.lock").exists() and _is_queued(schedd, path, cwd):
@@ -56,6 +57,11 @@ def write_submit_file(
             f"from {rescue.name} and skips {skipped}."
         )
     name = str(path.relative_to(cwd) if path.is_relative_to(cwd) else path)
+    name = (
+        os.path.relpath(path.parent.resolve() / path.name, cwd.resolve())
+        if schedd.site.ssh
+        else name
+    )
     name = f"./{name}" if name[0] == "-" else name
     # Only the bindings can write the file where there is no tool.
     program = schedd.site.tool("condor_submit_dag")
@@ -74,15 +80,17 @@ def write_submit_file(
 def _write_with_tool(program: str, schedd: Schedd, name: str, cwd: Path, afresh: bool) -> str:
     site = schedd.site
     command = [program, "-no_submit", "-force" if afresh else "-update_submit"]
-    folder = str(Path(program).parent) if schedd.runs_here else _tools_of(schedd)
-    if not schedd.runs_here:
+    folder = str(Path(program).parent) if schedd.runs_beside_tools else _tools_of(schedd)
+    if not schedd.runs_beside_tools:
         command += ["-dagman", f"{folder}/condor_dagman", "-AllowVersionMismatch"]
-    env = site.env | {"PATH": f"{folder}:{site.env.get('PATH', os.defpath)}"}
+    env = site.env | {"PATH": f"{folder}:{site.env.get('PATH') or site.access.search_path}"}
     if os.getuid() == 0 and site.personal:  # To log, it would look for an account named condor.
         env["CONDOR_IDS"] = "0.0"
     # DAGMan runs this same program for each sub-DAG.
     command += ["-insert_env", f"PATH={env['PATH']}", name]
-    done = tools.run(command, env, site.settings.submit_timeout, cwd)
+    upload = dag_uploading.for_dag(site, cwd / name, cwd)
+    done = site.access.run(command, env, site.settings.submit_timeout, cwd, upload=upload)
+    site.access.catch_up()
     if done.returncode:
         raise _Refused((done.stderr + done.stdout).decode(errors="replace"))
     return done.stderr.decode(errors="replace")
@@ -112,7 +120,7 @@ def _tools_of(schedd: Schedd) -> str:
 
 def keys_for(schedd: Schedd, manager: Description) -> dict[str, str]:
     """A manager on another machine must read that machine's config, and not ours."""
-    if schedd.runs_here:
+    if schedd.runs_beside_tools:
         return {}
     copied = re.split(r"[,\s]+", manager.get("getenv") or "")
     variables = words("environment", manager.get("environment") or "")
@@ -141,5 +149,6 @@ def _nodes(path: Path, cwd: Path) -> dict[str, DeclaredNode]:
 
 def _is_queued(schedd: Schedd, path: Path, cwd: Path) -> bool:
     ads = schedd.query(f"{schedd.mine()} && JobUniverse == 7 && JobStatus != 3", ["UserLog", "Iwd"])
-    logs = {Path(rows.text(ad, "Iwd"), rows.text(ad, "UserLog")) for ad in ads}
-    return cwd / f"{path}.dagman.log" in logs
+    logs = (os.path.join(rows.text(ad, "Iwd"), rows.text(ad, "UserLog")) for ad in ads)
+    here = (os.path.realpath(log) for log in map(schedd.site.access.path_here, logs) if log)
+    return os.path.realpath(cwd / f"{path}.dagman.log") in here

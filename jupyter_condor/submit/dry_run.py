@@ -12,7 +12,7 @@ from typing import Any
 from ..diagnosis.failures import one_line
 from ..errors import InvalidSubmit
 from ..model import Ad
-from ..schedd import ad_text, tools
+from ..schedd import ad_text
 from ..schedd.site import Site
 from ..submitfile.description import Description
 from ..submitfile.expansion import QueueLine
@@ -22,9 +22,11 @@ from ..submitfile.requests import with_units
 from ..submitfile.statements import Statement, with_includes
 from ..submitfile.vocabulary import LATE_MATERIALIZATION_KEYS
 from ..units import count_of
+from . import uploading
 from .refusals import warnings_in
 
 MAX_JOBS = 10_000
+_MAX_UPLOADED_BYTES = 1 << 20  # Over ssh, a preview does not wait for large inputs.
 _INCLUDES = re.compile(r"^[^\S\n]*@?(include|use)\b(?!\s*@?=)", re.IGNORECASE | re.MULTILINE)
 
 
@@ -73,14 +75,23 @@ def dry_run(site: Site, description: Description, cwd: Path, findings: list[Find
     safe = [_without_commands(each, whole, macros_may_pipe, left_out) for each in whole.statements]
     warnings += left_out
     first = assignments(site.submit_defaults)
-    text = replace(description, statements=first + safe).text_for_htcondor
+    sent, upload = uploading.for_submit(
+        site, replace(description, statements=first + safe), [], cwd
+    )
     # A site's producer and storer are commands too, and would store a credential.
     programs = ("SEC_CREDENTIAL_PRODUCER", "SEC_CREDENTIAL_STORER")
     env = site.env | {f"_CONDOR_{name}": "" for name in programs if site.params[name]}
     with tempfile.TemporaryDirectory() as folder:
-        ads = Path(folder, "ads")
-        command = [program, "-dry-run", str(ads), "-"]
-        done = tools.run(command, env, site.settings.submit_timeout, cwd, text)
+        ads, access = Path(folder, "ads"), site.access
+        command = [program, "-dry-run", access.path_there(ads), "-"]
+        if upload:
+            upload.leave_out_large_files(_MAX_UPLOADED_BYTES)
+            upload.add_destination(folder)
+            command.insert(1, "-disable")
+        timeout = site.settings.submit_timeout
+        done = access.run(command, env, timeout, cwd, sent.text_for_htcondor, None, upload)
+        access.catch_up()
+        access.discard(Path(folder))
         if done.returncode:
             message = one_line((done.stderr or done.stdout).decode(errors="replace"))
 
@@ -89,7 +100,7 @@ def dry_run(site: Site, description: Description, cwd: Path, findings: list[Find
                 " ".join(left_out) or "Correct the description. A submit would be refused too.",
             )
         warnings += warnings_in(done.stderr, description)
-        jobs = ads_in(ads.read_text(errors="replace") if ads.exists() else "")
+        jobs = ads_in(access.as_here(ads.read_text(errors="replace")) if ads.exists() else "")
     if not jobs:
         warnings.append(f"The queue statement of {description.label} makes no jobs.")
     if jobs[MAX_JOBS:]:

@@ -48,13 +48,13 @@ def folders_to_read(site: Site, asked: bool | None) -> list[Path]:
 
 def reads_our_copies(schedd: Schedd) -> bool:
     """Only then can a running job fetch a renewed ticket."""
-    return bool(AccessPointView(schedd).sees(state_root()))
+    return not schedd.site.ssh and bool(AccessPointView(schedd).sees(state_root()))
 
 
 def trust_clause(schedd: Schedd) -> str:
     """A requirement for nodes of trusted domains. A glidein or another pool has another domain."""
     site = schedd.site
-    own = site.params["UID_DOMAIN"] if schedd.runs_here else schedd.domain()
+    own = site.params["UID_DOMAIN"] if schedd.runs_beside_tools else schedd.domain()
     tests = []
     for domain in site.settings.trusted_domains or [own]:
         if not re.fullmatch(r"(\*\.)?[\w.-]+", domain, re.ASCII):

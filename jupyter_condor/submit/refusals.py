@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 
-from ..credentials import tickets
 from ..diagnosis.failures import connection_error, one_line
 from ..errors import CondorError, InvalidSubmit, Unreachable
 from ..sites import answers, required
@@ -18,7 +17,7 @@ def error_for(submission: Submission, reply: str) -> CondorError:
     schedd = submission.schedd
     error = connection_error(schedd.title, schedd.peer, reply)
     if error and not (isinstance(error, Unreachable) and "credd" in reply.lower()):
-        return tickets.blame(error, schedd.site.settings)
+        return schedd.site.blame_ticket(error)
     keys = [each.key for each in (*submission.defaults, *submission.description.statements)]
     said = one_line(reply).removeprefix("ERROR: ")
     if choice := required.named_in_refusal(said, keys):

@@ -61,6 +61,7 @@ def _send_once(submission: Submission) -> list[JobId]:
 def _look_up_after(error: CondorError, submission: Submission, started: float) -> list[JobId]:
     """The reply was lost, yet the jobs may be queued. A second submit could double them."""
     try:
+        submission.schedd.site.access.wait_for_connection()
         ids = find_tagged(submission.schedd, submission.tag, started)
     except CondorError as also:
         raise NoAnswer(

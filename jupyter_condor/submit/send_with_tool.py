@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import re
 
-from ..schedd import tools
 from ..submitfile.statements import Statement
-from . import refusals, sign_in
+from . import refusals, sign_in, uploading
 from .submission import Submission
 
 _RANGE = re.compile(r"^(\d+)\.(\d+) - \d+\.(\d+)$", re.MULTILINE)
@@ -18,6 +17,9 @@ def send(
 ) -> list[tuple[int, range]]:
     """Each new cluster, with the proc ids of its jobs."""
     schedd, description = submission.schedd, submission.description
+    description, upload = uploading.for_submit(
+        schedd.site, description, submission.defaults, submission.cwd
+    )
     command = [program, "-terse", *schedd.tool_flags, *(["-spool"] if submission.spool else [])]
     command += [re.sub(r"^\+", "MY.", s.text).replace(" = ", "=", 1) for s in submission.defaults]
     command += [word for each in overrides for word in ("-append", each.text)]
@@ -26,7 +28,7 @@ def send(
     timeout = schedd.site.settings.submit_timeout
     env = schedd.site.env | sign_in.credd_for(schedd, description)
     with sign_in.showing_prompts(schedd) as show:
-        done = tools.run(command, env, timeout, submission.cwd, text, show)
+        done = schedd.site.access.run(command, env, timeout, submission.cwd, text, show, upload)
     printed, complaint = os.fsdecode(done.stdout), done.stderr.decode(errors="replace")
     if done.returncode:
         reply = complaint or printed or f"condor_submit ended with exit code {done.returncode}"

@@ -78,6 +78,8 @@ def first_unseen(
     if schedd.runs_here:
         return None
     view, tests = AccessPointView(schedd), 0
+    if schedd.site.ssh:
+        return next((each for each in files if not view.sees(each)), None)
     for folder in dict.fromkeys(map(_nearest_folder, files)):
         seen = view.sees(folder)
         if seen is None or (insist and not seen and view.listed is None):

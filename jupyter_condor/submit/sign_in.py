@@ -63,7 +63,9 @@ def credd_for(schedd: Schedd, description: Description | None = None) -> dict[st
     """Variables that send credentials to the credd beside that schedd, and not the default one."""
     site, text = schedd.site, description.text.lower() if description else ""
     has_credentials = site.params["SEC_CREDENTIAL_PRODUCER"] or "use_oauth_service" in text
-    if (has_credentials or "use_oauth_services" in site.submit_defaults) and not schedd.runs_here:
+    if (
+        has_credentials or "use_oauth_services" in site.submit_defaults
+    ) and not schedd.runs_beside_tools:
         with tolerate(f"find the credd of {schedd.title}"):
             for ad in site.advertised(schedd.collector, "Credd", ["Name", "Machine"]):
                 if ad.get("Machine") == schedd.ad.get("Machine"):

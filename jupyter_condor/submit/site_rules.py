@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import sys
-import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
+from .. import asking
 from ..errors import InvalidInput, MissingKey
 from ..formatting.tables import printable
 from ..schedd.access import nodes_see
@@ -20,7 +20,6 @@ from ..submitfile.keys import assignments
 from . import forwarding
 
 T = TypeVar("T")
-in_terminal = False  # The command line sets it. A server's terminal has nobody to answer.
 
 
 def findings(site: Site, description: Description, cwd: Path) -> list[Finding]:
@@ -70,7 +69,7 @@ def asking_for_keys(site: Site, submit: Callable[[], T]) -> T:
         try:
             return submit()
         except MissingKey as error:
-            if error.key in asked or not _can_ask() or not _ask(site, error):
+            if error.key in asked or not asking.is_possible() or not _ask(site, error):
                 raise
             asked.add(error.key)
 
@@ -79,24 +78,12 @@ def _ask(site: Site, error: MissingKey) -> bool:
     print(printable(error.message), "Your answer is remembered for this site.", file=sys.stderr)
     while True:
         try:
-            if in_terminal:  # The prompt of `input` would go to stdout, which may be JSON.
-                print(f"{error.key}: ", end="", file=sys.stderr, flush=True)
-            if not (text := input("" if in_terminal else f"{error.key}: ").strip()):
+            if not (text := asking.line(f"{error.key}: ").strip()):
                 return False
             remember(site, {error.key: text})
-        except (EOFError, NotImplementedError):  # A notebook that runs by itself has no input.
+        except EOFError:
             return False
         except InvalidInput as wrong:
             print(wrong, file=sys.stderr)
         else:
             return True
-
-
-def _can_ask() -> bool:
-    if threading.current_thread() is not threading.main_thread():
-        return False
-    ipython = sys.modules.get("IPython")
-    if kernel := getattr(ipython and ipython.get_ipython(), "kernel", None):
-        # A widget's button has no cell in which the question could be shown.
-        return bool(kernel.get_parent().get("header", {}).get("msg_type") == "execute_request")
-    return (in_terminal or hasattr(sys, "ps1")) and bool(sys.stdin) and sys.stdin.isatty()

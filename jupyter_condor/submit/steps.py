@@ -90,7 +90,8 @@ def _prepare_and_send(
     key = options.idempotency_key
     tag = receipts.tag_for(key) if key else uuid.uuid4().hex
     watcher = pool.submit_watcher(options.schedd or (key and receipts.schedd_for(tag)))
-    watcher.probe()  # A submit to a hung schedd would wait far longer.
+    if not (pool.site.ssh and watcher.has_just_answered):  # Over ssh it costs a round trip.
+        watcher.probe()  # A submit to a hung schedd would wait far longer.
     with watcher.noting_failure():
         watcher.schedd.user()
     preparation = SubmitPreparation(watcher.schedd, description, cwd, tag, options)

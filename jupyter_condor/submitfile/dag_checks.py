@@ -54,11 +54,11 @@ class _DagCheck:
         for command in dag_files.commands(path, cwd):
             commands[command.keyword].append(command)
         variables: dict[str, dict[str, str]] = defaultdict(dict)
-        yield from _read_variables(commands["VARS"], variables)
+        yield from read_variables(commands["VARS"], variables)
         waiting = _nodes_that_wait(commands)
         inline = {each.words[1] for each in commands["SUBMIT-DESCRIPTION"] if each.words[1:]}
         folders = {}
-        for command, name, file, options in _nodes(commands):
+        for command, name, file, options in nodes(commands):
             folders[name] = cwd / dag_files.folder_of(command.words)
             if options & {"NOOP", "DONE"} or file in inline or file.startswith(("{", "@=")):
                 continue
@@ -67,7 +67,7 @@ class _DagCheck:
             yield from self._check_node(
                 command, file, folders[name], values, runs_first and not waits
             )
-        for command, script in itertools.islice(_scripts(commands), _MAX_NODES):
+        for command, script in itertools.islice(scripts(commands), _MAX_NODES):
             yield from _check_script(command, folders.get(script["node"], cwd) / script["file"])
 
     def _check_node(
@@ -100,7 +100,7 @@ class _DagCheck:
             yield from _missing_program(description, folder)
 
 
-def _nodes(commands: dict[str, list[Command]]) -> Iterator[tuple[Command, str, str, set[str]]]:
+def nodes(commands: dict[str, list[Command]]) -> Iterator[tuple[Command, str, str, set[str]]]:
     """Each node or splice: its command, its name, its file and the words after that."""
     for keyword, at in dag_files.FILE_POSITION.items():
         for command in commands[keyword]:
@@ -109,7 +109,7 @@ def _nodes(commands: dict[str, list[Command]]) -> Iterator[tuple[Command, str, s
                 yield command, name, file, {word.upper() for word in options}
 
 
-def _scripts(commands: dict[str, list[Command]]) -> Iterator[tuple[Command, re.Match[str]]]:
+def scripts(commands: dict[str, list[Command]]) -> Iterator[tuple[Command, re.Match[str]]]:
     for command in commands["SCRIPT"]:
         if script := _SCRIPT.search(" ".join(command.words)):
             yield command, script
@@ -117,13 +117,13 @@ def _scripts(commands: dict[str, list[Command]]) -> Iterator[tuple[Command, re.M
 
 def _nodes_that_wait(commands: dict[str, list[Command]]) -> set[str]:
     """The nodes that have a PRE script or a parent."""
-    names = {script["node"] for _, script in _scripts(commands) if script["kind"].upper() == "PRE"}
+    names = {script["node"] for _, script in scripts(commands) if script["kind"].upper() == "PRE"}
     for command in commands["PARENT"]:
         names.update(itertools.dropwhile(lambda word: word.upper() != "CHILD", command.words))
     return names
 
 
-def _read_variables(
+def read_variables(
     commands: list[Command], variables: dict[str, dict[str, str]]
 ) -> Iterator[Finding]:
     """Add each node's values to `variables`, and report those that have no quotes."""

@@ -50,6 +50,17 @@ def commands(path: Path, cwd: Path) -> Iterator[Command]:
     return _checked_files(path, cwd).commands(path, cwd)
 
 
+def included(path: Path, cwd: Path) -> list[str]:
+    """The names of the files that it includes, at any depth."""
+    files, found = _checked_files(path, cwd), [path]
+    for each in found:
+        named = (
+            c.words[1] for c in files.commands_of(each) if c.keyword == "INCLUDE" and c.words[1:]
+        )
+        found += {cwd / name for name in named} - set(found)
+    return list(map(str, found[1:]))
+
+
 def depths(nodes: Nodes) -> dict[str, int]:
     """For each node, the number of nodes before it on its longest path. It refuses a cycle."""
     found: dict[str, int] = {}
@@ -93,7 +104,7 @@ class _Files:
                 f"{path} includes or splices itself, or is nested over {_MAX_DEPTH} levels deep.",
                 "Remove the INCLUDE or SPLICE line that names it.",
             )
-        lines = self._commands_of(path)
+        lines = self.commands_of(path)
         if (key := (os.path.realpath(path), os.path.realpath(cwd))) not in self._sizes:
             total = 0
             for _, _, words in lines:
@@ -107,14 +118,14 @@ class _Files:
         return self._sizes[key]
 
     def commands(self, path: Path, cwd: Path) -> Iterator[Command]:
-        for command in self._commands_of(path):
+        for command in self.commands_of(path):
             words = command.words
             if words[0].upper() == "INCLUDE" and words[1:]:
                 yield from self.commands(cwd / words[1], cwd)
             else:
                 yield command
 
-    def _commands_of(self, path: Path) -> list[Command]:
+    def commands_of(self, path: Path) -> list[Command]:
         if (key := str(path)) not in self._lines:
             self._lines[key] = list(_commands(path))
         return self._lines[key]

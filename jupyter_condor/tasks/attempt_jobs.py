@@ -210,6 +210,7 @@ class AttemptJobs:
         self._tagged = f'{rows.TAG} == "{_tag_of(attempt)}"'
         self._find_error: CondorError | None = None
         self._find_again_at = 0.0
+        self._arrived: set[str] = set()
         self._keys = list(attempt.shares)
         self._explained: tuple[object, float, Explanation | None] = (None, 0, None)
         self.rows: dict[str, JobInfo] = {}  # By key. Jobs that left the queue long ago have none.
@@ -250,6 +251,13 @@ class AttemptJobs:
     def fetch(self) -> None:
         """Copy the results of completed spooled jobs here, and let those jobs leave the queue."""
         self.jobs.fetch_spooled()
+
+    def wait_for_files(self, ended: set[str]) -> None:
+        """Over ssh, what these jobs have written may still be on its way."""
+        if not ended <= self._arrived:
+            self._pool.site.access.catch_up()
+            self._pool.site.access.require_arrived(self._folder)
+            self._arrived = ended
 
     def is_unfetched(self, key: str) -> bool:
         row = self.rows.get(key)

@@ -54,6 +54,8 @@ def start(
                 jobs, notes = _replace(pool, store, record, packed, values)
             else:
                 store.erase()
+                if name is not None:  # Its jobs must not find the results of a deleted run.
+                    pool.site.access.discard(store.files)
                 jobs = _create(pool, store, record, packed, values)
     tracker = Tracker(pool, store.name)
     tracker.warnings += notes

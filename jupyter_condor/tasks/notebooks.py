@@ -78,9 +78,10 @@ def submit(
     schedd = pool.submit_watcher(options.schedd).schedd
     staged = f"{OUTPUT_FOLDER}/notebook-{uuid.uuid4().hex[:8]}"
     targets = {_IN_SLOT.format(n): str(each) for n, each in enumerate(outputs)}
+    homes = {name: pool.site.access.path_there(Path(each)) for name, each in targets.items()}
     config: dict[str, Any] = {"runner": "notebook", "python": None, "kernel": spec}
     config |= {
-        "homes": targets if AccessPointView(schedd).sees(outputs[0]) else {},
+        "homes": homes if AccessPointView(schedd).sees(outputs[0]) else {},
         **_locations(pool, options, path, outputs, staged),
     }
     in_scratch, taken = config["folder"] is None, NotebookInput(schedd, options, path, staged)

@@ -159,6 +159,11 @@ class Tracker:
                 jobs.fetch()
             jobs.refresh()
         ended = {key for key in attempt.shares if attempt.over or jobs.has_ended(key)}
+        is_awaited = (
+            len(ended) == len(attempt.shares) or ended & self.index.pending_in(number).keys()
+        )
+        if is_awaited and not attempt.over:
+            jobs.wait_for_files(ended)
         with self._lock:
             self.index.scan(number)  # After the refresh, so it has the last part of an ended job.
             unfinished = [key for key in self.index.pending_in(number) if key in ended]

@@ -12,7 +12,7 @@ from ..errors import InvalidInput
 from ..logs import tolerate
 from ..model import Problem, Slot, Slots
 from ..schedd import rows
-from ..settings import CondorSettings, load_settings
+from ..settings import CondorSettings, changed, load_settings
 from ..sites import reader
 from .registry import ScheddRegistry
 from .watcher import Watcher
@@ -31,12 +31,15 @@ class PoolConnection:
         start: bool = True,
         settings: CondorSettings | None = None,
         site: str | os.PathLike[str] | None = None,
+        ssh: str | None = None,
     ) -> None:
         self.settings = settings or load_settings()
+        if ssh is not None:
+            self.settings = _with_ssh(self.settings, ssh, bool(personal or config))
         if site is not None:
             self.settings = _with_site(self.settings, site, personal)
         collectors = [collector] if isinstance(collector, str) else list(collector or ())
-        if (collectors or site) and personal is None:
+        if (collectors or site or ssh) and personal is None:
             personal = False
         self.registry = ScheddRegistry.shared(
             collectors or self.settings.collectors, personal, config, self.settings
@@ -48,6 +51,8 @@ class PoolConnection:
         by_hand = own and os.environ.get("CONDOR_CONFIG") == str(own.config_file)
         if own and start and not by_hand and not own.running:
             own.start(fetch=False)
+        if start and self.site.ssh:
+            self.site.ssh.login.ensure()
 
     @classmethod
     def of(cls, watcher: Watcher) -> Self:
@@ -112,6 +117,15 @@ def _with_site(settings: CondorSettings, site: object, personal: bool | None) ->
         raise InvalidInput(
             "The personal pool has no site profile.", "Leave out either `site` or `personal`."
         )
-    values = {name: getattr(settings, name) for name in settings.trait_names(config=True)}
-    values["site"] = reader.reference_to(site)
-    return CondorSettings(config=settings.config, **values)
+    return changed(settings, site=reader.reference_to(site))
+
+
+def _with_ssh(settings: CondorSettings, host: str, is_local: bool) -> CondorSettings:
+    from ..access.login_status import checked_host
+
+    if host and is_local:
+        raise InvalidInput(
+            "A pool that is reached by ssh uses the access point's own config.",
+            "Leave out either `ssh`, or `personal` and `config`.",
+        )
+    return changed(settings, ssh=host if host == "" else checked_host(host))

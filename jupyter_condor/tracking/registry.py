@@ -16,7 +16,7 @@ from ..personal.pool import PersonalPool
 from ..schedd.connection import ADVERTISED, Schedd
 from ..schedd.machine_config import machine_config
 from ..schedd.site import Site
-from ..settings import CondorSettings
+from ..settings import CondorSettings, changed
 from ..sites import reader
 from ..threads import in_parallel
 from . import markers, schedd_choice
@@ -52,7 +52,9 @@ class ScheddRegistry:
         own = PersonalPool(settings)
         if personal is None:
             personal = not config and os.environ.get("JUPYTER_CONDOR_POOL") == "personal"
-        if not personal:
+        if config and settings.ssh:
+            settings = changed(settings, ssh="")
+        if not personal and not settings.ssh:
             config = config or machine_config()
             if settings.site and config != str(own.config_file):
                 collectors = collectors or _collectors_of(settings.site, config)

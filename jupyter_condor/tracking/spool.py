@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -58,7 +59,8 @@ def _logs(schedd: Schedd, due: list[JobId]) -> dict[JobId, Path]:
     """The jobs' own logs. Raises if a folder is closed, which HTCondor would find out halfway."""
     wanted = ["ClusterId", "ProcId", "SUBMIT_Iwd", "UserLog", "SUBMIT_UserLog"]
     ads = [ad for constraint in constraints.exactly(due) for ad in schedd.query(constraint, wanted)]
-    for folder in {rows.text(ad, "SUBMIT_Iwd") for ad in ads} - {""}:
+    here = schedd.site.access.as_here
+    for folder in {here(rows.text(ad, "SUBMIT_Iwd")) for ad in ads} - {""}:
         if not mounts.is_open(folder):
             raise CondorError(
                 f"Cannot fetch the results of job {due[0]}: {folder} cannot be opened.",
@@ -66,7 +68,9 @@ def _logs(schedd: Schedd, due: list[JobId]) -> dict[JobId, Path]:
                 "ticket.",
             )
     return {
-        JobId(schedd.name, ad["ClusterId"], ad["ProcId"]): Path(rows.text(ad, "SUBMIT_Iwd"), log)
+        JobId(schedd.name, ad["ClusterId"], ad["ProcId"]): Path(
+            here(os.path.join(rows.text(ad, "SUBMIT_Iwd"), log))
+        )
         for ad in ads
         if (log := rows.text(ad, "SUBMIT_UserLog") or rows.text(ad, "UserLog"))
     }
@@ -113,6 +117,7 @@ def _retrieve(schedd: Schedd, due: list[JobId]) -> None:
             message = f"Cannot fetch the results of job {due[0]}. {error.message}"
             raise type(error)(message, _STILL_ON_SCHEDD) from error
         schedd.call("edit", constraint=constraint, values={"LeaveJobInQueue": "false"})
+        schedd.site.access.catch_up()
 
 
 def _drop_garbled_list(schedd: Schedd, constraint: str) -> bool:

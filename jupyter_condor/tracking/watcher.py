@@ -69,6 +69,7 @@ class Watcher:
         self._updated_at: dict[int, float] = {}  # By cluster.
         self._wanted: set[JobId] = set()
         self._asked_at = 0.0
+        self._ends = self._ends_caught_up = 0
         self._last_action_at = time.monotonic()
 
     def row(self, job: JobId) -> JobInfo | None:
@@ -83,6 +84,10 @@ class Watcher:
             self._updated_at[row.id.cluster] = time.monotonic()
             procs = self.clusters.setdefault(row.id.cluster, {})
             if procs.get(row.id.proc) != row:
+                before = procs.get(row.id.proc)
+                self._ends += (row.done or row.stuck) and not (
+                    before and before.status is row.status
+                )
                 procs[row.id.proc] = row
                 self.version += 1
                 self.cluster_versions[row.id.cluster] = self.version
@@ -140,6 +145,12 @@ class Watcher:
                 if not queued or now - self._updated_at[cluster] >= KEEP_QUEUED_SECONDS:
                     self.forget(cluster)
 
+    def catch_up(self) -> None:
+        """Return when the files of the jobs that are known to have ended can be read here."""
+        if (ends := self._ends) > self._ends_caught_up or self.schedd.site.access.declined:
+            self.schedd.site.access.catch_up()
+            self._ends_caught_up = ends
+
     def raise_if_pool_is_stopped(self) -> None:
         """A site's schedd comes back by itself. A stopped personal pool gets time for a restart."""
         timeout = _RESTART_TIMEOUTS * self.schedd.site.settings.query_timeout
@@ -185,6 +196,13 @@ class Watcher:
         """Make a small query, and note the schedd's health. It raises an error if that fails."""
         with self.noting_health():
             self.schedd.probe()
+
+    @property
+    def has_just_answered(self) -> bool:
+        return (
+            not self.error
+            and time.time() - (self.answered_at or 0) < self.schedd.site.steady_interval
+        )
 
     def constraint_for(self, clauses: Sequence[str], all_users: bool) -> str:
         if all_users:
@@ -314,7 +332,7 @@ class Watcher:
         with self.lock:
             for log in {self._log_of[c] for c in clusters if c in self._log_of}:
                 for event in log.read():
-                    self._apply(event)
+                    self._apply(events.as_here(self.schedd, event))
 
     def _apply(self, event: Event) -> None:
         job = JobId(self.schedd.name, event.cluster, event.proc)
@@ -374,15 +392,16 @@ class Watcher:
             self.read_events({row.id.cluster for row in found})
         return found
 
-    def _follow_log(self, cluster: int, log: str, asked: float) -> None:
+    def _follow_log(self, cluster: int, named: str, asked: float) -> None:
         """Follow the log of a job that another of our processes submitted."""
-        if not log or Path(log).parent != events.folder_of(self.schedd):
+        log = self.schedd.site.access.path_here(named) if named else None
+        if not log or log.parent != events.folder_of(self.schedd):
             return
         with contextlib.suppress(OSError):
-            found = Path(log).stat()
+            found = log.stat()
             # A log that was last written before the query has nothing to add to its answer.
-            reader = EventLog(Path(log), found.st_size if found.st_mtime < asked - 1 else 0)
-            self._log_of[cluster] = self._logs.setdefault(Path(log), reader)
+            reader = EventLog(log, found.st_size if found.st_mtime < asked - 1 else 0)
+            self._log_of[cluster] = self._logs.setdefault(log, reader)
 
     @contextlib.contextmanager
     def noting_failure(self) -> Iterator[None]:

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import subprocess
 import tempfile
@@ -12,6 +13,7 @@ from shared_pool import forget_known_jobs
 from site_hosts import AS_ROOT, AS_USER
 from site_lab import SiteLab
 from site_rules import Rules
+from ssh_lab import HOST, Sshd
 from support import missing, write_settings
 
 
@@ -63,3 +65,35 @@ def bare(at_site, layers):
         return pool
 
     return login
+
+
+@pytest.fixture
+def laptop(site, layers, monkeypatch):
+    """Make this process a laptop whose setting `ssh` names the access point. Returns its sshd."""
+
+    def set_up(settings=None, rules=None, known=True, **choices):
+        site.enforce(Rules(**rules or {}))
+        sshd, login = stack.enter_context(Sshd(site, **choices).running()), site.laptop()
+        for name in ("JUPYTER_CONDOR_POOL", "CONDOR_CONFIG"):
+            monkeypatch.delenv(name, raising=False)
+        for name, value in login.env.items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.chdir(login.folder)
+        forget_known_jobs(monkeypatch)
+        options = ["-F", str(sshd.client_config(login.folder.parent, known))]
+        chosen = {"ssh": HOST, "ssh_options": options, "refresh_interval": 1}
+        chosen |= {"exclude_packages": all_but_a_kernel(), "environment_cache": str(layers)}
+        write_settings(Path(os.environ["JUPYTER_CONFIG_DIR"]), **chosen | (settings or {}))
+        stack.callback(
+            lambda: print(
+                sshd.log, *map(Path.read_text, login.folder.parent.glob("state/ssh/*/log"))
+            )
+        )
+        stack.callback(jc.disconnect, HOST)
+        return sshd
+
+    with contextlib.ExitStack() as stack:
+        yield set_up
+    for host in (site.access_point, *site.nodes):
+        print(host.ends_of_logs())
+    site.clear()

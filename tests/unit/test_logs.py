@@ -7,7 +7,7 @@ import pytest
 
 import jupyter_condor as jc
 from jupyter_condor import logs
-from jupyter_condor.schedd import tools
+from jupyter_condor.access import tools
 
 
 @pytest.fixture(autouse=True)

@@ -1,18 +1,52 @@
-"""Running one of HTCondor's own programs under a deadline."""
+"""Running one of HTCondor's own programs under a deadline, and reading the files that it writes.
+
+This file also runs on an access point, with Python 3.9 and only the standard library.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import signal
+import stat
 import subprocess
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import CondorError, NoAnswer
 from ..logs import timed
 from ..threads import ThreadGroup
+
+NOT_A_FILE = errno.EINVAL
+
+
+class Piece(NamedTuple):
+    """Bytes from `offset` of a file that has `size`, and was last written at `modified`."""
+
+    data: bytes
+    offset: int
+    size: int
+    modified: float
+
+
+def span(size: int, offset: int, limit: int | None) -> tuple[int, int]:
+    """The start and the length of a piece. A negative `offset` counts from the end."""
+    start = max(size + offset, 0) if offset < 0 else min(offset, size)
+    return start, size - start if limit is None else min(limit, size - start)
+
+
+def read_file(path: str, offset: int, limit: int | None) -> Piece:
+    # Opening a pipe would otherwise wait for a writer.
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+        found = os.fstat(file.fileno())
+        if not stat.S_ISREG(found.st_mode):
+            raise OSError(NOT_A_FILE, "It is not a regular file")
+        start, count = span(found.st_size, offset, limit)
+        file.seek(start)
+        return Piece(file.read(count), start, found.st_size, found.st_mtime)
 
 
 def run(

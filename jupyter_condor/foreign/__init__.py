@@ -1,0 +1,1 @@
+"""Fetching a Python and packages for Linux machines that this one may be unlike."""
