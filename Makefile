@@ -42,7 +42,7 @@ test: test-typescript test-packages
 	$(PYTEST) $(IN_PARALLEL) -m "not slow" $(PYTEST_FLAGS)
 
 test-slow: .venv/installed-dev test-packages
-	sh scripts/system-packages nftables openssh-client openssh-server
+	sh scripts/system-packages nftables
 	$(PYTEST) $(IN_PARALLEL) -m slow $(PYTEST_FLAGS)
 
 # tests/newest.py lists its tests. They share one process, because each process starts a pool.
@@ -63,7 +63,7 @@ soak: .venv/installed-dev test-packages
 # The tests need these. .ci/run prepares them side by side.
 test-packages: .venv/build-tools
 	sh scripts/system-packages chromium-headless-shell libatomic1 fonts-dejavu-core curl iproute2 \
-		openssl krb5-kdc krb5-admin-server krb5-user heimdal-kcm
+		openssh-client openssh-server tcsh openssl krb5-kdc krb5-admin-server krb5-user heimdal-kcm
 
 programs: .venv/installed-dev
 	$(CONDOR) pool install

@@ -95,6 +95,8 @@ def disconnect(
     access, kept, notes = pool.site.ssh, None, []
     was_connected = access.login.status().state == CONNECTED
     if clean:
+        access.login.ensure()
+        was_connected = True
         _clean(pool, access)
         notes.append(f"Your files in {access.remote.folder} were deleted.")
     elif was_connected:

@@ -16,6 +16,7 @@ from .errors import BadConfig
 from .paths import write_private
 
 _FILES = ("jupyter_config", "jupyter_condor_config")
+_STORED = "jupyter_condor_config.json"
 
 
 class CondorSettings(Configurable):
@@ -236,7 +237,7 @@ def changed(settings: CondorSettings, **values: object) -> CondorSettings:
 def store(name: str, value: object) -> Path:
     """Set a setting for all programs that start from now on. Returns the file that was changed."""
     load_settings()  # A damaged file must not be overwritten.
-    file = Path(jupyter_config_dir(), "jupyter_condor_config.json").resolve()
+    file = Path(jupyter_config_dir(), _STORED).resolve()
     try:
         stored = json.loads(file.read_bytes()) if file.exists() else {}
         stored.setdefault("CondorSettings", {})[name] = value
@@ -247,6 +248,12 @@ def store(name: str, value: object) -> Path:
             f"Cannot write {file}: {error.strerror}.", "Correct that folder's permissions."
         ) from error
     return file
+
+
+def stored_at() -> int:
+    """A value that changes when `store` is called, by any process."""
+    file = Path(jupyter_config_dir(), _STORED)
+    return file.stat().st_mtime_ns if file.exists() else 0
 
 
 def _read(loader: PyFileConfigLoader | JSONFileConfigLoader) -> Config:

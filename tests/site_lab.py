@@ -75,6 +75,7 @@ class SiteLab:
         )
         self.python, self._software = provide_python(root / "software")
         self.rules = Rules()
+        self._sshd_template = next(self.release.folder.glob("**/*sshd_config_template"), "")
         # The access points see the homes, and not the hub.
         for name in ("local", "stage", "hub", "homes"):
             (root / name).mkdir()
@@ -138,7 +139,8 @@ class SiteLab:
     def _configure(self):
         """Returns the mark of the new config, or None if the access point's has not changed."""
         for node in self.nodes:
-            node.configure(_NODE + self.rules.for_nodes())  # Each job's starter reads it anew.
+            text = f"{_NODE}SSH_TO_JOB_SSHD_CONFIG_TEMPLATE = {self._sshd_template}\n"
+            node.configure(text + self.rules.for_nodes())  # Each job's starter reads it anew.
         text = f"DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD\n{self.rules.for_access_point()}"
         mark = str(abs(hash(text)))
         return mark if self.access_point.configure(f"{text}RULES_MARK = {mark}\n") else None

@@ -182,9 +182,29 @@ class Sshd:
     def _seen(self, path):
         return self.lab.access_point.seen_at / path.relative_to(self.lab.access_point.disk)
 
+    def outside(self, seen):
+        """Where this process finds a file of the access point."""
+        return self.lab.access_point.disk / Path(seen).relative_to(self.lab.access_point.seen_at)
+
+    def run(self, command):
+        """As the user would by hand, and not through the link."""
+        words = [
+            "-F",
+            "none",
+            "-p",
+            str(self.port),
+            "-i",
+            self.etc / "user_key",
+            "-oLogLevel=ERROR",
+        ]
+        words += ["-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null"]
+        return subprocess.check_output(
+            ["ssh", *words, f"{USER}@127.0.0.1", command], stdin=subprocess.DEVNULL
+        )
+
     def _write_home(self):
         lab, own = self.lab, self.seen_home / ".condor"
-        for name in (".condor/tokens.d", "small"):
+        for name in (".condor/tokens.d", ".condor/log", ".condor/lock", "small"):
             (self.home / name).mkdir(mode=0o700, parents=True, exist_ok=True)
         write_private(self.home / ".condor/tokens.d/user", lab.token)
         config = base_config(lab.release, lab.port, "ap1", own)

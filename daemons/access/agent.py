@@ -159,6 +159,9 @@ class Agent:
             return [error.errno]
         return [data.decode("latin-1"), *rest]
 
+    def do_exists(self, channel: Channel, path: str) -> bool:
+        return os.path.exists(path)
+
     def do_append(self, channel: Channel, path: str, text: str) -> None:
         with open(path, "a") as file:
             file.write(text)

@@ -75,6 +75,10 @@ class AccessPoint:
         """A path at which we can read that file, and those that match the patterns `beside` it."""
         return path
 
+    def finder(self) -> Callable[[Path], bool]:
+        """For one check of a submit: whether it may have a file that this machine lacks."""
+        return lambda path: False
+
     def catch_up(self) -> None:
         """Return when all that jobs have written so far can be read here."""
 

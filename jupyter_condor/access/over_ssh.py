@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import functools
 import glob
+import itertools
 import os
 import subprocess
 import time
@@ -27,6 +28,7 @@ from .uploads import Upload
 
 _MARGIN_SECONDS = 10  # The agent has its own deadline, and its answer must still reach us.
 _REMOTE_SECONDS = 1
+_MAX_LOOKED_FOR = 3
 # These are only shown, or are used again in a submit.
 _TEXTS = ("Cmd", "HoldReason", "LastHoldReason", "RemoveReason", "JupyterCondorCommand")
 
@@ -138,7 +140,7 @@ class OverSsh(AccessPoint):
         ]
 
         def locate(name: str) -> str:
-            return f"{cache}{os.path.normpath(f'/{name}')}"
+            return str(cache / os.path.normpath(f"/{name}").lstrip("/"))
 
         timeout = self._settings.submit_timeout
         with self.login.stream("fetch", timeout, patterns=patterns) as channel:
@@ -150,6 +152,18 @@ class OverSsh(AccessPoint):
             if each not in present and copying.stamp_of(each):
                 os.unlink(each)
         return Path(locate(str(path)))
+
+    def finder(self) -> Callable[[Path], bool]:
+        """Each question costs a round trip, so only the first files are looked for."""
+        asked = itertools.count()
+
+        @functools.cache
+        def may_have(path: Path) -> bool:
+            with tolerate(f"look for {path} on {self.host}"):
+                return next(asked) >= _MAX_LOOKED_FOR or bool(self.call("exists", path=str(path)))
+            return True
+
+        return may_have
 
     def catch_up(self) -> None:
         timeout = self._settings.query_timeout + _MARGIN_SECONDS

@@ -18,6 +18,7 @@ from . import (
     runs,
     service,
     sites,
+    ssh,
     ticket,
     watch,
 )
@@ -43,6 +44,8 @@ for command in (
     kernels.shell,
     runs.runs,
     sites.site,
+    ssh.connect,
+    ssh.disconnect,
     *_OTHERS,
 ):
     cli.add_command(command)

@@ -78,7 +78,7 @@ def _limits(pool: PoolConnection) -> Iterator[str]:
 def _shared(schedd: Schedd) -> Iterator[str]:
     site = schedd.site
     yield "\n[shared]"
-    if not schedd.runs_here:
+    if not (schedd.runs_here or site.ssh):
         seen = [folder for folder, is_seen in AccessPointView(schedd).tested().items() if is_seen]
         yield f"# access_point = {_quoted(seen)}"
     with tolerate("ask for the nodes' file system domains"):

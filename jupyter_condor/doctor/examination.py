@@ -8,7 +8,7 @@ from ..errors import CondorError
 from ..settings import CondorSettings
 from ..threads import in_parallel
 from ..tracking.pool_connection import PoolConnection
-from . import machine, nodes, schedds, site
+from . import machine, nodes, schedds, site, ssh
 from .findings import Finding, Report
 
 
@@ -37,11 +37,15 @@ def diagnose(
     try:
         opened = pool() if callable(pool) else pool or PoolConnection(start=False)
         opened.site.check_running()
+        report += ssh.examine(opened.site.ssh) if opened.site.ssh else []
+        if any(each.check == "ssh" and each.level == "problem" for each in report):
+            return report
         domain, _ = opened.site.params["UID_DOMAIN"], opened.site.submit_defaults
     except CondorError as error:
         report.append(Finding("config", "problem", error.message, hint=error.hint))
         return Report([*report, *machine.ticket(CondorSettings())])
     source = opened.site.config or "the personal pool's" * bool(opened.site.personal) or "none"
+    source = f"that of {opened.site.ssh.host}" if opened.site.ssh else source
     report.append(
         Finding(
             "config", "ok", f"HTCondor's config ({source}) is readable. UID_DOMAIN is {domain}."

@@ -28,6 +28,8 @@ def python_to_send(site: Site, runtime: Runtime, wanted: bool | None) -> str | N
 def is_open(site: Site, runtime: Runtime, wanted: bool | None) -> bool:
     """Whether the choice is ours to make, and to correct if a node proves it wrong."""
     is_here = os.path.isabs(runtime.python) and os.path.isfile(runtime.python)
+    if site.ssh and not is_ours(runtime.python) and is_of_system(Path(runtime.python)):
+        return False  # A laptop's /usr/bin/python3 is not the one that was meant.
     return wanted is None and not site.personal and not runtime.packed and is_here
 
 

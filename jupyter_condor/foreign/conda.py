@@ -37,7 +37,9 @@ async def _install(prefix: str, subdir: str, wanted: str, constraints: str) -> N
         platforms=[platform, "noarch"],
         constraints=constraints.splitlines(),
         virtual_packages=[
-            rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), "0")
+            rattler.GenericVirtualPackage(
+                rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+            )
             for name, version in system.items()
         ],
     )

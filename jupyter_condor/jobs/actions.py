@@ -12,6 +12,7 @@ from ..diagnosis.facts import Facts
 from ..errors import CondorError, JobNotFound, NotAllowed, RemovalStuck, WrongState
 from ..model import Explanation, Fix, JobId, JobInfo, Outcome, Status
 from ..schedd import constraints, edits, events
+from ..submit import uploading
 from ..submitfile import quoting
 from ..tracking.watcher import Watcher
 from ..waiting import FAST_BACKOFF, wait_until
@@ -55,6 +56,7 @@ class Actions:
     def release(self) -> list[Outcome]:
         def act() -> None:
             self._wait_for_shadows()
+            uploading.refresh_held(self._schedd, self._ids)
             self._act("Release", "Released with jupyter-condor")
 
         def outcome_of(before: JobInfo, after: JobInfo) -> Outcome:

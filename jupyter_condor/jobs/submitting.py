@@ -36,7 +36,7 @@ def check(pool: PoolConnection, source: Source, items: Items | None, cwd: Folder
     folder = working_folder(cwd)
     if kind_of(source) is Kind.DAG:
         path = text_files.resolve(str(source), folder)
-        return dag_checks.findings(path, folder, pool.recent_slots)
+        return dag_checks.findings(path, folder, pool.recent_slots, pool.site.access.finder())
     description = steps.read(pool, source, items, folder, SubmitOptions())
     return steps.find_mistakes(pool, description, folder)
 
@@ -67,7 +67,9 @@ def submit_dag(
     write = functools.partial(dag_manager.write_submit_file, schedd, path, cwd, afresh)
     manager, warnings = site_rules.asking_for_keys(pool.site, write)
     if steps.wants_check(pool, options):
-        warnings += map(str, dag_checks.findings(path, cwd, pool.recent_slots))
+        warnings += map(
+            str, dag_checks.findings(path, cwd, pool.recent_slots, pool.site.access.finder())
+        )
     options = SubmitOptions(
         schedd=schedd.name,
         name=options.name or os.path.basename(file),

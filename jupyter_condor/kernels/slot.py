@@ -347,7 +347,7 @@ class KernelSlot:
             self._end(reasons.cannot_start(job, error, noun))
         elif info.status is Status.RUNNING:
             self._was_running |= reported
-            self.relay.notice = f"Job {job.id} is starting."
+            self.relay.notice = f"Job {job.id} is starting.{self._ssh.trouble}"
             self._maintain_ssh_forward(job)
         elif info.status is Status.IDLE and time.monotonic() > self._explain_at:
             self.relay.notice, can_start = reasons.why_waiting(job)

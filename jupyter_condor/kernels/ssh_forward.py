@@ -50,6 +50,12 @@ class SshForward:
         return ""
 
     @property
+    def trouble(self) -> str:
+        """A sentence, once several tries have failed. The first ones can come too early."""
+        said = self.log_tail if self._tries > 3 else ""
+        return said and f" condor_ssh_to_job cannot reach it yet: {said}"
+
+    @property
     def is_forbidden(self) -> bool:
         return bool(_FORBIDDEN.search(self.log_tail))
 

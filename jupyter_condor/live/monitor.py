@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..errors import CondorError, NoPool
+from ..errors import CondorError, Disconnected, NoPool
 from ..jobs.listing import Selection, healths_to_dict, to_dict
 from ..logs import dropped, tolerate
 from ..model import Batch, Health, JobInfo, Problem, counts_by_status
@@ -26,6 +26,7 @@ Listener = Callable[[dict[str, Any]], None]
 log = logging.getLogger(__name__)
 _SLOW_SCHEDD_SECONDS = 1
 _MIN_LIST_INTERVAL = 5
+_FOUND_LOCALLY = (NoPool.code, Disconnected.code)  # Asking again costs no daemon anything.
 _MAX_ROWS_IN_A_MESSAGE = 500
 
 
@@ -130,9 +131,9 @@ class Monitor:
 
     def _list_schedds_if_due(self) -> None:
         """Only the first viewers wait for the collector. Later it is asked in the background."""
-        if not self._pollers and (not self._problem or self._problem.code == NoPool.code):
+        if not self._pollers and (not self._problem or self._problem.code in _FOUND_LOCALLY):
             with self._listing:
-                if not self._problem or self._problem.code == NoPool.code:
+                if not self._problem or self._problem.code in _FOUND_LOCALLY:
                     self._update_pollers()
             return
 

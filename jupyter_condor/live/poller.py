@@ -14,12 +14,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from ..errors import CondorError, NoAnswer
+from ..access import login_status
+from ..errors import CondorError, Disconnected, NoAnswer
 from ..logs import dropped, tolerate
 from ..model import Batch, Problem, Status
 from ..schedd import events
 from ..threads import ThreadGroup
-from ..tracking import markers, spool
+from ..tracking import last_known, markers, spool
 from ..tracking.mirror import Mirror
 from ..tracking.watcher import Watcher
 
@@ -28,6 +29,7 @@ _CYCLE_SECONDS = 0.1
 _VIEWER_SECONDS = 2  # For so long after a request, its sender counts as a viewer.
 _MIN_REFRESH_INTERVAL = 0.5
 _FIRST_RETRY_SECONDS = 5
+_SAVE_SECONDS = 2
 
 
 class Poller:
@@ -55,6 +57,7 @@ class Poller:
         self._jitter = random.uniform(1, 1.1)
         self._file_stamps: object = None
         self._announced = (-1, -1)
+        self._saved = (-1, 0.0)  # The watcher's version, and when the next may be stored.
         self._known_logs: set[str] = set()
         self._empty_logs: set[str] = set()
         self._batch_states: dict[int, str] | None = None
@@ -115,7 +118,9 @@ class Poller:
         widened = all_users and not self.mirror.all_users
         self._refresh_wanted |= self._files_changed() or bool(watcher.edited) or widened
         pause = interval * self._jitter
-        if self._failures:
+        if self._failures and isinstance(watcher.error, Disconnected):
+            pause = 1  # Such a try ends on this machine.
+        elif self._failures:
             pause = min(pause, _FIRST_RETRY_SECONDS * 2 ** min(self._failures - 1, 10))
         elif self._refresh_wanted:
             self._stopped.wait(
@@ -128,6 +133,10 @@ class Poller:
             self._fetch_wanted = False
             self._fetch_spooled()
         self._announce_batches()
+        is_due = watcher.version != self._saved[0] and time.monotonic() > self._saved[1]
+        if is_due and watcher.schedd.site.ssh and not watcher.error:
+            self._saved = watcher.version, time.monotonic() + _SAVE_SECONDS
+            last_known.save(watcher)
 
     @functools.cached_property
     def _watched_files(self) -> list[Path]:
@@ -136,6 +145,7 @@ class Poller:
         submits = [folder for kind in kinds for folder in markers.folders(kind, schedd)]
         # Only the personal pool's queue log changes rarely enough to act on.
         own = [schedd.site.personal.queue_log(schedd.name)] if schedd.site.personal else []
+        own += [login_status.status_file(schedd.site.ssh.host)] if schedd.site.ssh else []
         return [events.folder_of(schedd), *submits, *own]
 
     def _files_changed(self) -> bool:

@@ -132,6 +132,7 @@ class Schedd:
 
     def domain(self) -> str:
         """The domain of our user name as the schedd sees it."""
+        self.known_user = self.known_user if self._domain else None  # It may have been restored.
         self.user()
         return self._domain
 

@@ -72,6 +72,58 @@ paths:
                 properties:
                   slots: {type: array, items: {$ref: "#/components/schemas/Slot"}}
         default: *error
+  /ssh:
+    get:
+      summary: Get the state of the ssh login to the access point. This needs no network.
+      responses:
+        "200": &login
+          description: The state of the login
+          content: {application/json: {schema: {$ref: "#/components/schemas/Login"}}}
+        default: *error
+    put:
+      summary: Begin to log in. Poll GET until the state is no longer `connecting`, and answer each `question`.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                host: {type: string, description: "As for ssh. It becomes the setting `ssh` once the login has worked."}
+      responses: {"202": *login, default: *error}
+    delete:
+      summary: End the login, or give up one that is under way. Jobs go on.
+      parameters:
+        - {name: clean, in: query, schema: {type: boolean}, description: Also delete what we keep on the access point}
+        - {name: forget, in: query, schema: {type: boolean}, description: Also unset the setting `ssh`}
+      responses:
+        "200":
+          description: What was done, and what stays on the access point
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [host, kept, notes]
+                properties:
+                  kept: {type: [object, "null"], description: "Our `folder` there, with the bytes of `programs`, `files` and `others`"}
+                  notes: {type: array, items: {type: string}}
+        default: *error
+  /ssh/answer:
+    post:
+      summary: Answer the question that ssh asks. This is refused over plain HTTP, except on loopback.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [question, answer]
+              properties:
+                question: {type: string, description: The `id` of the question}
+                answer: {type: string}
+      responses: {"200": *login, default: *error}
   /sites:
     get:
       summary: List the site profiles
@@ -779,8 +831,9 @@ components:
             required: [version, headless, config, collectors, personal, refresh_interval, starting, start_error]
             properties:
               personal: {type: [object, "null"], description: "The same as `pool status --json`, or null for a site's pool"}
+              ssh: {type: [string, "null"], description: "The access point, if the pool is reached by ssh"}
               sign_in: {type: array, items: {type: string}, description: The addresses at which a submit waits for you to sign in}
-              packing: {type: [object, "null"], description: "The `step` of an environment's build, and the fraction of it that is `done`"}
+              packing: {type: [object, "null"], description: "The `step` of an environment's build or of an upload over ssh, and the fraction of it that is `done`"}
     Site:
       description: The site
       content:
@@ -942,6 +995,15 @@ components:
       type: object
       required: [name, display_name, cpus, memory, gpus, time, image, python, confined, submit, pool]
       properties: {removable: *flag}
+    Login:
+      type: object
+      required: [host, state, step, question, problem, needs_answers, download, summary, folder]
+      properties:
+        host: {type: string, description: It is empty if no access point has been named}
+        state: {enum: [connected, connecting, reconnecting, disconnected, failed]}
+        question: {type: [object, "null"], description: "Its `id`, its `text`, whether the answer is `secret`, and the `context` that ssh printed before"}
+        problem: {type: [object, "null"], description: The error that ended the last connection}
+        download: {type: array, items: {type: integer}, description: "The bytes done and in all, while a large result comes down"}
     Ticket:
       description: Times are Unix seconds. `note` says why a Negotiate sign-in brought no ticket.
       type: object

@@ -19,6 +19,7 @@ from .resources import (
     profiles,
     runs,
     sites,
+    ssh,
     status,
     submits,
 )
@@ -35,6 +36,8 @@ ROUTES: dict[str, Methods] = {
     "/openapi.yaml": {"GET": status.specification},
     "/schedds": {"GET": pool.schedds},
     "/slots": {"GET": pool.slots},
+    "/ssh": {"GET": ssh.show, "PUT": ssh.connect, "DELETE": ssh.disconnect},
+    "/ssh/answer": {"POST": ssh.answer},
     "/sites": {"GET": sites.list_all},
     "/site": {"GET": sites.show},
     "/site/keys": {"PUT": sites.remember},

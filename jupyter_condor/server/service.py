@@ -9,12 +9,13 @@ from typing import Any, cast
 
 from jupyter_server.serverapp import ServerApp
 from tornado.platform.asyncio import AsyncIOLoop
+from traitlets.config import Config
 
 from ..jobs import maintenance
 from ..live.monitor import Monitor
 from ..logs import tolerate
 from ..pool import Pool
-from ..settings import CondorSettings
+from ..settings import CondorSettings, changed, load_settings, stored_at
 from ..tasks.registry import RunRegistry
 from ..threads import ThreadGroup
 from .explanations import ExplanationCache
@@ -25,10 +26,12 @@ from .starter import PoolStarter
 class Service:
     """The pool is made on first use, so a server whose user has no jobs asks no daemon."""
 
-    def __init__(self, server: ServerApp, settings: CondorSettings, headless: bool) -> None:
+    def __init__(self, server: ServerApp, config: Config, headless: bool) -> None:
         self.server = server
-        self.settings = settings
+        self._config, self._stored_at = config, stored_at()
+        self.settings = settings = load_settings(config)
         self.headless = headless
+        self.trying = ""  # The host of a login that a request has begun.
         self.root = Path(server.root_dir)
         self.threads = ThreadGroup("service")
         self.starter = PoolStarter(self.threads)
@@ -67,10 +70,23 @@ class Service:
         if self.hook:
             self.hook.close()
         if self._parts:
-            self._parts.monitor.close()
-            self._parts.runs.close()
-            self._parts.pool.close()
+            self._parts.close()
         self.threads.stop(timeout=1)
+
+    def follow_ssh_setting(self) -> None:
+        """`connect` and `disconnect --forget` change it, also in another process."""
+        if (at := stored_at()) != self._stored_at:
+            self._stored_at = at
+            with tolerate("read the settings again"):
+                self.use_access_point(load_settings(self._config).ssh)
+
+    def use_access_point(self, host: str) -> None:
+        with self._lock:
+            if host == self.settings.ssh:
+                return
+            self.settings, old, self._parts = changed(self.settings, ssh=host), self._parts, None
+        if old:
+            self.threads.start(old.close)
 
     def _connect(self) -> _PoolParts:
         with self._lock:
@@ -85,3 +101,8 @@ class _PoolParts:
         self.monitor.on_batch = hook
         self.runs = RunRegistry(self.pool)
         self.explanations = ExplanationCache(self.pool.site.steady_interval)
+
+    def close(self) -> None:
+        self.monitor.close()
+        self.runs.close()
+        self.pool.close()

@@ -57,7 +57,9 @@ def read(
 
 def find_mistakes(pool: PoolConnection, description: Description, cwd: Path) -> list[Finding]:
     defaults = assignments(pool.site.submit_defaults)
-    found = checks.find_mistakes(description, cwd, defaults, pool.recent_slots)
+    found = checks.find_mistakes(
+        description, cwd, defaults, pool.recent_slots, elsewhere=pool.site.access.finder()
+    )
     of_site = site_rules.findings(pool.site, description, cwd)
     return found + [replace(each, file=each.file or description.label) for each in of_site]
 

@@ -15,6 +15,10 @@ from pathlib import Path
 
 from ..access.uploads import SYSTEM_FOLDERS, Upload
 from ..errors import InvalidSubmit
+from ..model import JobId
+from ..schedd import constraints, rows
+from ..schedd.connection import Schedd
+from ..schedd.output import OUTPUT_ATTRIBUTES, OutputFiles, remaps_of
 from ..schedd.site import Site
 from ..submitfile import expansion, named_files, quoting
 from ..submitfile.description import Description
@@ -43,16 +47,46 @@ def for_submit(
     return replace(description, statements=statements, file=None), collector.upload
 
 
+def refresh_held(schedd: Schedd, ids: Sequence[JobId]) -> None:
+    """The user may have corrected a file of a held job, or made a folder, before releasing it."""
+    if not (access := schedd.site.ssh):
+        return
+    upload, wanted = (
+        access.new_upload(),
+        ["Cmd", "In", "TransferInput", "UserLog", *OUTPUT_ATTRIBUTES],
+    )
+    for ad in schedd.query(f"({constraints.covering(ids)}) && JobStatus == 5", wanted):
+        inputs = [*rows.text(ad, "TransferInput").split(","), rows.text(ad, "In")]
+        files, folder = OutputFiles.of(ad), rows.text(ad, "Iwd")
+        outputs = [files.stdout, files.stderr, rows.text(ad, "UserLog"), *remaps_of(ad).values()]
+        named = (
+            os.path.join(folder, quoting.unescaped(each.strip())) for each in inputs if each.strip()
+        )
+        for path in filter(None, map(access.path_here, named)):
+            upload.add(str(path))
+        for path in filter(None, (access.path_here(os.path.join(folder, e)) for e in outputs if e)):
+            upload.add_destination(str(path.parent))
+        if access.path_here(folder) and not f"{ad.get('Cmd')}/".startswith(_not_ours(schedd.site)):
+            upload.add(rows.text(ad, "Cmd"))
+    if upload.entries:
+        upload.patterns.clear()  # A job that is queued loses none of its files.
+        access.run(["true"], {}, schedd.site.settings.submit_timeout, upload=upload)
+
+
+def _not_ours(site: Site) -> tuple[str, ...]:
+    """A path in one of these folders means the access point's own file."""
+    assert site.ssh
+    tools = {os.path.dirname(each) for each in site.ssh.remote.tools.values()}
+    return tuple(f"{f}/" for f in (*SYSTEM_FOLDERS, "/cvmfs", site.ssh.remote.mirror, *tools))
+
+
 class Collector:
     """`absolute` gathers the folders of this machine that were named by an absolute path."""
 
     def __init__(self, site: Site, upload: Upload, cwd: Path) -> None:
         self.upload, self._cwd = upload, cwd
         self.absolute: set[str] = set()
-        tools = (
-            {os.path.dirname(each) for each in site.ssh.remote.tools.values()} if site.ssh else ()
-        )
-        self._theirs = tuple(f"{f}/" for f in (*SYSTEM_FOLDERS, "/cvmfs", upload.mirror, *tools))
+        self._theirs = _not_ours(site)
         self._exists = functools.cache(os.path.exists)
         self._add_working_folder(str(cwd))
 

@@ -55,6 +55,7 @@ def find_mistakes(
     defaults: list[Statement],
     get_slots: GetSlots,
     inputs_exist: bool = True,
+    elsewhere: file_checks.Elsewhere = file_checks.nowhere,
 ) -> list[Finding]:
     """Run every check, and return the findings in the order of their lines.
 
@@ -72,7 +73,7 @@ def find_mistakes(
         *MacroCheck(description, cwd, defaults).findings(),
     ]
     for group in groups:
-        findings += file_checks.findings(group, cwd, inputs_exist)
+        findings += file_checks.findings(group, cwd, inputs_exist, elsewhere)
         findings += _missing_units(group)
         findings += _request_too_large(group, get_slots)
         findings += _short_items(group)

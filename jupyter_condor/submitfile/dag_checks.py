@@ -15,7 +15,7 @@ from . import dag_files, expansion
 from .checks import GetSlots, find_mistakes
 from .dag_files import Command
 from .description import Description, describe
-from .file_checks import chmod_hint
+from .file_checks import Elsewhere, chmod_hint, may_be_on_access_point, nowhere
 from .findings import Finding
 
 _MAX_NODES = 200
@@ -27,10 +27,12 @@ _KEYS_OF_REMOTE_PROGRAMS = {"transfer_executable", "container_image", "docker_im
 _KEYS_OF_REMOTE_PROGRAMS |= {"grid_resource"}
 
 
-def findings(path: Path, cwd: Path, get_slots: GetSlots) -> list[Finding]:
+def findings(
+    path: Path, cwd: Path, get_slots: GetSlots, elsewhere: Elsewhere = nowhere
+) -> list[Finding]:
     """The first findings, with the errors before the warnings."""
     dag_files.depths(dag_files.read(path, cwd))  # These raise for an unknown node or a cycle.
-    unique = dict.fromkeys(_DagCheck(get_slots).check_dag(path, cwd, runs_first=True))
+    unique = dict.fromkeys(_DagCheck(get_slots, elsewhere).check_dag(path, cwd, runs_first=True))
     return sorted(unique, key=lambda each: not each.error)[:_MAX_FINDINGS]
 
 
@@ -41,8 +43,8 @@ class _DagCheck:
     Otherwise an earlier step may still write what is missing, and each finding is only a warning.
     """
 
-    def __init__(self, get_slots: GetSlots) -> None:
-        self._get_slots = get_slots
+    def __init__(self, get_slots: GetSlots, elsewhere: Elsewhere) -> None:
+        self._get_slots, self._elsewhere = get_slots, elsewhere
         self._checked_files: set[str] = set()
         self._nodes_left = _MAX_NODES
 
@@ -68,13 +70,18 @@ class _DagCheck:
                 command, file, folders[name], values, runs_first and not waits
             )
         for command, script in itertools.islice(scripts(commands), _MAX_NODES):
-            yield from _check_script(command, folders.get(script["node"], cwd) / script["file"])
+            if not self._may_be_elsewhere(script["file"], cwd):
+                yield from _check_script(command, folders.get(script["node"], cwd) / script["file"])
+
+    def _may_be_elsewhere(self, name: str, folder: Path) -> bool:
+        is_absent = may_be_on_access_point(name, folder) and not os.path.exists(name)
+        return is_absent and self._elsewhere(Path(name))
 
     def _check_node(
         self, command: Command, file: str, folder: Path, variables: dict[str, str], runs_first: bool
     ) -> Iterator[Finding]:
         self._nodes_left -= 1
-        if self._nodes_left < 0:
+        if self._nodes_left < 0 or self._may_be_elsewhere(file, folder):
             return
         if not os.path.isfile(folder / file):
             message = f"The file {folder / file} of node {variables['JOB']} does not exist."
@@ -94,9 +101,11 @@ class _DagCheck:
     ) -> Iterator[Finding]:
         not_known_yet = {name: f"$$({name})" for name in _SET_BY_DAGMAN}
         description = describe(file, None, folder, not_known_yet | variables)
-        for each in find_mistakes(description, folder, [], self._get_slots, runs_first):
+        for each in find_mistakes(
+            description, folder, [], self._get_slots, runs_first, self._elsewhere
+        ):
             yield replace(each, error=each.error and runs_first)
-        if runs_first:
+        if runs_first and not self._may_be_elsewhere(description.get("executable") or "", folder):
             yield from _missing_program(description, folder)
 
 

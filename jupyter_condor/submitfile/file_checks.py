@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from . import quoting
@@ -14,9 +14,16 @@ from .findings import Finding
 
 _MAX_CHECKED_NAMES = 10_000
 _INPUT_KEYS = ("input", "transfer_input_files")
+Elsewhere = Callable[[Path], bool]  # Whether the access point may have a file that we lack.
 
 
-def findings(group: Group, cwd: Path, inputs_exist: bool) -> Iterator[Finding]:
+def nowhere(path: Path) -> bool:
+    return False
+
+
+def findings(
+    group: Group, cwd: Path, inputs_exist: bool, elsewhere: Elsewhere
+) -> Iterator[Finding]:
     remote = group.value("remote_initialdir") or group.value("universe").lower() in ("grid", "vm")
     if remote or not group.certain or _is_on(group, "skip_filechecks"):
         return
@@ -30,10 +37,18 @@ def findings(group: Group, cwd: Path, inputs_exist: bool) -> Iterator[Finding]:
         for key in keys:
             value = group.expand(key, item) or ""
             for name in file_list(value) if key == "transfer_input_files" else [value.strip()]:
-                if missing := _missing(cwd / initialdir, key, name):
+                may_be_there = may_be_on_access_point(os.path.join(initialdir, name), cwd)
+                if missing := _missing(
+                    cwd / initialdir, key, name, elsewhere if may_be_there else nowhere
+                ):
                     yield Finding.at(group.statement_of(key), *missing, error=starts_at_once)
         if program := group.expand("executable", item):
             yield from _executable(group, program, cwd)
+
+
+def may_be_on_access_point(name: str, cwd: Path) -> bool:
+    """Over ssh, HTCondor looks for such a file there if this machine lacks it."""
+    return os.path.isabs(name) and not Path(name).is_relative_to(cwd)
 
 
 def file_list(value: str) -> list[str]:
@@ -62,7 +77,7 @@ def _keys_of_local_files(group: Group) -> list[str]:
     return ["log", *(key for key in streams if _is_transferred(group, key)), "transfer_input_files"]
 
 
-def _missing(folder: Path, key: str, name: str) -> tuple[str, str] | None:
+def _missing(folder: Path, key: str, name: str, elsewhere: Elsewhere) -> tuple[str, str] | None:
     """A message and a hint, if an input, or the folder of an output, does not exist."""
     if not name or "://" in name:
         return None
@@ -71,7 +86,7 @@ def _missing(folder: Path, key: str, name: str) -> tuple[str, str] | None:
         message = f"An item is empty, so all of {whole} would be sent to its job."
         return message, "Give that item a value, or remove it."
     needed = name if key in _INPUT_KEYS else os.path.dirname(name)
-    if "$" in needed or not _is_absent(path := folder / needed):
+    if "$" in needed or not _is_absent(path := folder / needed) or elsewhere(path):
         return None
     if key in _INPUT_KEYS:
         return f"The input {path} does not exist.", "Put the file there, or correct its name."

@@ -17,6 +17,8 @@ from ..sites import reader
 from .registry import ScheddRegistry
 from .watcher import Watcher
 
+_SLOTS_PER_INTERVAL = 100
+
 
 class PoolConnection:
     """A pool's settings, HTCondor config and schedds. `Pool` describes the arguments."""
@@ -90,7 +92,10 @@ class PoolConnection:
         """The slots, from an answer that all viewers and checks share unless `refresh` is true."""
         asked_at, slots = self.registry.recent_slots
         starting = self.site.personal and not slots
-        if refresh or time.monotonic() - asked_at >= (1 if starting else self.site.steady_interval):
+        interval = 1 if starting else self.site.steady_interval
+        if self.site.ssh:  # A large pool's list would be most of an idle laptop's traffic.
+            interval *= min(max(len(slots) / _SLOTS_PER_INTERVAL, 1), 60)
+        if refresh or time.monotonic() - asked_at >= interval:
             self.registry.recent_slots = (time.monotonic(), slots := self._ask_for_slots())
         return slots
 

@@ -8,7 +8,15 @@ import threading
 import time
 import weakref
 
-from ..errors import BadConfig, CondorError, InvalidInput, NoPool, NotFound, Unreachable
+from ..errors import (
+    BadConfig,
+    CondorError,
+    Disconnected,
+    InvalidInput,
+    NoPool,
+    NotFound,
+    Unreachable,
+)
 from ..logs import dropped
 from ..model import Ad, Problem, Slot
 from ..paths import state_root
@@ -19,7 +27,7 @@ from ..schedd.site import Site
 from ..settings import CondorSettings, changed
 from ..sites import reader
 from ..threads import in_parallel
-from . import markers, schedd_choice
+from . import last_known, markers, schedd_choice
 from .watcher import Watcher
 
 _shared: weakref.WeakValueDictionary[str, ScheddRegistry] = weakref.WeakValueDictionary()
@@ -71,7 +79,13 @@ class ScheddRegistry:
     def watchers(self, max_age: float | None = None) -> list[Watcher]:
         """The watchers of all schedds, by name. It raises an error only if no schedd is known."""
         if self.is_due if max_age is None else self._age > max_age:
-            self._list()
+            try:
+                self._list()
+            except Disconnected as error:  # Each watcher's own query reports it.
+                with self._lock:
+                    self._watchers = self._watchers or last_known.restore(self.site, error)
+                if not self._watchers:
+                    raise
         return [watcher for _, watcher in sorted(self._watchers.items())]
 
     def is_users(self, watcher: Watcher) -> bool:
@@ -159,6 +173,8 @@ class ScheddRegistry:
             for c, a in zip(site.collectors, answers, strict=True)
             if isinstance(a, CondorError)
         }
+        if offline := [each for each in errors.values() if isinstance(each, Disconnected)]:
+            raise offline[0]
         listed: dict[str, tuple[str | None, Ad]] = {own["Name"]: (None, own)} if own else {}
         for collector, answer in zip(site.collectors, answers, strict=True):
             if not isinstance(answer, CondorError):

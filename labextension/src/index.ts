@@ -87,6 +87,8 @@ function activate(
     COMMANDS.doctor,
     COMMANDS.environment,
     COMMANDS.signIn,
+    COMMANDS.connect,
+    COMMANDS.disconnect,
     NEW_KERNEL,
     RUN_NOTEBOOK,
   ]) {

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import prometheus_client
 
+from ...access import transfers
 from ...environments import building
 from ...submit import sign_in
 from ..metrics import PoolMetrics
@@ -16,11 +17,13 @@ from ..service import Service
 
 
 def show(service: Service, request: Request) -> Json:
-    site, packing = service.pool.site, building.in_progress()
+    service.follow_ssh_setting()
+    site, packing = service.pool.site, building.in_progress() or transfers.in_progress()
     return {
         "version": importlib.metadata.version("jupyter-condor"),
         "headless": service.headless,
         "config": site.config,
+        "ssh": site.ssh and site.ssh.host,
         "collectors": list(filter(None, site.collectors)),
         "personal": asdict(site.personal.status()) if site.personal else None,
         "refresh_interval": site.steady_interval,

@@ -39,8 +39,8 @@ export class Api implements Backend {
     return (await this.request(route, {}, init)).json() as Promise<T>;
   }
 
-  async delete<T = void>(route: string): Promise<T> {
-    const response = await this.request(route, {}, { method: 'DELETE' });
+  async delete<T = void>(route: string, query: object = {}): Promise<T> {
+    const response = await this.request(route, query, { method: 'DELETE' });
     return (response.status === 204 ? undefined : response.json()) as T;
   }
 
@@ -113,6 +113,10 @@ export class Api implements Backend {
     const body = new Widget({ node });
     return (await showDialog({ title, body, buttons, defaultButton: danger ? 0 : 1, ...focus }))
       .button.accept;
+  }
+
+  async inform(title: string, node: HTMLElement): Promise<void> {
+    await showDialog({ title, body: new Widget({ node }), buttons: [Dialog.okButton()] });
   }
 
   /** Returns the label of the button that was pressed, or null for Cancel. The last is the default. */

@@ -39,6 +39,8 @@ export const COMMANDS = {
   doctor: 'jupyter-condor:doctor',
   environment: 'jupyter-condor:environment',
   signIn: 'jupyter-condor:sign-in',
+  connect: 'jupyter-condor:connect',
+  disconnect: 'jupyter-condor:disconnect',
 };
 
 export interface LabServices {
@@ -177,6 +179,18 @@ export function addCommands(
     label: 'Sign in to Kerberos…',
     isVisible: () => store.ticket.offered,
     execute: () => store.ticket.signIn(),
+  });
+  commands.addCommand(COMMANDS.connect, {
+    label: 'Connect to an Access Point…',
+    execute: () => {
+      shell.activateById(SIDEBAR);
+      return store.login.connect();
+    },
+  });
+  commands.addCommand(COMMANDS.disconnect, {
+    label: 'Disconnect from the Access Point…',
+    isVisible: () => store.login.hasHost,
+    execute: () => store.login.disconnect(),
   });
   commands.addCommand(COMMANDS.file, {
     label: 'Submit to HTCondor',

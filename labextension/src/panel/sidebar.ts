@@ -44,6 +44,7 @@ export class Sidebar extends LiveView {
       element(
         'div',
         'jc-scroll',
+        store.login.node,
         this.banners,
         this.starter,
         kernels.node,
@@ -60,6 +61,7 @@ export class Sidebar extends LiveView {
     this.kernels.refresh();
     this.runs.refresh();
     this.store.ticket.refresh();
+    this.store.login.refresh();
     const { problems, status, schedds } = this.store;
     const { stopped } = this;
     const known = problems.filter(({ code }) => !(stopped && code === 'no_pool'));
@@ -148,6 +150,8 @@ export class Sidebar extends LiveView {
       'jc-welcome',
       element('p', '', text),
       button('Start the personal pool', start, 'jc-primary'),
+      element('p', '', "If you log in to a site's access point with ssh, you can use its pool."),
+      button('Connect', () => this.store.login.connect(), 'jc-primary'),
     );
   }
 

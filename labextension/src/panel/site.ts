@@ -50,7 +50,7 @@ interface Waits {
   packing: { step: string; done: number | null } | null;
 }
 
-/** Shows what `request` waits for: a sign-in at an address, or the packing of an environment. */
+/** Shows what `request` waits for: a sign-in at an address, an environment's packing, or an upload. */
 export async function showingWaits<T>(api: Api, request: Promise<T>): Promise<T> {
   const shown = new Map<string, string>();
   let waiting = true;

@@ -6,10 +6,12 @@ import type { Health, Problem } from '../shared/model';
 import { coalesced } from '../shared/scheduling';
 import type { Api } from './api';
 import type { Batch } from './batches';
+import { LoginBadge } from './login';
 import { TicketBadge } from './ticket';
 
 export interface ServerStatus {
   personal: { running: boolean; release: string | null; limits: string | null } | null;
+  ssh: string | null;
   refresh_interval: number;
   starting: { step: string; done: number | null } | null;
   start_error: Problem | null;
@@ -31,6 +33,7 @@ export class Store {
   warnings: string[] = [];
   status: ServerStatus | null = null;
   readonly ticket: TicketBadge;
+  readonly login: LoginBadge;
 
   private readonly subscribers = new Map<object, boolean>();
   private socket: WebSocket | null = null;
@@ -41,6 +44,7 @@ export class Store {
 
   constructor(readonly api: Api) {
     this.ticket = new TicketBadge(api, () => this.refresh(true));
+    this.login = new LoginBadge(api, () => this.refresh(true));
     document.addEventListener('visibilitychange', () => this.connect());
   }
 
@@ -63,7 +67,12 @@ export class Store {
     const refresh = this.forceRefresh;
     this.forceRefresh = false;
     try {
+      const before = this.status;
       this.status = await this.api.get<ServerStatus>('status');
+      if (before && before.ssh !== this.status.ssh) {
+        this.schedds = [];
+        this.socket?.close(); // It follows the pool that the server has left.
+      }
       type Reply = { batches: Batch[]; problems: Problem[]; warnings: string[] };
       const reply = await this.api.get<Reply>('batches', { refresh });
       [this.batches, this.problems] = [reply.batches, reply.problems];

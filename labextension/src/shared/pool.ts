@@ -13,6 +13,7 @@ const CAUSES: Record<string, string> = {
   ticket_expired: 'ticket expired',
   not_allowed: 'access denied',
   no_pool: 'stopped',
+  disconnected: 'not connected',
 };
 
 export function scheddLines(schedds: Health[]): HTMLElement[] {
