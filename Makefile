@@ -42,7 +42,7 @@ test: test-typescript test-packages
 	$(PYTEST) $(IN_PARALLEL) -m "not slow" $(PYTEST_FLAGS)
 
 test-slow: .venv/installed-dev test-packages
-	sh scripts/system-packages nftables
+	sh scripts/system-packages nftables qemu-user libc6-arm64-cross
 	$(PYTEST) $(IN_PARALLEL) -m slow $(PYTEST_FLAGS)
 
 # tests/newest.py lists its tests. They share one process, because each process starts a pool.
@@ -97,6 +97,7 @@ bench: .venv/installed-dev
 	$(BIN)/python benchmarks/kernels.py
 	$(BIN)/python benchmarks/python_work.py
 	$(BIN)/python benchmarks/environments.py
+	$(BIN)/python benchmarks/over_ssh.py
 	$(BIN)/python benchmarks/large_submit.py
 	$(BIN)/python benchmarks/large_queue.py
 	$(BIN)/python benchmarks/large_history.py

@@ -3,10 +3,12 @@
 import contextlib
 import os
 import queue
+import shlex
 import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -66,7 +68,16 @@ class Link:
         self._sockets, self._silenced = [], set()
         self._server = socket.create_server(("127.0.0.1", 0))
         self.port = self._server.getsockname()[1]
-        threading.Thread(target=self._accept, daemon=True).start()
+        self._servers = [self._server]
+        threading.Thread(target=self._accept, args=(self._server,), daemon=True).start()
+
+    def proxy_command(self, path):
+        """For a client in a network namespace of its own, which can reach only a socket file."""
+        self._servers.append(server := socket.create_server(str(path), family=socket.AF_UNIX))
+        threading.Thread(target=self._accept, args=(server,), daemon=True).start()
+        code = f"import socket as s; c = s.socket(s.AF_UNIX); c.connect({str(path)!r}); "
+        code += "s.send_fds(s.socket(fileno=1), [b'0'], [c.fileno()])"
+        return f"ProxyUseFdpass yes\nProxyCommand {shlex.join([sys.executable, '-c', code])}\n"
 
     def cut(self, tell_server=True):
         """Without `tell_server`, the access point hears no more, as when a lid is closed."""
@@ -92,13 +103,14 @@ class Link:
     def close(self):
         self._silenced.clear()
         self.cut()
-        self._server.shutdown(socket.SHUT_RDWR)
-        for each in (self._server, *(each for pair in self._sockets for each in pair)):
+        for server in self._servers:
+            server.shutdown(socket.SHUT_RDWR)
+        for each in (*self._servers, *(each for pair in self._sockets for each in pair)):
             each.close()
 
-    def _accept(self):
+    def _accept(self, listener):
         with contextlib.suppress(OSError):
-            while client := self._server.accept()[0]:
+            while client := listener.accept()[0]:
                 if not self._is_up:
                     client.close()
                     continue
@@ -106,7 +118,8 @@ class Link:
                 server = socket.create_connection(("127.0.0.1", self._target))
                 self._sockets.append((client, server))
                 for way, (source, sink) in enumerate([(client, server), (server, client)]):
-                    sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    if sink.family != socket.AF_UNIX:
+                        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     held = queue.SimpleQueue()
                     for work, words in ((self._read, (way, source)), (self._write, (sink,))):
                         threading.Thread(target=work, args=(*words, held), daemon=True).start()

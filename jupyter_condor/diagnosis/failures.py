@@ -61,6 +61,11 @@ def call_error(daemon: str, peer: Peer, kind: str, text: str, log: str) -> Condo
             f"The process that was asking {daemon} was killed by signal {text[1:]}.",
             "Repeat the request. If it fails again, set JUPYTER_CONDOR_LOG=debug to see the call.",
         )
+    if kind == "exit" and re.search("No module named '(htcondor2|classad2)'", log):
+        return BadConfig(
+            "HTCondor's Python bindings are not installed here. They exist only for Linux.",
+            "To use a pool through its access point, run: jupyter-condor connect me@ap.example.org",
+        )
     if kind == "exit":
         return BadConfig(
             f"HTCondor cannot use its configuration: {one_line(log)}",

@@ -7,14 +7,16 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InvalidSubmit
+from ..foreign import platforms
 from ..formatting import display
 from ..personal.progress import Progress
-from . import layer_file, packages, unpacker
+from ..schedd.site import Site
+from . import layer_file, packages
 from .cache import Cache, Environment, Layer
 from .contents import CODE, INTERPRETER, KINDS, PACKAGES, UNPACKER, Contents
 from .members import top_level
@@ -28,8 +30,19 @@ _WAITING = "Waiting for another process that is packing an environment"
 _steps: dict[int, tuple[str, float | None]] = {}  # By thread.
 
 
+def contents_for(
+    site: Site, python: str, exclude: Sequence[str], modules: Mapping[str, Path] | None = None
+) -> Contents:
+    """The files as they are installed here, unless the nodes are of another platform."""
+    if (platform := site.node_platform) == platforms.ours():
+        return Contents(python, exclude, modules)
+    from .other_platform import ContentsForPlatform
+
+    return ContentsForPlatform(platform, python, exclude, modules)
+
+
 def stamps(contents: Contents) -> dict[str, str]:
-    return {UNPACKER: unpacker.stamp()} | {kind: contents.stamp(kind) for kind in KINDS}
+    return {kind: contents.stamp(kind) for kind in (UNPACKER, *KINDS)}
 
 
 def is_built(contents: Contents, cache: Cache) -> bool:
@@ -59,9 +72,12 @@ def in_progress() -> tuple[str, float | None] | None:
 
 
 def check(contents: Contents, imported: Iterable[str] = ()) -> list[str]:
-    """A warning for each package that cannot be sent. One that is `imported` is refused."""
+    """A warning for each package that cannot be sent. One that is `imported` is refused.
+
+    For another platform, some of them are known only after the build.
+    """
     warnings, needed = [], set(map(packages.normalized, imported))
-    for name, why in contents.checkouts.problems.items():
+    for name, why in contents.problems.items():
         warnings.append(f"The package {name} cannot be sent to the nodes, because {why}")
         if name in needed:
             raise InvalidSubmit(
@@ -84,8 +100,10 @@ def _layer(kind: str, stamp: str, contents: Contents, cache: Cache, report: Prog
 
 
 def _write(kind: str, contents: Contents, report: Progress, folder: Path) -> int:
+    if kind != CODE:
+        contents.prepare(report)
     if kind == UNPACKER:
-        unpacker.write(folder)
+        contents.write_unpacker(folder)
         return 0
     report(_STEPS[kind], 0)
     done = functools.partial(report, _STEPS[kind])

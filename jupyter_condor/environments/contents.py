@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InvalidInput
-from . import checkouts, libraries, packages
+from ..personal.progress import Progress
+from . import checkouts, libraries, packages, unpacker
 from .installation import Installation
 from .members import Member, Members, may_be_sent, member_at, walk
 
@@ -44,9 +45,12 @@ class Contents:
     """
 
     def __init__(
-        self, python: str, exclude: Sequence[str] = (), modules: Mapping[str, Path] | None = None
+        self,
+        python: str | Installation,
+        exclude: Sequence[str] = (),
+        modules: Mapping[str, Path] | None = None,
     ) -> None:
-        self.installation = found = Installation.of(python)
+        self.installation = found = Installation.of(python) if isinstance(python, str) else python
         self.exclude = sorted(set(exclude))
         self.distributions = packages.distributions(found)
         self.checkouts = checkouts.find(
@@ -62,9 +66,27 @@ class Contents:
             for n, each in enumerate(found.package_folders)
         }
 
+    @property
+    def problems(self) -> Mapping[str, str]:
+        """By package, why it cannot be sent."""
+        return self.checkouts.problems
+
+    @property
+    def system(self) -> object:
+        """What the layers depend on, besides the environment's own files."""
+        return os.confstr("CS_GNU_LIBC_VERSION")
+
+    def prepare(self, report: Progress) -> None:
+        """Do what must come before a layer other than the code is written."""
+
+    def write_unpacker(self, folder: Path) -> None:
+        unpacker.write(folder)
+
     def stamp(self, kind: str) -> str:
+        if kind == UNPACKER:
+            return unpacker.stamp()
         found = self.installation
-        facts: list[object] = [_RECIPE, kind, found.prefix, os.confstr("CS_GNU_LIBC_VERSION")]
+        facts: list[object] = [_RECIPE, kind, found.prefix, self.system]
         if kind == CODE:
             return _digest(facts, self.members(CODE))
         if kind == INTERPRETER:
@@ -77,7 +99,7 @@ class Contents:
         if kind == CODE:
             return self._code(large=False) | self._start_files()
         members = dict(self.interpreter_files if kind == INTERPRETER else self.package_files)
-        more, glibc = libraries.from_system(members, self.interpreter_files | self.package_files)
+        more, glibc = self._libraries(members)
         with_prefix = {name for each in self.conda_packages for name in each.with_prefix}
         facts: dict[str, Any] = {"glibc": glibc, "with_prefix": []}
         for name, member in members.items():
@@ -89,6 +111,9 @@ class Contents:
         if kind == INTERPRETER:
             facts["loader"] = self._loader()
         return more | members | _facts(kind, facts)
+
+    def _libraries(self, members: Members) -> tuple[Members, int]:
+        return libraries.from_system(members, self.interpreter_files | self.package_files)
 
     def _loader(self) -> str:
         if not (needs := libraries.needs_of(self.installation.program)) or not needs.loader:
@@ -186,14 +211,8 @@ class Contents:
     def _start_files(self) -> Members:
         found = self.installation
         more = [place for place in self._places.values() if place != self._site]
-        lines = [
-            "import sys; sys.executable = sys.executable.removesuffix('.real')",
-            "../../../code",
-            *(f"import site, sys; site.addsitedir(sys.prefix + '/{place}')" for place in more),
-        ]
         facts = {"prefix": found.prefix, "is_conda": found.is_conda, "variables": self._variables()}
-        pth = {f"{self._site}/jupyter-condor.pth": Member(data="\n".join(lines).encode())}
-        return pth | _facts(CODE, facts)
+        return start_files(self._site, more, facts)
 
     def _variables(self) -> dict[str, str]:
         """Those that name a place in the environment, as conda's activation sets for GDAL."""
@@ -209,6 +228,17 @@ class Contents:
             and value.startswith(f"{prefix}/")
             and os.path.exists(value)
         }
+
+
+def start_files(site: str, more: Sequence[str], facts: Mapping[str, object]) -> Members:
+    """`site` is the layers' package folder, and `more` are those that it adds to the path."""
+    lines = [
+        "import sys; sys.executable = sys.executable.removesuffix('.real')",
+        "../../../code",
+        *(f"import site, sys; site.addsitedir(sys.prefix + '/{place}')" for place in more),
+    ]
+    pth = {f"{site}/jupyter-condor.pth": Member(data="\n".join(lines).encode())}
+    return pth | _facts(CODE, facts)
 
 
 def _is_stripped(kind: str, name: str) -> bool:

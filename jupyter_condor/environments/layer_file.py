@@ -11,6 +11,7 @@ from pathlib import Path
 import zstandard
 
 from ..errors import InvalidInput
+from ..foreign.platforms import usable_cpus
 from .bytecode import MODIFIED, Bytecode
 from .installation import Installation
 from .members import Member, Members
@@ -72,4 +73,4 @@ def _opened(path: str) -> io.BufferedReader:
 
 
 def _processes() -> int:
-    return min(len(os.sched_getaffinity(0)), _MAX_PROCESSES)
+    return min(usable_cpus(), _MAX_PROCESSES)

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from ..foreign import platforms
 from ..formatting import tables
 from ..schedd.access import NodesView
 from ..schedd.site import Site
@@ -112,7 +113,7 @@ class EnvironmentReport:
 def contents(site: Site, python: str | None, exclude: Sequence[str]) -> Contents:
     program = Runtime.of("none", python and os.fspath(python), {}).python
     left_out = [*site.settings.exclude_packages, *choice.checked_packages(exclude)]
-    return Contents(shutil.which(program) or program, left_out)
+    return building.contents_for(site, shutil.which(program) or program, left_out)
 
 
 def describe(site: Site, contents: Contents) -> EnvironmentReport:
@@ -151,6 +152,10 @@ def _decision(site: Site, python: str) -> tuple[bool, str]:
     found_out = NodesView(site).found_out(Path(python))
     if site.personal:
         return False, "It is not sent, because the personal pool runs on this machine."
+    if is_sent and site.node_platform != platforms.ours():
+        return True, f"It is sent with the work, in its versions for {site.node_platform}."
+    if is_sent and site.ssh:
+        return True, "It is sent with the work, because the nodes do not see this machine."
     if is_sent and found_out is False:
         return True, "It is sent with the work, because a node has turned out to lack it."
     if is_sent:
@@ -170,7 +175,7 @@ def _packages(contents: Contents) -> Iterator[PackageRow]:
         size = sum(files[each].size for each in paths if each in files) + own.sizes.get(name, 0)
         state = "left out" if contents.is_left_out(name) else "sent"
         return PackageRow(
-            name, version, origin, size, "cannot be sent" if name in own.problems else state
+            name, version, origin, size, "cannot be sent" if name in contents.problems else state
         )
 
     of_conda = {path for each in contents.conda_packages for path in each.files}

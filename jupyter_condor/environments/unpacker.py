@@ -32,7 +32,7 @@ if unpack.os.path.exists(alias := f"{sys._stdlib_dir}/collections/abc.py"):
 print(unpack.json.dumps(files))
 """
 # The compiled part of a package cannot be loaded from a zip file, so it lies beside that.
-_ZSTANDARD = "from backend_c import ZstdDecompressor, ZstdError\n"
+ZSTANDARD = "from backend_c import ZstdDecompressor, ZstdError\n"
 
 
 def stamp() -> str:
@@ -59,7 +59,7 @@ def write(folder: Path) -> None:
     (folder / "glibc.json").write_text(json.dumps(sorted(glibc)))
     (folder / "python._pth").write_text("modules.zip\n.\n")
     with zipfile.ZipFile(folder / "modules.zip", "w") as zipped:
-        zipped.writestr(zipfile.ZipInfo("zstandard.py"), _ZSTANDARD)
+        zipped.writestr(zipfile.ZipInfo("zstandard.py"), ZSTANDARD)
         for name, path in sorted(modules.items()):
             if path.endswith(".py") and name != "zstandard":
                 inside = name.replace(".", "/") + "/__init__" * path.endswith("/__init__.py")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import os
 import platform
 import sys
 
@@ -15,6 +17,7 @@ _SPELLINGS = {
 }
 
 
+@functools.cache
 def ours() -> str:
     """On Linux without glibc it is not the name of any platform of nodes."""
     is_plain = sys.platform != "linux" or platform.libc_ver()[0] == "glibc"
@@ -36,3 +39,10 @@ def _spellings(name: str) -> tuple[str, str]:
             "Give the jobs an image, or name a Python that the site has with python=.",
         )
     return _SPELLINGS[name]
+
+
+def usable_cpus() -> int:
+    """Only Linux tells which of them this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -15,7 +15,12 @@ from . import platforms
 
 
 class NotInstalled(Exception):
-    """Its text is uv's."""
+    """Its text is that of uv or of conda's solver."""
+
+    @property
+    def has_no_solution(self) -> bool:
+        """Otherwise it may be the network's fault."""
+        return "No solution found" in str(self)
 
 
 def install(

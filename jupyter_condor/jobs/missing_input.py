@@ -122,11 +122,12 @@ def _stage(schedd: Schedd, guess: Guess, folder: Path, spooled: bool) -> tuple[l
     """A job that was spooled can be given no more files, but it can read those of another job."""
     from ..environments import building  # Every wait loads this module, and few need these.
     from ..environments.cache import Cache
-    from ..environments.contents import Contents
     from ..submit import environment_input
 
     settings = schedd.site.settings
-    built = building.build(Contents(str(guess.python), guess.exclude), Cache(settings))
+    built = building.build(
+        building.contents_for(schedd.site, str(guess.python), guess.exclude), Cache(settings)
+    )
     given = environment_input.EnvironmentInput(built, folder, guess.label, expires=True)
     staged = environment_input.stage(schedd, given, spooled, guess.job_keys, in_one_folder=True)
     return [staged.on_schedd or str(staged.files[0]), *staged.urls], given.disk

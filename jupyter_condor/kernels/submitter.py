@@ -75,9 +75,8 @@ class KernelSubmitter:
             NodesView(self._pool.site).remember(Path(self._python), True)
 
     def _contents(self) -> Contents | None:
-        return (
-            Contents(self._python, self._pool.settings.exclude_packages) if self._python else None
-        )
+        site, left_out = self._pool.site, self._pool.settings.exclude_packages
+        return building.contents_for(site, self._python, left_out) if self._python else None
 
     def _build(self, contents: Contents | None, progress: Progress) -> None:
         if contents:

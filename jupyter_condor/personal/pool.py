@@ -8,6 +8,7 @@ import re
 import secrets
 import shlex
 import signal
+import sys
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +26,7 @@ from ..waiting import attempts
 from . import account, apptainer, commands, config, image, limits, processes, programs
 from .progress import Progress, silent
 
+_CONNECT = "To use a site's pool over ssh, run: jupyter-condor connect me@ap.example.org"
 MAX_SCHEDDS = 32
 _FOLDERS = ("log", "spool", "execute", "lock", "run", "passwords.d", "tokens.d", "bin")
 _START_TIMEOUT = 90
@@ -108,6 +110,8 @@ class PersonalPool:
             InvalidInput: `source` is not a release.
             CondorError: HTCondor could not be downloaded or stored, or its checksum is wrong.
         """
+        if sys.platform != "linux":
+            raise NoPool("The personal pool runs only on Linux.", _CONNECT)
         programs.install(self.settings, source, progress)
         try:
             apptainer.install(progress)
@@ -254,7 +258,7 @@ class PersonalPool:
         if not release:
             raise NoPool(
                 "This machine has no HTCondor config, and the personal pool is not installed.",
-                "To install and start it, run: jupyter-condor pool start",
+                f"To install and start it, run: jupyter-condor pool start\n{_CONNECT}",
             )
         progress("Starting the personal pool", None)
         for name in _FOLDERS:

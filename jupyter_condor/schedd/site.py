@@ -20,6 +20,7 @@ from ..credentials import tickets
 from ..diagnosis.authentication import Peer
 from ..diagnosis.failures import call_error, is_about_authentication
 from ..errors import BadConfig, CondorError, InvalidInput, NoPool, Unreachable
+from ..foreign import platforms
 from ..model import Ad
 from ..personal.pool import PersonalPool
 from ..settings import CondorSettings
@@ -91,6 +92,13 @@ class Site:
         """The host names of the collectors."""
         listed = " ".join(map(self.collector_name, self.collectors))
         return [re.split("[:?]", name)[0] for name in listed.replace(",", " ").split()]
+
+    @property
+    def node_platform(self) -> str:
+        """Unless a setting names it, the nodes are taken to be like the machine with the tools."""
+        if self.settings.node_platform and not self.personal:
+            return str(self.settings.node_platform)
+        return f"linux-{self.ssh.remote.machine}" if self.ssh else platforms.ours()
 
     @property
     def login_name(self) -> str:

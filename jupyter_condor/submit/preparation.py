@@ -142,7 +142,7 @@ class SubmitPreparation:
         from . import environment_input, python_job  # Most submits do without these modules.
 
         if not (given := self._options.environment):
-            sent = given = python_job.environment(self._settings, self._cwd, self._warnings)
+            sent = given = python_job.environment(self._site, self._cwd, self._warnings)
             self._add(lambda keys: python_job.disk_keys(keys, self._cwd, sent))
         staged = environment_input.stage(self._schedd, given, spool, self._in_force[0])
         self._add(lambda keys: staged.keys(keys, self._cwd))

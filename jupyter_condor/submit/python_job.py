@@ -13,11 +13,10 @@ from typing import Any
 
 from ..environments import archive, building, disk
 from ..environments.cache import Cache
-from ..environments.contents import Contents
 from ..errors import InvalidSubmit
 from ..paths import write_private
 from ..schedd.rows import COMMAND
-from ..settings import CondorSettings
+from ..schedd.site import Site
 from ..submitfile import quoting, rewriting
 from ..submitfile.description import Description
 from ..submitfile.rewriting import Keys
@@ -39,10 +38,11 @@ def apply(description: Description, cwd: Path, defaults: Mapping[str, Any]) -> D
     return rewriting.before_queues(description, in_force, lambda keys: _keys(keys, cwd))
 
 
-def environment(settings: CondorSettings, cwd: Path, warnings: list[str]) -> EnvironmentInput:
-    contents = Contents(sys.executable, settings.exclude_packages)
-    warnings += building.check(contents)
+def environment(site: Site, cwd: Path, warnings: list[str]) -> EnvironmentInput:
+    settings = site.settings
+    contents = building.contents_for(site, sys.executable, settings.exclude_packages)
     built = building.build(contents, Cache(settings))
+    warnings += building.check(contents)
     digest = hashlib.sha256(" ".join(each.name for each in built.layers).encode()).hexdigest()
     folder = cwd / OUTPUT_FOLDER / f"environment-{digest[:8]}"
     return EnvironmentInput(built, folder, f"jobs in {cwd}", expires=True)

@@ -121,6 +121,7 @@ class AttemptInput:
             notes = building.check(contents, self.config["packages"])
             self._warn(notes + [_LAYERS_ARE_GONE] * bool(is_same))
             record.environment = building.build(contents, cache)
+            self._warn(building.check(contents, self.config["packages"]))
             self._warn(large_layers.warnings(site, record.environment.layers))
         payload.drop_modules(self._folder, record.environment.modules)
         self.folders.append(cache.folder)
@@ -136,7 +137,7 @@ class AttemptInput:
         compiled: Mapping[str, Path] = {}
         if python == sys.executable:
             compiled = local_modules.compiled_among(self.config["packages"])
-        return Contents(python, exclude, compiled)
+        return building.contents_for(self._pool.site, python, exclude, compiled)
 
 
 _LAYERS_ARE_GONE = (

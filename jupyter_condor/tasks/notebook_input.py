@@ -11,7 +11,6 @@ from typing import Any
 from ..environments import building, choice, disk
 from ..environments.archive import NO_FOLDER
 from ..environments.cache import Cache
-from ..environments.contents import Contents
 from ..environments.runtime import is_ours
 from ..errors import InvalidSubmit
 from ..jobs import missing_input
@@ -75,15 +74,16 @@ class NotebookInput:
             is_open = choice.is_open(self._site, runtime, wanted)
             self._guessed_python = _python_of(kernel) or runtime.python if is_open else None
             return
-        contents = Contents(_python_of(kernel) or python, self._exclude)
+        contents = building.contents_for(self._site, _python_of(kernel) or python, self._exclude)
         if not any(each.name == "nbclient" for each in contents.distributions):
             raise InvalidSubmit(
                 f"The notebook's Python ({contents.installation.python}) has no nbclient, which "
                 "runs a notebook in a job.",
                 "Nothing was queued. Install it there: pip install nbclient",
             )
-        self.warnings += building.check(contents, imported)
+        building.check(contents, imported)
         built = building.build(contents, Cache(self._site.settings))
+        self.warnings += building.check(contents, imported)
         folder = self._cwd / self._staged
         self.environment = EnvironmentInput(built, folder, self._label, expires=True)
 
