@@ -82,13 +82,13 @@ class DelayedNetwork:
                 )
 
 
-def seconds(work, times=15):
+def seconds(work, times=15, pause=0.3):
     found = []
     for _ in range(times):
         started = time.perf_counter()
         work()
         found.append(time.perf_counter() - started)
-        time.sleep(0.3)
+        time.sleep(pause)
     return statistics.median(found)
 
 
@@ -107,8 +107,9 @@ def laptop(lab, round_trip):
     config = sshd.client_config(home)
     config.write_text(config.read_text().replace("127.0.0.1", FAR))
     (home / "bin").mkdir()
+    enter = f"nsenter --net={network.namespace}"
     (ssh := home / "bin/ssh").write_text(
-        f'#!/bin/sh\nexec nsenter --net={network.namespace} {shutil.which("ssh")} -F {config} "$@"\n'
+        f'#!/bin/sh\nexec {enter} {shutil.which("ssh")} -F {config} "$@"\n'
     )
     ssh.chmod(0o755)
     os.environ.update(
@@ -191,10 +192,8 @@ def maps(pool):
         for _ in range(3):
             calls.clear()
             runs.append((seconds(lambda: pool.map(abs, range(count)).results(), 1), len(calls)))  # noqa: B023
-        print(
-            f"A map of {count:,}: {[n for _, n in runs]} calls, {statistics.median(r[0] for r in runs):.1f} s",
-            flush=True,
-        )
+        taken, made = zip(*runs, strict=True)
+        print(f"A map of {count:,}: {made} calls, {statistics.median(taken):.1f} s", flush=True)
     Login.stream = stream
 
 
@@ -203,11 +202,9 @@ def kernels(pool, network):
     try:
         kernel.run("1")
         time.sleep(2)
-        taken = seconds(lambda: kernel.run("1+1"), 25)
-        print(
-            f"A kernel's 1+1: {taken * 1000:.0f} ms, {taken / network.round_trip:.2f} round trips",
-            flush=True,
-        )
+        for how, pause in (("after a pause", 0.3), ("in a row", 0)):
+            trips = seconds(lambda: kernel.run("1+1"), 25, pause) / network.round_trip
+            print(f"A kernel's 1+1, {how}: {trips:.2f} round trips", flush=True)
     finally:
         kernel.close()
 

@@ -39,11 +39,7 @@ def cache_folder() -> Path:
 
 def is_on_network(path: Path) -> bool:
     mount = mount_of(Path(os.path.realpath(path)))
-    return bool(mount and is_network_file_system(mount.fstype))
-
-
-def is_network_file_system(name: str) -> bool:
-    return bool(_NETWORK_FILE_SYSTEMS.match(name))
+    return bool(mount and _NETWORK_FILE_SYSTEMS.match(mount.fstype))
 
 
 def home_root() -> Path:

@@ -147,7 +147,8 @@ class Sshd:
     """Its logins see the access point's disk, but neither the laptop's files nor its Python.
 
     The user's home is `home` from outside, and `seen_home` there. With `quota`, it has only so
-    many MB. `python` replaces the system's, and None hides that.
+    many MB in ~/small. Without `python`, the system's does not run. With `login_node`, the schedd
+    is on another machine, which does not see ~/small.
     """
 
     def __init__(
@@ -156,7 +157,8 @@ class Sshd:
         second_factor=False,
         shell="/bin/bash",
         quota=None,
-        python="system",
+        python=True,
+        login_node=False,
         new_home=False,
         more="",
     ):
@@ -164,12 +166,14 @@ class Sshd:
         self._program = shutil.which("sshd", path=BARE["PATH"]) or missing("OpenSSH's sshd")
         self.etc = Path(tempfile.mkdtemp(prefix="sshd-", dir=host.disk))
         self.home = (
-            self.etc / "home" if new_home or quota or python != "system" else host.disk / "home"
+            self.etc / "home"
+            if new_home or quota or login_node or not python
+            else host.disk / "home"
         )
         self.seen_home, etc = self._seen(self.home), self._seen(self.etc)
         for name in ("host_key", "user_key"):
             self.new_key(name)
-        self._write_home()
+        self._write_home(login_node)
         path = f"{lab.release.folder}/bin:/usr/bin:/bin"
         marker = f"{processes.MARKER}={self.etc}"
         config = _SSHD.format(
@@ -186,10 +190,10 @@ class Sshd:
         (self.etc / "password").write_text(PASSWORD)
         write_private(self.etc / "check", _CHECK.format(etc=etc), 0o700)
         self._mounts = [f"mount --bind {etc}/passwd /etc/passwd"]
-        if quota:
+        if quota := quota or 500 * login_node:
             self._mounts += [f"mount -t tmpfs -o size={quota}m quota {self.seen_home}/small"]
         self._mounted = {host.seen_at: host.disk, "/etc/pam.d": self.etc / "pam"}
-        if python != "system":
+        if not python:
             self._mounts += [f"mount --bind /bin/false {os.path.realpath('/usr/bin/python3')}"]
 
     def _seen(self, path):
@@ -215,15 +219,14 @@ class Sshd:
             ["ssh", *words, f"{USER}@127.0.0.1", command], stdin=subprocess.DEVNULL
         )
 
-    def _write_home(self):
+    def _write_home(self, login_node):
         lab, own = self.lab, self.seen_home / ".condor"
         for name in (".condor/tokens.d", ".condor/log", ".condor/lock", "small"):
             (self.home / name).mkdir(mode=0o700, parents=True, exist_ok=True)
         write_private(self.home / ".condor/tokens.d/user", lab.token)
-        config = base_config(lab.release, lab.port, "ap1", own)
-        config += (
-            f"SEC_TOKEN_DIRECTORY = {own}/tokens.d\nSPOOL = {lab.access_point.seen_at}/spool\n"
-        )
+        config = base_config(lab.release, lab.port, "login" if login_node else "ap1", own)
+        config += f"SEC_TOKEN_DIRECTORY = {own}/tokens.d\n"
+        config += "" if login_node else f"SPOOL = {lab.access_point.seen_at}/spool\n"
         (self.home / ".condor/config").write_text(config + lab.rules.for_user())
 
     def new_key(self, name):

@@ -11,7 +11,6 @@ import platform
 import shutil
 import socket
 import stat
-import subprocess
 import sys
 import time
 import traceback
@@ -93,7 +92,6 @@ class Agent:
             "folder": self._root,
             "mirror": mirror.prefix,
             "machine": platform.machine(),
-            "file_system": _file_system_of(self._root),
             "tools": {name: path for name, path in found.items() if path},
             "path": os.environ.get("PATH", os.defpath),
             "utc_offset": time.localtime().tm_gmtoff,
@@ -220,10 +218,3 @@ class Agent:
 def _size_of(folder: str) -> int:
     files = (os.path.join(at, name) for at, _, names in os.walk(folder) for name in names)
     return sum(stamp[0] for stamp in map(copying.stamp_of, files) if stamp)
-
-
-def _file_system_of(path: str) -> str:
-    with contextlib.suppress(OSError):
-        done = subprocess.run(["stat", "-f", "-c", "%T", path], capture_output=True, text=True)
-        return done.stdout.strip()
-    return ""

@@ -22,6 +22,7 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 5
 _SHARE_OF_CPU = 0.05  # An access point has many users.
 _RETRY_SECONDS = 60
 _ENTRIES_PER_OFFER = 2000
+_TRANSFER_BLOCK_BYTES = 1 << 16  # HTCondor writes a file that it receives in such blocks.
 # No other file is deleted on the laptop when it has gone here, since sites purge old files.
 _OF_DAGMAN = re.compile(r".*\.(lock|rescue\d+)")
 
@@ -60,13 +61,16 @@ class Feed:
         while True:
             self._wake.clear()
             asked, began = self._asked, time.monotonic()
-            if asked > self._answered or began - self._retried_at > _RETRY_SECONDS:
+            is_asked = asked > self._answered
+            if is_asked or began - self._retried_at > _RETRY_SECONDS:
                 declined, self._retried_at = {}, began
             else:
                 declined = self.problems
             with self.busy:
                 changes = self._mirror.changes(self._top, self._left_out)
                 entries, gone = [e for e in changes if e.path not in declined], self._gone()
+                if self._left_out and not is_asked:  # The event logs never wait.
+                    entries = [each for each in entries if not self._is_being_written(each)]
                 spent, problems = time.monotonic() - began, dict(declined)
                 self._done, self._total = 0, sum(each.size for each in entries)
                 for start in range(0, len(entries) or bool(gone), _ENTRIES_PER_OFFER):
@@ -79,6 +83,14 @@ class Feed:
                 self.problems, self._answered = problems, asked
                 self._round_ended.notify_all()
             self._pause(spent)
+
+    def _is_being_written(self, entry: Entry) -> bool:
+        """Half of a result must not lie on the laptop under its name while the link is down."""
+        copied = (self._mirror.ledger.get(entry.path) or [None])[0] or [0]
+        is_in_transfer = not entry.size or entry.size - copied[0] >= _TRANSFER_BLOCK_BYTES
+        if is_fresh := entry.kind == FILE and abs(time.time() - entry.modified / 1e9) < 1:
+            self._changed_at = time.monotonic()
+        return is_fresh and is_in_transfer
 
     def _pause(self, spent: float) -> None:
         began = time.monotonic()

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from jupyter_condor.access import copying
 from jupyter_condor.access.channel import Channel
-from jupyter_condor.access.copying import FILE, FOLDER, LINK, Entry
+from jupyter_condor.access.copying import FILE, FOLDER, LINK, LOG, Entry
 from jupyter_condor.errors import InvalidSubmit
 
 from .ledger import Ledger, Stamps
@@ -142,9 +142,8 @@ class Mirror:
             return {
                 n: each
                 for n, each in enumerate(entries)
-                if each.kind == FILE
-                if each.stamp != self._stamps(each.path)[1]
-                or not os.path.isfile(self.prefix + each.path)
+                if (each.kind == FILE and each.stamp != self._stamps(each.path)[1])
+                or (each.kind in (FILE, LOG) and not os.path.isfile(self.prefix + each.path))
             }
 
         with self.lock:

@@ -18,6 +18,7 @@ from .channel import Channel
 
 DRAFT = ".jupyter-condor-part-"
 FILE, FOLDER, LINK = "file", "folder", "link"
+LOG = "log"  # A file that is sent only if the access point has none of that name.
 CONFIRM_BYTES = 1 << 20  # After a larger upload, the agent waits for the word to go on.
 _BLOCK_BYTES = 1 << 18
 

@@ -18,6 +18,7 @@ from .login_status import folder_of
 
 # Hidden names that are ours. No other one, such as .ssh or .bashrc, is written in the home itself.
 _HIDDEN_OF_OURS = (".condor-output", ".tidy.")
+NOT_WRITTEN = "it cannot be written"
 
 
 class Declined(Exception):
@@ -119,7 +120,7 @@ def _store(
 
 
 def _why(error: Exception) -> str:
-    return f"it cannot be written ({error.strerror})" if isinstance(error, OSError) else str(error)
+    return f"{NOT_WRITTEN} ({error.strerror})" if isinstance(error, OSError) else str(error)
 
 
 class _Progress:

@@ -47,9 +47,7 @@ class Login:
         """This needs no network."""
         with contextlib.suppress(Closed):
             return self._tell("status")
-        stored = None
-        with tolerate("read the state of the last login"):
-            stored = FORMAT.read(login_status.status_file(self.host))
+        stored = self._stored()
         if stored and stored.state != FAILED:
             return replace(stored, state=DISCONNECTED, problem=None)
         return stored or LoginStatus(self.host)
@@ -77,6 +75,13 @@ class Login:
         except Disconnected:
             if not status.remote:  # Otherwise what has come down can still be read.
                 raise
+
+    def resume(self) -> None:
+        """Make again, in the background, a connection that a shutdown has ended."""
+        stored = self._stored()
+        was_up = stored and stored.state in (CONNECTED, RECONNECTING) and not stored.needs_answers
+        if was_up and self.status().state == DISCONNECTED:
+            self.begin(may_ask=False)
 
     def connect(self) -> LoginStatus:
         """Log in, and ask the user what ssh asks."""
@@ -131,7 +136,9 @@ class Login:
     def disconnect(self) -> LoginStatus:
         with contextlib.suppress(Closed):
             return self._tell("disconnect")
-        return self.status()
+        if (status := self.status()).remote and status.state == DISCONNECTED:
+            FORMAT.write(login_status.status_file(self.host), status)  # So that nothing resumes.
+        return status
 
     def wait_for_connection(self) -> bool:
         """Wait while a connection that was lost is being made again. Returns whether it was."""
@@ -157,12 +164,16 @@ class Login:
                         channel.receive()  # It may have said why it stopped reading.
                     raise
         except Closed as closed:
-            if (status := self.status()).state != CONNECTED:
-                raise status.not_connected() from closed
-            how = "does not answer" if isinstance(closed.__cause__, TimeoutError) else "was lost"
-            raise Disconnected(
-                f"The connection to {self.host} {how}.", "Your jobs go on meanwhile."
-            ) from closed
+            status = self.status()
+            if status.state == CONNECTED and isinstance(closed.__cause__, TimeoutError):
+                message = f"The connection to {self.host} does not answer."
+                raise Disconnected(message, "Your jobs go on meanwhile.") from closed
+            raise status.not_connected() from closed
+
+    def _stored(self) -> LoginStatus | None:
+        with tolerate("read the state of the last login"):
+            return FORMAT.read(login_status.status_file(self.host))
+        return None
 
     def _channel(self) -> Channel:
         connection = socket.socket(socket.AF_UNIX)

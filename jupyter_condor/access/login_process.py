@@ -89,6 +89,11 @@ class LoginProcess:
                 break
         self._set(state=DISCONNECTED, problem=None)
 
+    def kill_ssh(self) -> None:
+        self._stop.set()
+        if self._session:
+            self._session.kill()
+
     def _handle(self, channel: Channel) -> None:
         with contextlib.ExitStack() as stack, contextlib.suppress(Closed):
             stack.enter_context(channel)
@@ -268,8 +273,8 @@ def main(host: str) -> None:
     process = LoginProcess(host)
     try:
         process.serve(listener)
-    except SystemExit:
-        process.disconnect()
+    except SystemExit:  # The stored state stays, so that the next server takes up the connection.
+        process.kill_ssh()
     finally:
         os.unlink(address)
 

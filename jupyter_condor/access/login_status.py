@@ -41,7 +41,6 @@ class Remote:
     folder: str
     mirror: str
     machine: str
-    file_system: str
     tools: dict[str, str]
     path: str
     utc_offset: int
@@ -88,6 +87,10 @@ class LoginStatus:
 
     def not_connected(self) -> Disconnected:
         """The error of a call that needs the connection."""
+        if self.state == CONNECTED:  # The login process has yet to notice.
+            return Disconnected(
+                f"The connection to {self.host} was lost.", "Your jobs go on meanwhile."
+            )
         if self.state in (CONNECTING, RECONNECTING):
             return Disconnected(self.summary, "Your jobs go on meanwhile.")
         return Disconnected(

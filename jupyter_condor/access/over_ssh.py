@@ -17,7 +17,6 @@ from ..bindings.client import Bindings, CallFailed, OnLog
 from ..errors import CondorError, Disconnected
 from ..formatting import display
 from ..logs import timed, tolerate
-from ..paths import is_network_file_system
 from ..settings import CondorSettings
 from . import copying, downloads, login_status, tools, transfers
 from .access_point import AccessPoint
@@ -50,10 +49,6 @@ class OverSsh(AccessPoint):
                 raise status.not_connected()
             self._remote = time.monotonic(), status.remote
         return self._remote[1]
-
-    @property
-    def mirror_is_on_network(self) -> bool:
-        return is_network_file_system(self.remote.file_system)
 
     def bindings(self, env: Mapping[str, str]) -> Bindings:
         return _RemoteBindings(self, env)
@@ -108,6 +103,19 @@ class OverSsh(AccessPoint):
         mirror = os.fsencode(self.remote.mirror)
         stdout, stderr = (each.encode("latin-1").replace(mirror, b"") for each in printed)
         return subprocess.CompletedProcess(command, code, stdout, stderr)
+
+    def publish(self, source: Path, target: Path) -> None:
+        """Give a file that never changes a path outside the mirror, unless it is there already."""
+        if self.call("exists", path=str(target)):
+            return
+        (upload := self.new_upload()).add(str(source))
+        move = 'cp "$1" "$2.$$" && mv "$2.$$" "$2" && rm "$1" || ! rm -f "$2.$$"'
+        command = ["sh", "-c", move, "sh", self.path_there(source), str(target)]
+        if (done := self.run(command, {}, self._settings.submit_timeout, upload=upload)).returncode:
+            raise CondorError(
+                f"Cannot write {target} on {self.host}: {os.fsdecode(done.stderr).strip()}",
+                "Nothing was queued. Check that folder's space and permissions.",
+            )
 
     def read(self, path: str, offset: int = 0, limit: int | None = None) -> tools.Piece:
         timeout = self._settings.submit_timeout if limit is None and offset >= 0 else None
@@ -183,7 +191,8 @@ class OverSsh(AccessPoint):
     def require_arrived(self, folder: Path) -> None:
         real = os.path.realpath(folder)
         for path, why in self.declined.items():
-            if f"{path}/".startswith(f"{real}/"):
+            is_lost = why.startswith(downloads.NOT_WRITTEN) or not os.path.isdir(real)
+            if is_lost and f"{path}/".startswith(f"{real}/"):
                 raise CondorError(
                     f"{path} has not come down from {self.host}, because {why}.",
                     f"It is kept there as {self.remote.mirror}{path}, and is fetched once that "

@@ -24,6 +24,7 @@ from .multiplexer import Multiplexer
 # They come after the user's own options, and ssh takes the first value of each.
 _OPTIONS = {
     "ClearAllForwardings": "yes",
+    "ControlMaster": "no",  # A master that exists is used. Others must not come to depend on ours.
     "RemoteCommand": "none",
     "PermitLocalCommand": "no",
     "NumberOfPasswordPrompts": "1",

@@ -27,11 +27,11 @@ class Storage:
         programs, files, others = (
             format_size(n / 2**20) for n in (self.programs, self.files, self.others)
         )
-        more = f" Your other machines have {others} there." if self.others else ""
+        more = f" Your other machines have {others} more there." if self.others else ""
         return (
             f"On {self.host}, {self.folder} holds {programs} of our programs, and {files} of "
-            f"inputs, results and environments.{more} To delete this, run: "
-            "jupyter-condor disconnect --clean"
+            f"this machine's inputs, results and environments.{more} To delete this machine's "
+            "files, run: jupyter-condor disconnect --clean"
         )
 
 

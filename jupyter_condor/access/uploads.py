@@ -5,12 +5,14 @@ from __future__ import annotations
 import glob
 import io
 import os
+import re
 import stat
 from collections.abc import Sequence
+from pathlib import Path
 from typing import IO
 
 from ..errors import InvalidSubmit, TooLarge
-from .copying import DRAFT, FILE, LINK, Entry
+from .copying import DRAFT, FILE, LINK, LOG, Entry
 
 MAX_FILES = 200_000
 # A path in one of these means the access point's own file, as it does for HTCondor's tools.
@@ -51,6 +53,11 @@ class Upload:
         for path in matches:
             self.add_folder(path) if path in folders else self._add(path)
 
+    def add_log(self, path: str) -> None:
+        """HTCondor adds to it, so it is sent if the access point has none of that name."""
+        if os.path.isfile(path) and (real := self._resolve(path)) not in self.entries:
+            self._put(Entry.of_file(real, os.stat(real))._replace(kind=LOG))
+
     def add_folder(self, folder: str) -> None:
         """It is made, without its content."""
         self._put(Entry(self._resolve(folder)))
@@ -59,7 +66,11 @@ class Upload:
         """What a job writes in it, at any depth, will come down."""
         if os.path.isdir(folder) and (real := self._resolve(folder)) not in self.destinations:
             self._put(Entry(real))
-            self.destinations.add(real)
+            parents = map(str, Path(real).parents)
+            outer = next((each for each in parents if each in self.destinations), None)
+            # A folder with an entry of its own must still exist when its files come.
+            if not outer or re.search(r"/\.(?!condor-output/)", f"{real[len(outer) :]}/"):
+                self.destinations.add(real)
 
     def replace_content(self, path: str, content: bytes) -> None:
         entry = self.entries[real := self._resolve(path)]

@@ -50,7 +50,11 @@ def _sharing(pool: PoolConnection) -> Finding:
     site, schedd, cwd = pool.site, pool.submit_watcher().schedd, Path.cwd()
     seen, tool = AccessPointView(schedd).sees(cwd), site.tool("condor_submit")
     if site.ssh:
-        how = "reads them from our folder there" if seen else "gets them by spooling"
+        how = {
+            True: "reads them from our folder there",
+            False: "gets them by spooling",
+            None: "may need them spooled",
+        }[seen]
         summary = f"Submits go through {site.ssh.host} to the schedd {schedd.name}."
         return Finding("sharing", "ok", summary, f"Their files are sent up, and the schedd {how}.")
     then = {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import getpass
 import os
 import shutil
 import socket
@@ -30,11 +29,11 @@ def place(site: Site) -> tuple[Path, str] | None:
     folder, url = settings.large_input_folder or table.folder, settings.large_input_url or table.url
     if not folder or not url:
         return None
-    for name, value in (
-        ("{user}", getpass.getuser()),
-        ("{host}", socket.gethostname().split(".")[0]),
-    ):
+    host = site.ssh.remote.name if site.ssh else socket.gethostname()
+    for name, value in (("{user}", site.login_name), ("{host}", host.split(".")[0])):
         folder, url = folder.replace(name, value), url.replace(name, value)
+    if site.ssh:
+        return (Path(folder), url) if site.ssh.call("exists", path=folder) else None
     return (Path(folder).expanduser(), url) if os.path.isdir(os.path.expanduser(folder)) else None
 
 
@@ -54,10 +53,12 @@ def _warning(site: Site, layer: Layer) -> str:
     return f"{large}, and every job gets its copy through the access point. {advice} {smaller}"
 
 
-def publish(cache: Cache, layer: Layer, folder: Path, url: str) -> str:
+def publish(site: Site, cache: Cache, layer: Layer, folder: Path, url: str) -> str:
     """Returns the layer's address. Its name never gets other content, as OSDF's caches require."""
     (source,) = cache.files_of(layer.name)
-    if not (target := folder / source.name).exists() or target.stat().st_size != layer.size:
+    if site.ssh:
+        site.ssh.publish(source, folder / source.name)
+    elif not (target := folder / source.name).exists() or target.stat().st_size != layer.size:
         with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as work:
             os.replace(shutil.copyfile(source, Path(work, source.name)), target)
     return f"{url.rstrip('/')}/{source.name}"

@@ -51,7 +51,7 @@ class AccessPointView:
     def sees(self, path: Path) -> bool | None:
         """None means that only a test can tell. Over ssh, it is about our copy of that file."""
         if ssh := self._schedd.site.ssh:
-            return self._schedd.runs_beside_tools or ssh.mirror_is_on_network
+            return self._sees_mirror(ssh.remote.folder)
         if self._schedd.runs_here or _is_in(path, SYSTEM_FOLDERS):
             return True
         if (listed := self.listed) is not None:
@@ -64,11 +64,23 @@ class AccessPointView:
         ]
         return max(fitting)[1] if fitting else None
 
+    def _sees_mirror(self, folder: str) -> bool | None:
+        if self._schedd.runs_beside_tools:
+            return True
+        if any(
+            map(Path(folder).is_relative_to, self._schedd.site.profile.shared.access_point or ())
+        ):
+            return True
+        return self.tested().get(folder)
+
     def tested(self) -> dict[str, bool]:
         return {folder: seen for folder, (seen, _) in _recent(self._file).items()}
 
     def remember(self, folder: Path, seen: bool) -> None:
         """A network file system is taken to be shared as a whole, or not at all."""
+        if ssh := self._schedd.site.ssh:
+            _remember(self._file, Path(ssh.remote.folder), seen)
+            return
         folder = Path(os.path.realpath(folder))
         _remember(self._file, _mount_point(folder) if paths.is_on_network(folder) else folder, seen)
 

@@ -97,6 +97,8 @@ class Service:
 class _PoolParts:
     def __init__(self, settings: CondorSettings, hook: BatchHook | None) -> None:
         self.pool = Pool(start=False, settings=settings)
+        if self.pool.site.ssh:
+            self.pool.site.ssh.login.resume()
         self.monitor = Monitor(self.pool)
         self.monitor.on_batch = hook
         self.runs = RunRegistry(self.pool)

@@ -14,7 +14,7 @@ from ..schedd.site import Site
 from ..submitfile import dag_checks, dag_files, statements
 from ..submitfile.dag_files import Command
 from ..submitfile.statements import Statement
-from .uploading import Collector
+from .uploading import Collector, not_ours
 
 _INLINE = re.compile(
     r"(?ims)^[ \t]*[\w-]+[ \t]+(\S+)[ \t]+(?:\{|@=(\w+))[ \t]*\n(.*?)^[ \t]*(?:\}|@\2)"
@@ -25,17 +25,17 @@ _QUEUE = Statement("queue", "queue")
 def for_dag(site: Site, path: Path, cwd: Path) -> Upload | None:
     if not site.ssh:
         return None
-    walk = _DagWalk(site, site.ssh.new_upload())
+    walk = _DagWalk(site.ssh.new_upload(), not_ours(site.ssh))
     walk.add_dag(path, cwd)
     walk.name_the_copies()
     return walk.upload
 
 
 class _DagWalk:
-    def __init__(self, site: Site, upload: Upload) -> None:
+    def __init__(self, upload: Upload, theirs: tuple[str, ...]) -> None:
         self.upload = upload
         self._collectors: dict[Path, Collector] = {}
-        self._new_collector = functools.partial(Collector, site, upload)
+        self._new_collector = functools.partial(Collector, upload, theirs)
         self._texts: set[Path] = set()  # The files that DAGMan reads.
         self._dags: set[tuple[str, str]] = set()
         self._read = functools.cache(self._statements_of)

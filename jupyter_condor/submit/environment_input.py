@@ -84,7 +84,7 @@ def stage(
     cache.keep_for(User(given.label, str(given.folder), [e.name for e in layers], expires))
     large = [each for each in layers if large_layers.is_large(site, each)]
     place = large_layers.place(site) if large else None
-    urls = [large_layers.publish(cache, each, *place) for each in large] if place else []
+    urls = [large_layers.publish(site, cache, each, *place) for each in large] if place else []
     rest = [each for each in layers if not (place and each in large)]
     warnings = large_layers.warnings(site, large)
     code = [each for each in rest if each.kind == CODE and not in_one_folder]

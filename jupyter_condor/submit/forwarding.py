@@ -135,7 +135,7 @@ def forward(pool: PoolConnection) -> str:
         copies.announce_change()
         wait = format_duration(site.settings.ticket_interval)
         return f"Kernels that were given a ticket get this one now. Jobs get it within {wait}."
-    require_ticket(site.settings)
+    require_ticket(site)
     schedds = (each.schedd for each in pool.watchers() if pool.registry.is_users(each))
     credds = {tuple(sign_in.credd_for(schedd).items()) for schedd in schedds}
     try:
@@ -150,9 +150,9 @@ def forward(pool: PoolConnection) -> str:
     return "The site's credd has the ticket, for jobs that start from now on."
 
 
-def require_ticket(settings: CondorSettings) -> None:
-    """Without our `kerberos` extra we cannot tell, and the site's producer finds out itself."""
-    if (found := tickets.ticket(settings)).state in ("none", "expired"):
+def require_ticket(site: Site) -> None:
+    """The site's producer finds out itself over ssh, and without our `kerberos` extra."""
+    if not site.ssh and (found := tickets.ticket(site.settings)).state in ("none", "expired"):
         raise found.error()
 
 

@@ -186,7 +186,7 @@ class SubmitPreparation:
         trust = {"requirements": f"($(requirements:true)) && {forwarding.trust_clause(schedd)}"}
         self._add(lambda keys: trust)
         if forwarding.has_producer(self._site):
-            forwarding.require_ticket(self._settings)
+            forwarding.require_ticket(self._site)
             self._add(lambda keys: forwarding.credd_keys(keys, schedd))
             return
         copy = self._ticket_copy = forwarding.make_copy(schedd, self._tag)

@@ -79,7 +79,11 @@ def first_unseen(
         return None
     view, tests = AccessPointView(schedd), 0
     if schedd.site.ssh:
-        return next((each for each in files if not view.sees(each)), None)
+        ours = paths.state_folder("ssh")  # It sees all of our mirror, or none of it.
+        seen = view.sees(ours)
+        return (
+            None if seen or (seen is None and _test(schedd, ours, job_keys)) else next(iter(files))
+        )
     for folder in dict.fromkeys(map(_nearest_folder, files)):
         seen = view.sees(folder)
         if seen is None or (insist and not seen and view.listed is None):
@@ -103,8 +107,14 @@ def _test(schedd: Schedd, folder: Path, job_keys: Keys) -> bool:
     try:
         with tempfile.TemporaryDirectory(prefix=".jupyter-condor-test-", dir=folder) as name:
             job, log = own_jobs.submit(schedd, _TEST_JOB, job_keys, Path(name)), Path(name, "log")
+
+            def is_written() -> bool:
+                schedd.site.access.catch_up()
+                return log.exists() and log.stat().st_size > 0
+
             try:
-                seen = bool(wait_until(lambda: log.exists() and log.stat().st_size, _EVENT_TIMEOUT))
+                seen = bool(wait_until(is_written, _EVENT_TIMEOUT))
+                schedd.site.access.discard(Path(name))
             finally:
                 with tolerate("remove the job that tested a folder"):
                     schedd.call("act", action="Remove", ids=[job.local], reason="The test is over")

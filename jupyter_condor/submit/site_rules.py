@@ -45,7 +45,7 @@ def require(site: Site, description: Description, cwd: Path) -> None:
         if not is_manager and (choice := required.missing(site.profile, keys)):
             raise required.error_for(choice)
     if site.profile.credential == "kerberos":
-        forwarding.require_ticket(site.settings)
+        forwarding.require_ticket(site)
 
 
 def time_keys(site: Site, time: object) -> dict[str, str]:

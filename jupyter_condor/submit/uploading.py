@@ -12,6 +12,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..access.uploads import SYSTEM_FOLDERS, Upload
 from ..errors import InvalidSubmit
@@ -32,6 +33,9 @@ from ..submitfile.named_files import (
 )
 from ..submitfile.statements import Statement, with_includes
 
+if TYPE_CHECKING:
+    from ..access.over_ssh import OverSsh
+
 _MAX_SUBFOLDERS = 100
 _OF_ANOTHER_KEY = re.compile(rf"(?i)\$F\w*\(({'|'.join(map(re.escape, named_files.KEYS))})\)")
 
@@ -42,7 +46,12 @@ def for_submit(
     """On the access point itself, nothing is changed or sent."""
     if not site.ssh:
         return description, None
-    collector = Collector(site, site.ssh.new_upload(), cwd)
+    if description.path:
+        defaults = [
+            Statement.assign("SUBMIT_FILE", quoting.literal(str(description.path))),
+            *defaults,
+        ]
+    collector = Collector(site.ssh.new_upload(), not_ours(site.ssh), cwd)
     statements = collector.rewritten(list(with_includes(description.statements, cwd)), defaults)
     return replace(description, statements=statements, file=None), collector.upload
 
@@ -66,28 +75,28 @@ def refresh_held(schedd: Schedd, ids: Sequence[JobId]) -> None:
             upload.add(str(path))
         for path in filter(None, (access.path_here(os.path.join(folder, e)) for e in outputs if e)):
             upload.add_destination(str(path.parent))
-        if access.path_here(folder) and not f"{ad.get('Cmd')}/".startswith(_not_ours(schedd.site)):
+        if access.path_here(folder) and not f"{ad.get('Cmd')}/".startswith(not_ours(access)):
             upload.add(rows.text(ad, "Cmd"))
     if upload.entries:
         upload.patterns.clear()  # A job that is queued loses none of its files.
         access.run(["true"], {}, schedd.site.settings.submit_timeout, upload=upload)
 
 
-def _not_ours(site: Site) -> tuple[str, ...]:
+def not_ours(access: OverSsh) -> tuple[str, ...]:
     """A path in one of these folders means the access point's own file."""
-    assert site.ssh
-    tools = {os.path.dirname(each) for each in site.ssh.remote.tools.values()}
-    return tuple(f"{f}/" for f in (*SYSTEM_FOLDERS, "/cvmfs", site.ssh.remote.mirror, *tools))
+    tools = {os.path.dirname(each) for each in access.remote.tools.values()}
+    return tuple(f"{f}/" for f in (*SYSTEM_FOLDERS, "/cvmfs", access.remote.mirror, *tools))
 
 
 class Collector:
     """`absolute` gathers the folders of this machine that were named by an absolute path."""
 
-    def __init__(self, site: Site, upload: Upload, cwd: Path) -> None:
+    def __init__(self, upload: Upload, theirs: tuple[str, ...], cwd: Path) -> None:
         self.upload, self._cwd = upload, cwd
         self.absolute: set[str] = set()
-        self._theirs = _not_ours(site)
+        self._theirs = theirs
         self._exists = functools.cache(os.path.exists)
+        self._working_folders: set[str] = set()
         self._add_working_folder(str(cwd))
 
     def rewritten(self, statements: list[Statement], defaults: list[Statement]) -> list[Statement]:
@@ -110,13 +119,13 @@ class Collector:
                 self._with_copies(files, key, value)
         return result
 
-    def add_words(self, text: str, folder: str) -> None:
-        """A command's words may name files of its folder."""
+    def add_words(self, text: str, folder: str, in_shell: bool = False) -> None:
+        """A command's words may name files of its folder. In a shell they may be patterns."""
         for word in re.findall(r"""[^\s'"=|;<>]+""", text):
             if UNKNOWN not in word and word[0] != "/":
-                for path in glob.glob(os.path.join(glob.escape(folder), word)):
-                    if os.path.isfile(path):
-                        self.upload.add(path)
+                named = glob.glob(word, root_dir=folder) if in_shell else [word]
+                for path in filter(os.path.isfile, (os.path.join(folder, each) for each in named)):
+                    self.upload.add(path)
 
     def is_ours(self, key: str, name: str) -> bool:
         """Whether an absolute path means a file of this machine, and not of the access point."""
@@ -135,8 +144,9 @@ class Collector:
 
     def _add_working_folder(self, folder: str) -> None:
         """A job on a node that shares the access point's disk may write into a subfolder."""
-        if os.path.realpath(folder) in self.upload.destinations:
+        if folder in self._working_folders:
             return
+        self._working_folders.add(folder)
         self.upload.add_destination(folder)
         for each in glob.glob(f"{glob.escape(folder)}/*/")[:_MAX_SUBFOLDERS]:
             if not os.path.islink(each.rstrip("/")):
@@ -149,7 +159,8 @@ class Collector:
         changed |= {key for key in new if new[key] != templates[key]}
         if stuck := changed & set(files.group.queue.variables):
             raise _cannot_translate(min(stuck), "it is a variable of the queue statement")
-        if not files.template("executable").endswith("condor_dagman"):
+        is_moved = files.group.value("should_transfer_files").upper() == "YES"
+        if not is_moved and not files.template("executable").endswith("condor_dagman"):
             for folder, words in files.values(self._folder(files), files.template("arguments")):
                 if start := self._start(folder):
                     self.add_words(words, start)
@@ -173,6 +184,10 @@ class Collector:
         folder = "" if key in (*FOLDER_KEYS, *PROGRAM_KEYS) else self._folder(files)
         for start, end in reversed(named_files.spans(key, template)):
             starts_here: set[bool] = set()
+            if (
+                "$$([" in template[start:end]
+            ):  # It is spooled by this name, and expanded only later.
+                self._add(key, folder, template[start:end], is_sent)
             for initial, value in files.values(folder, piece := template[start:end]):
                 names = [each.strip() for each in value.split(",")] if key in LIST_KEYS else [value]
                 found = [
@@ -207,6 +222,8 @@ class Collector:
                 self._add_working_folder(each)
         elif key in OUTPUT_KEYS:
             self._add_destination(name)
+            if key == "log" and UNKNOWN not in name:
+                self.upload.add_log(name)
         elif UNKNOWN in name:
             self.upload.add_matches(named_files.as_pattern(name))
         else:
@@ -240,7 +257,7 @@ class Collector:
         queue, folder = files.group.queue, str(self._cwd)
         names: Iterable[str] = [queue.file] if queue.file else []
         if queue.is_command:
-            self.add_words(queue.source, folder)
+            self.add_words(queue.source, folder, in_shell=True)
         elif queue.mode == "matching":
             names = files.patterns
         text = statement.text

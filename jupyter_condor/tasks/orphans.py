@@ -30,6 +30,7 @@ class OrphanGuard:
         self.prefix = f"executor-{uuid.uuid4().hex[:6]}-"
         site = pool.site
         pool_arguments = {"collector": list(filter(None, site.collectors)), "config": site.config}
+        pool_arguments["ssh"] = site.ssh.host if site.ssh else ""
         arguments = [
             self.prefix,
             json.dumps(pool_arguments | {"personal": site.personal is not None}),

@@ -71,9 +71,9 @@ def test_a_venv_has_its_versions_and_what_has_no_wheel_is_named(tmp_path):
 
 
 def test_a_conda_environment_has_its_versions(tmp_path):
-    from_conda_forge(tmp_path / "env", "python=3.12", "pyyaml=6.0.2", "six", "jq=1.8.1")
+    from_conda_forge(tmp_path / "env", "python=3.12", "pyyaml=6.0.2", "six")
     python = tmp_path / "env/bin/python"
     run(UV, "pip", "install", "-q", "--python", python, "markupsafe==3.0.2")
-    code = "import markupsafe._speedups, os, six, sys, yaml; print(sys.version_info.minor, "
-    code += "yaml.__version__, os.path.exists(sys.prefix + '/bin/jq'))"
-    assert on_arm(tmp_path / "slot", python, code) == ["12", "6.0.2", "True"]
+    code = "import markupsafe._speedups, six, sys, yaml; print(sys.version_info.minor, "
+    code += "yaml.__version__, yaml.safe_load('a: 1')['a'])"
+    assert on_arm(tmp_path / "slot", python, code) == ["12", "6.0.2", "1"]

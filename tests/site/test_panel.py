@@ -10,6 +10,7 @@ import jupyter_condor as jc
 from lab import Lab, browser, page, press, submit_by_right_click  # noqa: F401
 from site_lab import SHARED_HUB
 from site_rules import SIGN_IN_ADDRESS, TIME_REASON
+from ssh_lab import HOST, PASSWORD
 from support import script, shoot
 
 pytestmark = pytest.mark.slow
@@ -102,3 +103,55 @@ def test_a_kernel_a_notebooks_files_and_the_environment_on_bare_nodes(bare, page
         expect(environment).to_contain_text("notebook a.ipynb")
         expect(environment).not_to_contain_text("not built")
         shoot(page, "bare-environment")
+
+
+def test_connect_from_the_sidebar_lose_the_link_and_disconnect(laptop, page, tmp_path):  # noqa: F811
+    sshd = laptop({"ssh": ""}, second_factor=True, known=False)
+    Path("a.sub").write_text(
+        "executable = /bin/sleep\narguments = 600\nshould_transfer_files = YES\nqueue 2\n"
+    )
+    with Lab(Path.cwd(), env={"XDG_CACHE_HOME": str(tmp_path)}) as lab:
+        lab.open(page)
+        sidebar, dialog = lab.open_sidebar(page), page.locator(".jp-Dialog")
+        shoot(page, "ssh-welcome")
+        press(sidebar, "Connect")
+        dialog.get_by_label("Access point").fill(HOST)
+        shoot(page, "ssh-host")
+        press(dialog, "Connect")
+        expect(dialog).to_contain_text("fingerprint is SHA256:")
+        dialog.locator("input").fill("yes")
+        shoot(page, "ssh-host-key")
+        press(dialog, "Continue")
+        dialog.locator("input[type=password]").fill("wrong")
+        press(dialog, "Continue")
+        expect(dialog).to_contain_text("refused the login")
+        shoot(page, "ssh-refused")
+        press(dialog, "Connect")
+        dialog.locator("input[type=password]").fill(PASSWORD)
+        shoot(page, "ssh-password")
+        press(dialog, "Continue")
+        expect(sidebar).to_contain_text("No jobs yet.")
+        expect(sidebar).to_contain_text("schedd@ap1")
+
+        page.locator('.jp-SideBar [data-id="filebrowser"]').click()
+        submit_by_right_click(page, "a.sub")
+        lab.open_sidebar(page)
+        expect(sidebar.locator(".jc-batch")).to_contain_text("2 running")
+        shoot(page, "ssh-connected")
+        sshd.link.cut()
+        expect(sidebar.locator(".jc-batch")).to_contain_text("(stale)")
+        expect(sidebar.locator(".jc-login")).to_contain_text("not connected")
+        shoot(page, "ssh-stale")
+        sshd.link.restore()
+        press(sidebar, "Connect")
+        dialog.locator("input[type=password]").fill(PASSWORD)
+        press(dialog, "Continue")
+        expect(sidebar.locator(".jc-batch")).not_to_contain_text("(stale)")
+        expect(sidebar.locator(".jc-problem")).to_have_count(0)
+
+        press(sidebar, "Disconnect…")
+        shoot(page, "ssh-disconnect")
+        press(dialog, "Disconnect")
+        expect(dialog).to_contain_text(".jupyter-condor holds")
+        shoot(page, "ssh-disconnected")
+        assert (sshd.password_tries, sshd.processes()) == (3, set())

@@ -171,7 +171,7 @@ def test_disconnect_says_what_stays_ends_all_processes_and_can_clean(laptop):
 
     said = cli("disconnect").stdout
     assert kept in said
-    assert "4 MB of inputs" in said
+    assert "4 MB of this machine's inputs" in said
     assert not sshd.processes()
     eventually(lambda: not os.path.exists(login_status.socket_of(HOST)))
     assert [each.level for each in jc.diagnose() if each.check == "ssh"] == ["problem"]
@@ -216,7 +216,7 @@ def test_a_host_that_is_down_or_has_no_htcondor(laptop):
 
 @slow
 def test_an_access_point_whose_python_is_too_old_gets_one(laptop):
-    sshd = laptop(python=None)
+    sshd = laptop(python=False)
     assert len(jc.Pool().schedds()) == 1
     assert [
         each.name.partition("-")[0] for each in sorted(sshd.home.glob(".jupyter-condor/programs/*"))

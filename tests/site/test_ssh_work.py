@@ -1,5 +1,6 @@
 """Python work and kernels from a laptop, also while its connection comes and goes."""
 
+import contextlib
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -202,3 +203,55 @@ def test_a_server_that_starts_offline_shows_the_last_state_as_stale(laptop):
         sshd.link.restore()
         eventually(lambda: batches(server) == [("waits", "finished", False)])
         assert server.get("batches")["problems"] == []
+
+
+@slow
+@pytest.mark.parametrize("folder", ["~", "~/small"])
+def test_a_login_node_whose_schedd_is_elsewhere(laptop, folder):
+    laptop({"ssh_folder": folder}, login_node=True)
+    pool, is_spooled = jc.Pool(), folder != "~"
+    Path("a.txt").write_text("a")
+    keys = {"executable": script("a.sh", "echo job"), "should_transfer_files": "YES"}
+    (job,), run = pool.submit(keys), pool.map(in_notebook(double), ["a.txt"])
+    assert ("SUBMIT_Iwd" in job.ad, job.wait(60).stdout()) == (is_spooled, "job\n")
+    assert (run.results(timeout=60), Path("a.txt.twice").read_text()) == ([5], "aa")
+    write(".", {"a.dag": "JOB A a.sub\n", "a.sub": "executable = /bin/true\nqueue\n"})
+    if is_spooled:
+        with pytest.raises(jc.InvalidSubmit, match="does not see"):
+            pool.submit_dag("a.dag")
+
+
+@slow
+def test_a_large_layer_goes_to_the_sites_place(laptop, site, tmp_path):
+    write(tmp_path, {"small.toml": 'version = 1\n[large_input]\nover = "10MB"\n'})
+    place = {"large_input_folder": f"{site.access_point.seen_at}/home/{{user}}"}
+    place |= {"large_input_url": "osdf:///{host}", "site": str(tmp_path / "small.toml")}
+    sshd = laptop(place)
+    (sshd.home / "nobody").mkdir()
+    with pytest.warns(UserWarning, match="get it from osdf:///ap1"):
+        (job,) = jc.Pool().map(abs, [1]).jobs
+    published = [f"osdf:///ap1/{each.name}" for each in (sshd.home / "nobody").iterdir()]
+    assert published
+    assert set(published) <= set(job.ad["TransferInput"].split(","))
+
+
+@slow
+def test_after_a_shutdown_the_next_server_connects_again(laptop):
+    laptop()
+    pool = jc.Pool()
+    (process,) = (p for p in psutil.process_iter() if is_login_process(p))
+    process.terminate()
+    wait_for(pool, "disconnected")
+    with serve(Path.cwd()) as server:
+        eventually(lambda: [each["state"] for each in server.get("schedds")["schedds"]] == ["fine"])
+    jc.disconnect()
+    with serve(Path.cwd()) as server:
+        server.get("schedds")
+        assert server.get("ssh")["state"] == "disconnected"
+
+
+def is_login_process(process):
+    with contextlib.suppress(psutil.Error):
+        is_ours = process.environ().get("JUPYTER_CONDOR_HOME") == os.environ["JUPYTER_CONDOR_HOME"]
+        return is_ours and "jupyter_condor.access.login_process" in process.cmdline()
+    return False
