@@ -112,7 +112,7 @@ clean:
 
 .venv/installed: .venv/created $(SOURCES)
 	@echo "Installing jupyter-condor into .venv. This takes a minute or two."
-	$(BIN)/python -m pip install --quiet --editable ".[lab,pool]"
+	$(BIN)/python -m pip install --quiet --editable ".[lab]"
 	touch $@
 
 .venv/build-tools: .venv/created

@@ -89,6 +89,10 @@ class Link:
                 with contextlib.suppress(OSError):
                     each.shutdown(socket.SHUT_RDWR)
 
+    def go_silent(self):
+        """The connections that are open pass on nothing more, and neither end is told."""
+        self._silenced.update(each for pair in self._sockets for each in pair)
+
     def cut_after(self, up=None, down=None):
         """Cut it once so many more bytes have gone that way."""
         self._limits = [n and sent + n for n, sent in zip((up, down), self.sent, strict=True)]
@@ -138,7 +142,8 @@ class Link:
         with contextlib.suppress(OSError):
             for due, data in iter(held.get, (0, b"")):
                 time.sleep(max(due - time.monotonic(), 0))
-                sink.sendall(data)
+                if sink not in self._silenced:
+                    sink.sendall(data)
             if sink not in self._silenced:
                 sink.shutdown(socket.SHUT_WR)
 

@@ -106,9 +106,16 @@ class LoginProcess:
                     channel.send(answer=self._ask(request["text"], request["kind"]))
                 else:
                     self._obey(request)
-                    channel.send(status=FORMAT.to_dict(self.status))
+                    channel.send(status=FORMAT.to_dict(self._current_status()))
             except CondorError as error:
                 channel.send(error=error.to_dict())
+
+    def _current_status(self) -> LoginStatus:
+        """A caller learns of a lost connection before the thread that makes the next one does."""
+        status, connection = replace(self.status), self._connection
+        if status.state == CONNECTED and (not connection or connection.streams.has_ended):
+            status.state = RECONNECTING
+        return status
 
     def _open(self, channel: Channel, protocol: int) -> None:
         if protocol != PROTOCOL:
@@ -117,7 +124,7 @@ class LoginProcess:
                 "Run `jupyter-condor disconnect`, restart Jupyter, and connect again.",
             )
         if not (connection := self._connection):
-            raise self.status.not_connected()
+            raise self._current_status().not_connected()
         connection.streams.open(channel.socket)
 
     def _obey(self, request: dict[str, Any]) -> None:

@@ -55,7 +55,7 @@ class Multiplexer:
         self._source, self._sink, self._accept = source, sink, accept
         self._streams: dict[int, _Stream] = {}
         self._numbers = itertools.count()
-        self._has_ended = False
+        self.has_ended = False
         self._sending = threading.Lock()
         self._threads = ThreadGroup("stream")
 
@@ -85,7 +85,7 @@ class Multiplexer:
                     elif kind == _CLOSE:
                         stream.close()
         finally:
-            self._has_ended = True
+            self.has_ended = True
             for stream in self._streams.copy().values():
                 stream.close()
 
@@ -96,7 +96,7 @@ class Multiplexer:
 
     def _start(self, number: int, connection: socket.socket) -> None:
         stream = self._streams[number] = _Stream(connection)
-        if self._has_ended:
+        if self.has_ended:
             stream.close()
         self._threads.start(lambda: self._send_all(number, stream))
 

@@ -18,6 +18,7 @@ from ..records import RecordFormat
 from ..schedd import constraints, rows
 from ..schedd.access import NodesView
 from ..schedd.connection import Schedd
+from ..submit import uploading
 from ..submitfile import quoting
 from ..tracking import markers
 from ..tracking.watcher import Watcher
@@ -84,6 +85,7 @@ def send(watcher: Watcher, held: Iterable[JobInfo]) -> list[str]:
         staged: dict[str, tuple[list[str], int]] = {}
         ids = [job for ad in ads if (job := _correct(schedd, ad, staged))]
         if ids:
+            uploading.refresh_held(schedd, ids)
             reason = "It now takes its environment and files with it"
             schedd.call("act", action="Release", ids=[each.local for each in ids], reason=reason)
     watcher.reconcile(by_policy)  # Another process may have been faster.
@@ -130,4 +132,7 @@ def _stage(schedd: Schedd, guess: Guess, folder: Path, spooled: bool) -> tuple[l
     )
     given = environment_input.EnvironmentInput(built, folder, guess.label, expires=True)
     staged = environment_input.stage(schedd, given, spooled, guess.job_keys, in_one_folder=True)
-    return [staged.on_schedd or str(staged.files[0]), *staged.urls], given.disk
+    return [
+        staged.on_schedd or schedd.site.access.path_there(staged.files[0]),
+        *staged.urls,
+    ], given.disk

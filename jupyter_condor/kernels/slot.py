@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 _CHECK_SECONDS = 0.25
 _EXPLAIN_AFTER = 2
 _SSH_AFTER = 8
+_LEAVE_SECONDS = 1
 
 
 class KernelSlot:
@@ -292,14 +293,21 @@ class KernelSlot:
                 healthy = self.relay.report and not self.ending
                 if healthy and self.profile.files("transfer_output_files"):
                     self.relay.send_event("leave")
-                    with tolerate("wait for a kernel's output files", TimeoutError):
-                        JobSet.of(job).wait(self._settings.submit_timeout, lambda jobs: None)
+                    self._wait_for_output_files(job)
                 job.remove()
                 self._removed = True
             except CondorError as error:
                 # Once its relay is closed, the agent exits by itself.
                 log.warning("Cannot remove the kernel's job %s: %s", self.record.fields.job, error)
             leftovers.bring_back(self.record)
+
+    def _wait_for_output_files(self, job: Job) -> None:
+        """The word to leave may still be in the ssh forward, which then keeps the job alive."""
+        with tolerate("wait for a kernel's output files", TimeoutError):
+            with contextlib.suppress(TimeoutError):
+                JobSet.of(job).wait(_LEAVE_SECONDS, lambda jobs: None)
+            self._ssh.close()
+            JobSet.of(job).wait(self._settings.submit_timeout, lambda jobs: None)
 
     def _follow(self) -> None:
         while not self.relay.end_reason:
@@ -357,6 +365,7 @@ class KernelSlot:
 
     def _maintain_ssh_forward(self, job: Job) -> None:
         if self.relay.connected or not self.record.fields.ssh_ports:
+            self._ssh.note_connection()
             self._disconnected_since = None
             return
         self._disconnected_since = self._disconnected_since or time.monotonic()

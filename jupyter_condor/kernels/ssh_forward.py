@@ -21,6 +21,7 @@ from .listener import Listener
 from .login_forward import LoginForward
 
 _MAX_PAUSE = 60
+_END_SECONDS = 2
 _FORBIDDEN = re.compile(
     "has no condor_ssh_to_job|ENABLE_SSH_TO_JOB|ssh access is not allowed", re.I
 )
@@ -40,7 +41,7 @@ class SshForward:
         self._log = folder / "ssh.log"
         self._process: subprocess.Popen[bytes] | None = None
         self._on_access_point: LoginForward | None = None
-        self._tries = 0
+        self._tries, self._has_served = 0, False
         self._next_try = 0.0
 
     @property
@@ -59,7 +60,16 @@ class SshForward:
     def is_forbidden(self) -> bool:
         return bool(_FORBIDDEN.search(self.log_tail))
 
+    def note_connection(self) -> None:
+        self._has_served, self._tries = True, 0
+
     def keep_open(self, schedd: Schedd, job: JobId) -> None:
+        """Call it while the agent is not connected."""
+        if self._has_served and self._is_running:
+            # The agent may have exited, and HTCondor ends no job that has an ssh session.
+            self._stop()
+            self._next_try = max(self._next_try, time.monotonic() + _END_SECONDS)
+        self._has_served = False
         if time.monotonic() < self._next_try or self._is_running:
             return
         site = schedd.site
@@ -93,6 +103,9 @@ class SshForward:
 
     def close(self) -> None:
         self._next_try = float("inf")
+        self._stop()
+
+    def _stop(self) -> None:
         if self._on_access_point:
             self._on_access_point.close()
         if self._process and self._process.poll() is None:

@@ -13,7 +13,7 @@ from jupyter_condor.environments.other_platform import ContentsForPlatform
 from jupyter_condor.personal.progress import silent
 from jupyter_condor.settings import CondorSettings
 from python_environments import UV, fill_slot, from_conda_forge, project, run, write
-from support import missing
+from support import ROOT, missing
 
 pytestmark = pytest.mark.slow
 ARM = Path("/usr/aarch64-linux-gnu")
@@ -77,3 +77,16 @@ def test_a_conda_environment_has_its_versions(tmp_path):
     code = "import markupsafe._speedups, six, sys, yaml; print(sys.version_info.minor, "
     code += "yaml.__version__, yaml.safe_load('a: 1')['a'])"
     assert on_arm(tmp_path / "slot", python, code) == ["12", "6.0.2", "1"]
+
+
+def test_a_mac_finds_a_wheel_for_every_dependency_and_needs_no_htcondor():
+    flags = [
+        "--python-platform",
+        "aarch64-apple-darwin",
+        "--only-binary",
+        ":all:",
+        "--extra",
+        "lab",
+    ]
+    pins = run(UV, "pip", "compile", "-q", "--no-annotate", *flags, ROOT / "pyproject.toml")
+    assert ("\njupyterlab==" in pins, "\nhtcondor==" in pins) == (True, False)

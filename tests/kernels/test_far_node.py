@@ -147,12 +147,14 @@ def test_a_node_that_cannot_connect_gets_an_ssh_forward(start_kernel, configure,
     shutil.which("sshd", path="/usr/sbin") or missing("sshd")
     configure(kernel_ports="9700-9709")
     monkeypatch.setattr(slot, "_SSH_AFTER", 1)
-    kernel = start_kernel()
+    kernel = start_kernel(submit={"transfer_output_files": "out"})
+    kernel.run("open('out', 'w').close()")
     assert "jupyter-condor.pyz" in kernel.run(
         "import os; print(open(f'/proc/{os.getppid()}/cmdline').read())"
     )
     assert "far" in cli("shell", kernel.job.id, "-c", "echo far", input="").stdout
     kernel.shut_down()
+    assert Path("out").exists()
     eventually(lambda: not ssh_runs())
 
 

@@ -12,7 +12,7 @@ import jupyter_condor as jc
 from jupyter_condor import asking
 from jupyter_condor.access import login, login_status
 from jupyter_condor.settings import load_settings
-from python_environments import write
+from python_environments import from_conda_forge, write
 from ssh_lab import HOST, PASSWORD
 from support import cli, eventually, missing, script, serve
 
@@ -221,6 +221,28 @@ def test_an_access_point_whose_python_is_too_old_gets_one(laptop):
     assert [
         each.name.partition("-")[0] for each in sorted(sshd.home.glob(".jupyter-condor/programs/*"))
     ] == ["agent", "bindings", "python"]
+
+
+@slow
+def test_an_access_point_with_python_3_9_gets_bindings_for_that(laptop):
+    sshd = laptop(python=False)
+    from_conda_forge(sshd.home / "old", "python=3.9")
+    write(sshd.home, {".bashrc": "PATH=~/old/bin:$PATH\n"})
+    keys = {"executable": script("a.sh", "echo ran"), "should_transfer_files": "YES"}
+    assert jc.Pool().submit(keys).wait(60)[0].stdout() == "ran\n"
+    assert [each.name[:12] for each in sshd.home.glob(".jupyter-condor/programs/[bp]*")] == [
+        "bindings-3.9"
+    ]
+
+
+@slow
+def test_a_link_that_goes_silent_is_noticed_and_the_users_options_come_first(laptop):
+    sshd, settings = laptop(), load_settings()
+    settings.ssh_options += ["-oServerAliveInterval=1", "-oServerAliveCountMax=1"]
+    pool = jc.Pool(settings=settings)
+    sshd.link.go_silent()
+    eventually(lambda: sshd.link.connections == 2, 30)
+    eventually(lambda: not pool.jobs().problems if state() == "connected" else False)
 
 
 @slow

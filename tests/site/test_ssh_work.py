@@ -12,8 +12,9 @@ import pytest
 import jupyter_condor as jc
 import kernel_support
 from jupyter_condor.access.login import Login
+from jupyter_condor.kernels import kernelspecs, profiles
 from python_environments import write
-from support import cli, eventually, script, serve
+from support import Server, cli, eventually, script, serve
 
 slow = pytest.mark.slow
 
@@ -170,6 +171,38 @@ def test_a_kernel_and_its_terminal_need_no_port_and_outlast_a_cut(laptop):
         kernel.close()
     eventually(lambda: not [each for each in sshd.processes() if "ssh" in each.name()])
     assert pool.jobs().ids == []
+
+
+@slow
+def test_the_forward_does_not_keep_a_kernels_job_alive(laptop):
+    laptop()
+    pool = jc.Pool()
+    with contextlib.ExitStack() as undo:
+        listing = kernel_support.start(pool, submit={"transfer_output_files": "out.txt"})
+        undo.callback(listing.close)
+        undo.callback((crashing := kernel_support.start(pool)).close)
+        assert listing.run("open('out.txt', 'w').close()") == ""
+        listing.shut_down()
+        assert Path("out.txt").exists()
+        assert "KernelJobEnded" in crashing.run(
+            "import os, time; os.kill(os.getppid(), 9); time.sleep(99)"
+        )
+
+
+@slow
+def test_a_kernel_outlasts_a_restart_of_jupyter(laptop):
+    laptop()
+    kernelspecs.add("slot", profiles.make_profile(jc.Pool(), memory="512MB", image="none"))
+    with Server("jupyter_server", Path.cwd()) as first:
+        body = {"path": "a.ipynb", "type": "notebook", "kernel": {"name": "slot"}}
+        kernel = first.request("api/sessions", "POST", body)[1]["kernel"]["id"]
+        with kernel_support.Page(first, kernel) as page:
+            assert page.run("x = 42; print(x)").strip().endswith("42")
+    with Server("jupyter_server", Path.cwd(), like=first) as second:
+        eventually(lambda: second.request(f"api/kernels/{kernel}")[0] == 200)
+        with kernel_support.Page(second, kernel) as page:
+            assert page.run("print(x)").strip().endswith("42")
+        second.request(f"api/kernels/{kernel}", "DELETE")
 
 
 @slow
