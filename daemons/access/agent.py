@@ -12,6 +12,7 @@ import shutil
 import socket
 import stat
 import sys
+import threading
 import time
 import traceback
 from pathlib import Path
@@ -44,7 +45,7 @@ class Agent:
         self._worker = [sys.executable, "-E", "-c", _WORKER, code, bindings]
         self._bindings: dict[str, Bindings] = {}
         self._feeds: dict[str, feed.Feed] = {}
-        self._forwards = Forwards()
+        self._forwards, self._removing = Forwards(), threading.Lock()
         self._threads = ThreadGroup("call")
 
     def accept(self) -> socket.socket:
@@ -193,9 +194,10 @@ class Agent:
         )
 
     def do_remove(self, channel: Channel, paths: list[str]) -> None:
-        if any(os.path.lexists(self._mirror.prefix + path) for path in paths):
-            with self._feeds["files"].busy:  # None of it may be on its way down afterwards.
-                self._mirror.remove(paths)
+        with self._removing:  # An earlier call must not delete what is sent after this one.
+            if present := [each for each in paths if os.path.lexists(self._mirror.prefix + each)]:
+                with self._feeds["files"].busy:  # None of it may be on its way down afterwards.
+                    self._mirror.remove(present)
 
     def do_usage(self, channel: Channel) -> dict[str, int]:
         """The bytes in each part of our folder."""

@@ -28,9 +28,9 @@ class Mirror:
 
     def receive(self, channel: Channel, entries: list[Entry], patterns: list[str]) -> int:
         """Returns the bytes that were missing. What else matches `patterns` is out of date."""
-        self._drop_stale(patterns, {each.path for each in entries})
         for entry in entries:
             self._make(entry)
+        self._drop_stale(patterns, {each.path for each in entries})
         with self._claiming(entries) as wanted:
             if not wanted:
                 return 0
@@ -85,8 +85,14 @@ class Mirror:
         return copying.start_of(self.prefix + entry.path, entry.size)
 
     def _drop_stale(self, patterns: list[str], present: set[str]) -> None:
-        matches = (glob.glob(glob.escape(self.prefix) + each) for each in patterns)
-        tops = {os.path.realpath(m)[len(self.prefix) :] for found in matches for m in found}
+        tops: set[str] = set()
+        for match in (m for each in patterns for m in glob.glob(glob.escape(self.prefix) + each)):
+            folder, name = os.path.split(match.rstrip("/"))
+            own = os.path.normpath(os.path.join(os.path.realpath(folder), name))
+            # The target of a link that has gone may still be needed under its own name.
+            top = os.path.realpath(own) if own[len(self.prefix) :] in present else own
+            if top.startswith(f"{self.prefix}/"):
+                tops.add(top[len(self.prefix) :])
         inside = tuple(f"{top}/" for top in tops if os.path.isdir(self.prefix + top))
         with self.lock:
             known = [p for p in self.ledger if p in tops or p.startswith(inside)] if tops else []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import platform
 import shutil
 import subprocess
@@ -35,11 +34,6 @@ def install(progress: Progress) -> Path:
     """Return Apptainer's program, fetching it if need be."""
     if found := find():
         return found
-    if not importlib.util.find_spec("rattler"):
-        raise CondorError(
-            "Apptainer is not on PATH, and fetching it needs the package py-rattler.",
-            "Run: pip install 'jupyter-condor[pool]' && jupyter-condor pool install",
-        )
     prefix = _prefix()
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)

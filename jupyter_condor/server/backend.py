@@ -63,9 +63,11 @@ class Backend:
         """Call this only in a thread: the first call imports much, and reads the settings."""
         with self._lock:
             if not self._service:
+                from ..settings import load_settings
                 from .service import Service
 
-                self._service = Service(self._server, self._config, self._headless)
+                settings = load_settings(self._config)
+                self._service = Service(self._server, settings, self._headless, self._config)
             return self._service
 
     def close(self) -> None:

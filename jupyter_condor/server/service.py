@@ -26,10 +26,17 @@ from .starter import PoolStarter
 class Service:
     """The pool is made on first use, so a server whose user has no jobs asks no daemon."""
 
-    def __init__(self, server: ServerApp, config: Config, headless: bool) -> None:
+    def __init__(
+        self,
+        server: ServerApp,
+        settings: CondorSettings,
+        headless: bool,
+        config: Config | None = None,
+    ) -> None:
+        """`config` is that of the server, which overrides the files of settings."""
         self.server = server
         self._config, self._stored_at = config, stored_at()
-        self.settings = settings = load_settings(config)
+        self.settings = settings
         self.headless = headless
         self.trying = ""  # The host of a login that a request has begun.
         self.root = Path(server.root_dir)

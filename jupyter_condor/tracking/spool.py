@@ -116,8 +116,8 @@ def _retrieve(schedd: Schedd, due: list[JobId]) -> None:
         except CondorError as error:
             message = f"Cannot fetch the results of job {due[0]}. {error.message}"
             raise type(error)(message, _STILL_ON_SCHEDD) from error
-        schedd.call("edit", constraint=constraint, values={"LeaveJobInQueue": "false"})
         schedd.site.access.catch_up()
+        schedd.call("edit", constraint=constraint, values={"LeaveJobInQueue": "false"})
 
 
 def _drop_garbled_list(schedd: Schedd, constraint: str) -> bool:

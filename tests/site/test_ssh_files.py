@@ -70,6 +70,21 @@ def test_inputs_go_up_once_and_outputs_come_to_their_places(laptop):
         pool.submit({"executable": "run.sh", "transfer_input_files": "/nowhere/x"})
 
 
+def test_a_link_that_was_changed_costs_a_queued_job_no_file_and_an_old_log_is_kept(laptop):
+    laptop()
+    write(".", {"v1/x": "one", "v2/x": "two", "log": "from another machine\n"})
+    keys = {"executable": script("a.sh", "cat x"), "should_transfer_files": "YES", "log": "log"}
+    pool = jc.Pool()
+    (waiting,) = pool.submit(keys | {"transfer_input_files": "v1/x", "requirements": "false"})
+    for version in ("v1", "v2"):
+        Path("data").unlink(missing_ok=True)
+        Path("data").symlink_to(version)
+        (job,) = pool.submit(keys | {"transfer_input_files": "data/"})
+    waiting.edit(requirements="true")
+    assert (waiting.wait(60).stdout(), job.wait(60).stdout()) == ("one", "two")
+    assert Path("log").read_text().startswith("from another machine\n000 ")
+
+
 def test_output_while_it_runs_and_an_explanation_with_its_fix(laptop):
     laptop()
     pool = jc.Pool()
@@ -112,7 +127,7 @@ def test_jobs_that_were_submitted_on_the_access_point_can_be_read(laptop, site):
 
 
 def test_a_dag_with_scripts_subfolders_and_absolute_paths_fails_and_resumes(laptop):
-    laptop()
+    laptop().link.delay = 0.05
     here = Path.cwd()
     write(".", {"first.txt": "1", "sub/extra.txt": "3"})
     script("step.sh", 'out=$1; shift; cat "$@" >"$out"')

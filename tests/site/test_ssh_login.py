@@ -234,6 +234,13 @@ def test_an_access_point_with_python_3_9_gets_bindings_for_that(laptop):
         "bindings-3.9"
     ]
 
+    jc.disconnect()
+    (sent,) = sshd.home.glob(".jupyter-condor/programs/bindings-*")
+    for each in list(sent.iterdir()):
+        each.rename(sshd.home / "old/lib/python3.9/site-packages" / each.name)
+    sent.rmdir()
+    assert (len(jc.Pool().history(1)), sent.exists()) == (1, False)  # Its own bindings are used.
+
 
 @slow
 def test_a_link_that_goes_silent_is_noticed_and_the_users_options_come_first(laptop):

@@ -12,6 +12,7 @@ import pytest
 import jupyter_condor as jc
 import kernel_support
 from jupyter_condor.access.login import Login
+from jupyter_condor.formatting import display
 from jupyter_condor.kernels import kernelspecs, profiles
 from python_environments import write
 from support import Server, cli, eventually, script, serve
@@ -34,6 +35,7 @@ def wait_for(pool, state):
 
 def test_a_map_an_executor_a_cell_and_a_notebook(laptop):
     sshd = laptop()
+    sshd.link.delay = 0.05
     write(".", {"a.txt": "a", "sub/bc.txt": "b"})
     made = nbformat.v4.new_notebook(
         cells=[
@@ -92,8 +94,10 @@ def test_work_goes_on_while_the_lid_is_closed_and_catches_up(laptop, site):
     eventually(lambda: not first_agent.is_running())
 
 
-def test_transfers_resume_in_both_directions(laptop):
-    sshd, size = laptop(), 24 << 20
+def test_transfers_show_progress_and_resume_in_both_directions(laptop, monkeypatch):
+    sshd, size, shown = laptop(), 24 << 20, set()
+    bar = contextlib.nullcontext(lambda progress: shown.add(progress()[2]))
+    monkeypatch.setattr(display, "progress_bar", lambda: bar)
     pool = jc.Pool()
     Path("in").write_bytes(data := os.urandom(size))
     keys = {
@@ -111,7 +115,10 @@ def test_transfers_resume_in_both_directions(laptop):
         jobs = submitted.result(60)
     eventually(lambda: not sshd.link.is_up)
     assert not Path("out").exists()
+    sshd.link.delay = 0.3
     sshd.link.restore()
+    done, total = eventually(lambda: Login(pool.settings).status().download)
+    assert (size / 2 < done < total, "Sending files to ap: 12 MB of 25 MB" in shown) == (True, True)
     jobs.wait(60)
     assert (Path("out").read_bytes() == data, sorted(os.listdir())) == (
         True,

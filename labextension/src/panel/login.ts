@@ -156,7 +156,7 @@ export class LoginBadge {
     this.node.hidden = !host;
     const [done = 0, total = 0] = download.map((bytes) => Math.ceil(bytes / 2 ** 20));
     const doing = total ? `Fetching results: ${size(done)} of ${size(total)}` : step;
-    redraw(this.node, [host, state, doing], () => [
+    redraw(this.node, [host, state, doing, this.busy], () => [
       element(
         'div',
         'jc-line',
@@ -176,7 +176,7 @@ export class LoginBadge {
     const other = button('Other host…', () => this.connect());
     const end = button('Disconnect…', () => this.disconnect());
     if (state === 'connecting') {
-      return [];
+      return this.busy ? [] : [connect]; // It takes up a question that another page has left.
     }
     return this.isDown ? [connect, other] : [end];
   }
