@@ -13,8 +13,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from ..bindings.client import Bindings
+from ..errors import Disconnected
 from . import tools
 from .uploads import Upload
+
+
+class NotStarted(Disconnected):
+    """The connection was gone before a command could start."""
 
 
 class AccessPoint:

@@ -19,7 +19,7 @@ from ..formatting import display
 from ..logs import timed, tolerate
 from ..settings import CondorSettings
 from . import copying, downloads, login_status, tools, transfers
-from .access_point import AccessPoint
+from .access_point import AccessPoint, NotStarted
 from .channel import Channel
 from .login import Login
 from .login_status import Remote
@@ -91,18 +91,26 @@ class OverSsh(AccessPoint):
         request |= {"entries": list(upload.entries.values()), "patterns": list(upload.patterns)}
         with timed(f"tool {Path(command[0]).name} on {self.host}") as call:
             while True:
+                self._require_connection(wait=bool(upload.entries))
                 sending = transfers.Sending(upload, self.host)
                 try:
                     with self.login.stream("run", None, **request) as channel:
                         code, *printed = _follow_run(channel, sending, on_output)
                     break
                 except Disconnected:
-                    if not sending.is_unconfirmed or not self.wait_for_connection():
+                    if not sending.is_unconfirmed:
                         raise
             call.outcome = f"exit code {code}"
         mirror = os.fsencode(self.remote.mirror)
         stdout, stderr = (each.encode("latin-1").replace(mirror, b"") for each in printed)
         return subprocess.CompletedProcess(command, code, stdout, stderr)
+
+    def _require_connection(self, wait: bool) -> None:
+        if wait:
+            self.wait_for_connection()
+        if (status := self.login.status()).state != login_status.CONNECTED:
+            error = status.not_connected()
+            raise NotStarted(error.message, error.hint)
 
     def publish(self, source: Path, target: Path) -> None:
         """Give a file that never changes a path outside the mirror, unless it is there already."""

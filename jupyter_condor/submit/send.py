@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import time
 
-from ..errors import CondorError, InvalidSubmit, NoAnswer, Unreachable
+from ..access.access_point import NotStarted
+from ..errors import CondorError, Disconnected, InvalidSubmit, NoAnswer, Unreachable
 from ..logs import tolerate
 from ..model import JobId
 from ..schedd import constraints
@@ -23,6 +24,9 @@ def send(submission: Submission) -> list[JobId]:
     started = time.time()
     try:
         ids = _send_once(submission)
+    except NotStarted as error:
+        _clean_up(submission)
+        raise Disconnected(f"{error.message} Nothing was queued.", error.hint) from error
     except Unreachable as error:
         return _look_up_after(error, submission, started)
     except CondorError:

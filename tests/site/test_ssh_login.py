@@ -68,7 +68,7 @@ def test_a_terminal_asks_once_for_every_process_and_no_file_has_the_password(lap
 
 
 def test_a_refused_login_is_not_repeated_without_a_person(laptop, person):
-    sshd, (answers, asked) = laptop(second_factor=True), person
+    sshd, (answers, asked) = laptop({"refresh_interval": 60}, second_factor=True), person
     with pytest.raises(jc.LoginFailed, match=r"needs an answer from you.*Password"):
         jc.Pool()
     assert sshd.password_tries == 0  # ssh would have tried an empty one.
@@ -87,6 +87,8 @@ def test_a_refused_login_is_not_repeated_without_a_person(laptop, person):
     sshd.link.cut()
     sshd.link.restore()
     eventually(lambda: state() == "failed")
+    with pytest.raises(jc.Disconnected, match=r"was lost\. Nothing was queued"):
+        pool.submit({"executable": "/bin/true"}, check=False)
     (problem,) = pool.jobs().problems
     assert (problem.code, "click Connect" in problem.hint) == ("disconnected", True)
     assert sshd.link.connections == 3
