@@ -18,7 +18,7 @@ unexport CONDOR_CONFIG
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo lab site test-fast test-typescript test test-slow test-newest test-guest test-packaging soak
-.PHONY: test-packages programs newest-programs bytecode guest-packages guest-image lint bench clean
+.PHONY: test-packages ssh-packages programs newest-programs bytecode guest-packages guest-image lint bench clean
 
 demo: .venv/installed
 	$(CONDOR) demo
@@ -41,7 +41,7 @@ test-typescript: .venv/installed-dev
 test: test-typescript test-packages
 	$(PYTEST) $(IN_PARALLEL) -m "not slow" $(PYTEST_FLAGS)
 
-test-slow: .venv/installed-dev test-packages
+test-slow: .venv/installed-dev test-packages ssh-packages
 	sh scripts/system-packages nftables qemu-user libc6-arm64-cross
 	$(PYTEST) $(IN_PARALLEL) -m slow $(PYTEST_FLAGS)
 
@@ -63,7 +63,11 @@ soak: .venv/installed-dev test-packages
 # The tests need these. .ci/run prepares them side by side.
 test-packages: .venv/build-tools
 	sh scripts/system-packages chromium-headless-shell libatomic1 fonts-dejavu-core curl iproute2 \
-		openssh-client openssh-server tcsh openssl krb5-kdc krb5-admin-server krb5-user heimdal-kcm
+		openssl krb5-kdc krb5-admin-server krb5-user heimdal-kcm
+
+# `make test` does without them, because Debian starts an sshd that it installs.
+ssh-packages:
+	sh scripts/system-packages openssh-client openssh-server tcsh
 
 programs: .venv/installed-dev
 	$(CONDOR) pool install

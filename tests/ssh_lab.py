@@ -287,3 +287,15 @@ class Sshd:
         )
         (folder / "ssh_config").write_text(text)
         return folder / "ssh_config"
+
+
+def login_process():
+    """The one that this test has started."""
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            is_ours = (
+                process.environ().get("JUPYTER_CONDOR_HOME") == os.environ["JUPYTER_CONDOR_HOME"]
+            )
+            if is_ours and "jupyter_condor.access.login_process" in process.cmdline():
+                return process
+    raise AssertionError("There is no login process.")

@@ -60,13 +60,10 @@ class Login:
         was_refused = status.problem and status.problem["code"] == LoginFailed.code
         if not (status.needs_answers and asking.is_possible(in_scripts=True)):
             if was_refused and status.state == FAILED:
-                failure = status.failure()
-                again = (
-                    f"To try again, call jc.connect() or run: jupyter-condor connect {self.host}"
-                )
                 raise LoginFailed(
-                    failure.message,
-                    failure.hint if "Connect in" in failure.hint else f"{failure.hint} {again}",
+                    status.failure().message,
+                    "A failed login is not repeated by itself. To try again, call jc.connect() or "
+                    f"run: jupyter-condor connect {self.host}",
                 )
             if status.needs_answers and status.state != CONNECTING:
                 return

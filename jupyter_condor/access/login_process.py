@@ -141,10 +141,8 @@ class LoginProcess:
 
     def _connect(self, choices: Choices, may_ask: bool) -> None:
         with self._lock:
-            self._choices, self._may_ask = (
-                choices,
-                may_ask or (self._may_ask and not self._idle_since),
-            )
+            self._choices = choices
+            self._may_ask = may_ask or (self._may_ask and not self._idle_since)
             if self._idle_since:
                 self._idle_since = None
                 self._stop.clear()
@@ -155,10 +153,8 @@ class LoginProcess:
                 self._retry.set()
 
     def _stay_connected(self) -> None:
-        pause, problem = (
-            0.5,
-            CondorError("The login process has failed.", f"See {self._folder}/log."),
-        )
+        problem = CondorError("The login process has failed.", f"See {self._folder}/log.")
+        pause = 0.5
         try:
             while not self._stop.is_set():
                 began = time.monotonic()
@@ -217,7 +213,7 @@ class LoginProcess:
             context, self._shown_to = said[self._shown_to :].strip()[-2000:], len(said)
             self.status.question = Question(secrets.token_hex(8), text.strip(), is_secret, context)
             with contextlib.suppress(Exception):
-                answer = self._answer.result(_ANSWER_SECONDS)
+                answer, self._answer = self._answer.result(_ANSWER_SECONDS), Future()
                 session.deadline = time.monotonic() + PATIENCE_SECONDS
                 return answer
         self._ended_by = LoginFailed(
@@ -236,16 +232,12 @@ class LoginProcess:
             FORMAT.write(login_status.status_file(self._host), replace(self.status, download=[]))
 
     def _askpass(self) -> str:
-        words = [
-            sys.executable,
-            "-P",
-            "-m",
-            f"{__package__}.askpass",
-            login_status.socket_of(self._host),
-        ]
-        paths.write_private(
-            script := self._folder / "askpass", f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n', 0o700
+        program, script = (
+            [sys.executable, "-P", "-m", f"{__package__}.askpass"],
+            self._folder / "askpass",
         )
+        command = shlex.join([*program, login_status.socket_of(self._host)])
+        paths.write_private(script, f'#!/bin/sh\nexec {command} "$@"\n', 0o700)
         return str(script)
 
 

@@ -82,18 +82,13 @@ def of(site: Site, job: JobInfo, ad: Ad) -> JobFiles:
     streams = OutputFiles.of(ad)
     others = {streams.stdout, streams.stderr, str(folder / rows.text(ad, "UserLog"))}
     seen = list(itertools.islice(_walk(roots), _MAX_LOOKED_AT))
-    files = sorted(
-        (
-            JobFile(path, found.st_size)
-            for path, found in seen
-            if began - _SLACK
-            <= (found.st_mtime if site.ssh else found.st_ctime)
-            <= ended + _SLACK + 1
-            or (named and not own)
-            if str(path) not in others
-        ),
-        key=lambda file: file.path,
-    )
+
+    def is_from_the_job(found: os.stat_result) -> bool:
+        changed = found.st_mtime if site.ssh else found.st_ctime  # A copy comes down later.
+        return began - _SLACK <= changed <= ended + _SLACK + 1 or (named and not own)
+
+    ours = (JobFile(p, s.st_size) for p, s in seen if is_from_the_job(s) and str(p) not in others)
+    files = sorted(ours, key=lambda file: file.path)
     notes = [] if files else [f"No file that the job wrote was found in {folder}."]
     if files and not (own or named):
         notes.append("These files changed while the job ran, so some may be from other jobs.")

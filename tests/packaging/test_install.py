@@ -97,7 +97,7 @@ def test_a_wheel_with_the_oldest_bindings(built, tmp_path, page, pool):
     with zipfile.ZipFile(wheel) as archive:
         assert all(name.startswith("jupyter_condor") for name in archive.namelist())
     needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    (oldest,) = re.findall(r"'htcondor>=([\d.]+)'", str(needs))
+    (oldest,) = re.findall(r"htcondor>=([\d.]+)", str(needs))
     install = Install(tmp_path)
     install.add(wheel, f"htcondor=={oldest}")
     assert not list(tmp_path.glob("venv/lib/*/site-packages/jupyterlab"))

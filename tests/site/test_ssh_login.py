@@ -13,7 +13,7 @@ from jupyter_condor import asking
 from jupyter_condor.access import login, login_status
 from jupyter_condor.settings import load_settings
 from python_environments import from_conda_forge, write
-from ssh_lab import HOST, PASSWORD
+from ssh_lab import HOST, PASSWORD, login_process
 from support import cli, eventually, missing, script, serve
 
 slow = pytest.mark.slow
@@ -92,6 +92,17 @@ def test_a_refused_login_is_not_repeated_without_a_person(laptop, person):
     (problem,) = pool.jobs().problems
     assert (problem.code, "click Connect" in problem.hint) == ("disconnected", True)
     assert sshd.link.connections == 3
+
+
+def test_no_password_is_tried_when_the_login_process_dies_during_a_question(laptop):
+    sshd = laptop(second_factor=True)
+    pending = login.Login(load_settings())
+    pending.begin(may_ask=True)
+    eventually(lambda: pending.status().question)
+    (ssh,) = login_process().children()
+    login_process().kill()
+    eventually(lambda: not ssh.is_running() or ssh.status() == psutil.STATUS_ZOMBIE)
+    assert sshd.password_tries == 0
 
 
 def test_a_key_that_is_no_longer_accepted_ends_the_reconnecting(laptop):

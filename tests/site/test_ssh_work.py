@@ -15,6 +15,7 @@ from jupyter_condor.access.login import Login
 from jupyter_condor.formatting import display
 from jupyter_condor.kernels import kernelspecs, profiles
 from python_environments import write
+from ssh_lab import login_process
 from support import Server, cli, eventually, script, serve
 
 slow = pytest.mark.slow
@@ -279,8 +280,7 @@ def test_a_large_layer_goes_to_the_sites_place(laptop, site, tmp_path):
 def test_after_a_shutdown_the_next_server_connects_again(laptop):
     laptop()
     pool = jc.Pool()
-    (process,) = (p for p in psutil.process_iter() if is_login_process(p))
-    process.terminate()
+    login_process().terminate()
     wait_for(pool, "disconnected")
     with serve(Path.cwd()) as server:
         eventually(lambda: [each["state"] for each in server.get("schedds")["schedds"]] == ["fine"])
@@ -288,10 +288,3 @@ def test_after_a_shutdown_the_next_server_connects_again(laptop):
     with serve(Path.cwd()) as server:
         server.get("schedds")
         assert server.get("ssh")["state"] == "disconnected"
-
-
-def is_login_process(process):
-    with contextlib.suppress(psutil.Error):
-        is_ours = process.environ().get("JUPYTER_CONDOR_HOME") == os.environ["JUPYTER_CONDOR_HOME"]
-        return is_ours and "jupyter_condor.access.login_process" in process.cmdline()
-    return False
