@@ -75,7 +75,7 @@ class CondorProvisioner(KernelProvisionerBase):
         )
         record = self.slot.record
         record.fields.launch, record.fields.kernelspec = request, spec.to_dict()
-        record.save()
+        record.save_when_possible()
         session.key, session.signature_scheme = request.key.encode(), request.signature_scheme
         prefix, debugger = (
             f"{self.slot.record.fields.sockets}/k",

@@ -90,6 +90,7 @@ class Record:
         self.fields = fields
         self._lock_file: IO[bytes] | None = None
         self._writing = threading.Lock()
+        self._unsaved = False
 
     @classmethod
     def create(cls, fields: Fields) -> Record:
@@ -112,6 +113,13 @@ class Record:
             if self._lock_file:
                 _FORMAT.write(self.folder / _FILE, self.fields)
 
+    def save_when_possible(self) -> None:
+        """A full disk must not stop a kernel that has a job. Each `touch` then tries again."""
+        self._unsaved = True
+        with tolerate("save a kernel's record", OSError):
+            self.save()
+            self._unsaved = False
+
     def claim(self) -> bool:
         """Become the owner, unless there is one. The system frees the lock when an owner dies."""
         # filelock does not fit. It would create the folder of a deleted record again, and it
@@ -128,6 +136,8 @@ class Record:
         """Record that the owner is alive."""
         with contextlib.suppress(OSError):
             os.utime(self.folder / _LOCK)
+        if self._unsaved:
+            self.save_when_possible()
 
     @property
     def expired(self) -> bool:

@@ -145,7 +145,7 @@ class KernelSlot:
             previous = replaces.record.fields.sockets if replaces else None
             fields.job = str(job.id) if job else ""
             fields.sockets = connection_setup.socket_folder(previous)
-            record.save()
+            record.save_when_possible() if replaces else record.save()
             slot = cls(record, settings, listener, noun)
             undo.pop_all()
         slot.job, slot._submitter = job, submitter
@@ -227,7 +227,7 @@ class KernelSlot:
         instance = str(hello.get("instance"))
         if self.record.fields.instance is None:
             self.record.fields.instance = instance
-            self.record.save()
+            self.record.save_when_possible()
         # A second run of the job has the same token, but not the kernel's state.
         if instance != self.record.fields.instance:
             connection.close()
@@ -258,7 +258,7 @@ class KernelSlot:
     def _follow_instead(self, job: Job | None) -> None:
         """The caller holds `_remove_lock`."""
         self.job, self.record.fields.job, self._info = job, str(job.id) if job else "", None
-        self.record.save()
+        self.record.save_when_possible()
         self.relay.notice = _waiting_notice(self.record.fields.job)
         self._explain_at = time.monotonic() + _EXPLAIN_AFTER
 

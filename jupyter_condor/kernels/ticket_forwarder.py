@@ -60,7 +60,7 @@ class TicketForwarder:
         self.summary = ticket.warning or ticket.summary
         if withdrawn_at > self._last_withdrawal:
             self._record.fields.last_withdrawal = withdrawn_at
-            self._record.save()
+            self._record.save_when_possible()
         # The slot renews its ticket by itself only if our next one is late.
         period = renewal_period(ticket)
         self._send(content, period, ticket.time_left - period)

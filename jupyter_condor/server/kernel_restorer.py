@@ -79,7 +79,7 @@ class KernelRestorer:
                 slot.record.fields.session,
             ) != wanted:
                 slot.record.fields.server, slot.record.fields.session = wanted
-                slot.record.save()
+                slot.record.save_when_possible()
 
     async def detach_kernels(self) -> None:
         """Remove our kernels from a stopping server, which would otherwise shut them down."""

@@ -8,7 +8,7 @@ import nbformat
 from jupyter_client.kernelspec import KernelSpecManager
 from nbclient import NotebookClient
 
-from jupyter_condor.kernels import kernelspecs, profiles
+from jupyter_condor.kernels import kernelspecs, profiles, records
 from support import eventually, script
 
 
@@ -34,6 +34,17 @@ def test_a_removed_job_is_explained_and_a_restart_gets_a_new_one(start_kernel, p
     kernel.client.wait_for_ready(timeout=90)
     assert kernel.run("print(1)") == "1"
     assert pool.jobs().ids == [kernel.job.id] != [first.id]
+
+
+def test_a_kernel_restarts_while_its_record_cannot_be_written(start_kernel):
+    kernel = start_kernel()
+    record = kernel.slot.record
+    (path := record.folder / "record.json").unlink()
+    path.mkdir()  # As on a full disk, each write fails.
+    kernel.restart(now=True)
+    assert kernel.run("print(1)") == "1"
+    path.rmdir()
+    eventually(lambda: [each.fields.launch for each in records.stored()] == [record.fields.launch])
 
 
 def test_a_kernel_that_cannot_start_says_why(start_kernel, pool):

@@ -1,6 +1,7 @@
 import contextlib
 import os
 import random
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -85,6 +86,7 @@ def test_nothing_is_lost_doubled_or_left_behind(small_disk, realm, configure, mo
         own.start()
         work = Workload(pool := jc.Pool(), len(steps), JOBS)
         undo.callback(lambda: work.server.__exit__())
+        undo.callback(lambda: print(*tracebacks(work.server.log), sep="\n"))
         work.use_kernels()
         footprints = []
         for step, (how, what) in enumerate(steps):
@@ -118,9 +120,13 @@ def test_nothing_is_lost_doubled_or_left_behind(small_disk, realm, configure, mo
         eventually(lambda: not list(own.folder.glob("execute/dir_*")))
         assert (records.stored(), list(filter(os.path.exists, sockets))) == ([], [])
         assert [each for each in Path(home).rglob("*ticket") if each.stat().st_size] == []
-        assert "Traceback" not in work.server.log.read_text()
+        assert tracebacks(work.server.log) == []
     pool.site.bindings.close()
     eventually(lambda: not strays(home, realm))
+
+
+def tracebacks(log):
+    return re.findall(r"(?ms)Traceback.*?(?=^\[|\Z)", log.read_text())
 
 
 def check_jobs(work, pool, lossy):
