@@ -68,6 +68,10 @@ def check(scratch: Path, processes: set[psutil.Process], condor_hold: str) -> No
         )
         hold = [condor_hold, "-name", job[1], "-reason", reason, job[2]]
         subprocess.run(hold, capture_output=True, timeout=20, check=False)
+        if re.search(r"^JupyterCondorMemoryHolds = ", ad, re.MULTILINE):
+            # A map's policy gives the job more memory, but never after a hold with the code 1.
+            edit = [str(Path(condor_hold).with_name("condor_qedit")), "-name", job[1], job[2]]
+            subprocess.run([*edit, "HoldReasonCode", "34"], capture_output=True, timeout=20)
 
 
 def main(execute: Path, condor_hold: str) -> None:

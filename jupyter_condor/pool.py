@@ -50,6 +50,8 @@ _OPTIONS = {
 _NOT_SUBMIT_KEYS = {"self", "cls", "pool", "notebook", "parameters", "common"}
 _NOT_SUBMIT_KEYS |= {"output", "kernel", "name", "cwd"}
 
+_ONLY_FOR_MAPS = ("chunksize", "max_memory", "timeout", "retries", "inputs_at_once")
+
 
 class Pool(PoolConnection):
     """An HTCondor pool: the site's if this machine has an HTCondor config, else the personal pool.
@@ -439,13 +441,16 @@ class Pool(PoolConnection):
             inputs: Values that can be pickled. A path among them, or a text that names a file in
                 the working folder, sends that file to the job that needs it.
             name: With a name, the same call again returns the same run, and so does `load`.
-            chunksize: The number of inputs for each job. By default the pool's size decides.
+            chunksize: The number of inputs for each job. By default, jobs take inputs as they
+                become free.
             replace: Whether to delete the run of that name once the new one is queued.
             options: Submit keys such as `request_memory`, and `time`, `max_running`,
                 `max_memory`, `image`, `python`, `cwd`, `schedd`, `spool`, `forward_ticket` and
-                `reboot_safe`. `time` is for each job, and not for each input. `files` names files,
-                folders and patterns for every job. `send_environment` is None to send your Python
-                where the nodes lack it, or True or False, and `exclude_packages` leaves some out.
+                `reboot_safe`. `time` is for each start of a job, and `timeout` for each input.
+                `retries` is how often a failed input is tried again, and `inputs_at_once` how many
+                a job runs side by side. `files` names files, folders and patterns for every job.
+                `send_environment` is None to send your Python where the nodes lack it, or True or
+                False, and `exclude_packages` leaves some out.
 
         Returns:
             A Run, whose `results()` waits for the results.
@@ -459,7 +464,8 @@ class Pool(PoolConnection):
             >>> run.results()
         """
         chosen = Options.of(self, **options)
-        return self._own(mapping.start(self, function, inputs, chosen, name, chunksize, replace))
+        started = mapping.start(self, function, inputs, chosen, name, chunksize, replace)
+        return self._own(Run(started))
 
     def load(self, name: str) -> Run:
         """Return the run of that name, which any process with your home folder has started.
@@ -484,16 +490,20 @@ class Pool(PoolConnection):
         """
         return tracker.delete(self, name)
 
-    def executor(self, **options: Any) -> Executor:
+    def executor(self, *, keep_warm: Time = 30, **options: Any) -> Executor:
         """Return a concurrent.futures.Executor whose calls run in jobs.
 
         `options` and the errors are as for `map`.
+
+        Args:
+            keep_warm: How long its jobs wait for more calls, in seconds or like "2min". With 0,
+                they end as soon as they are done.
 
         Example:
             >>> with pool.executor(request_cpus=2) as executor:
             ...     answer = executor.submit(pow, 2, 10).result()
         """
-        executor = CondorExecutor(self, Options.of(self, **options))
+        executor = CondorExecutor(self, Options.of(self, **options), keep_warm)
         self._executors.add(executor)
         return executor
 
@@ -559,7 +569,7 @@ class Pool(PoolConnection):
         path = Path(os.path.abspath(Path(chosen.folder, os.path.expanduser(notebook))))
         named = None if output is None else os.fspath(output)
         jobs = notebooks.submit(self, path, parameters, common or {}, named, kernel, name, chosen)
-        unused = [key for key in ("chunksize", "max_memory") if getattr(chosen, key)]
+        unused = [key for key in _ONLY_FOR_MAPS if key in options and options[key] is not None]
         jobs.warnings += [f"`{key}` has no effect on a notebook's jobs." for key in unused]
         return jobs
 

@@ -17,7 +17,7 @@ class FileUse:
     """In a shared folder nothing is returned, but inputs can still overwrite each other's files."""
 
     def __init__(self, config: dict[str, Any], folder: WorkFolder, job: str) -> None:
-        self.folder, self._job, self._chunks = folder, job, config["chunks"]
+        self.folder = folder
         self._translates = config["absolute_paths"]
         self._new = None if folder.shared else NewFiles(folder, job, watch=True)
         self._overwritten: set[str] = set()
@@ -32,12 +32,11 @@ class FileUse:
     def returned(self, result: Any) -> Any:
         return path_values.with_paths(result, self.folder.to_home) if self._translates else result
 
-    def record(self, journal: Journal, position: int, failed: bool) -> None:
+    def record(self, journal: Journal, index: int, failed: bool) -> None:
         """Call it just before an input's outcome is added to the journal."""
         self._is_in_call = False
         if not self._new and not self._overwritten:
             return
-        index = int(self._job) % self._chunks + position * self._chunks
         files = self._new.take(index, failed) if self._new else []
         wrote = [name for name in self._overwritten if os.path.exists(f"{self.folder.path}/{name}")]
         self._overwritten.clear()
@@ -46,6 +45,11 @@ class FileUse:
             journal.add(NOTE, self._warning.encode(errors="replace"))
         if files or wrote:
             journal.add(FILES, json.dumps({"files": files, "wrote": wrote}).encode())
+
+    def start_again(self) -> None:
+        """An executor's later calls return their files, whatever the earlier ones have returned."""
+        if self._new:
+            self._new.forget_sent()
 
     def finish(self) -> None:
         if self._new:

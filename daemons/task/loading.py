@@ -24,24 +24,55 @@ else:  # The archive has them in this package.
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _ARCHIVE = os.path.dirname(_PACKAGE)
 SCRATCH = os.path.dirname(_ARCHIVE)
+INPUTS, CALLS = "jupyter-condor-inputs-", "jupyter-condor-calls-"
+_CURRENT = "JUPYTER_CONDOR_INPUTS"  # It tells a process that multiprocessing spawns what to load.
 
 
 def inputs_file() -> str:
-    return glob.glob(f"{glob.escape(SCRATCH)}/jupyter-condor-inputs-*")[0]
+    """That of the job's own share."""
+    return glob.glob(f"{glob.escape(SCRATCH)}/{INPUTS}*")[0]
 
 
-def load(config: dict[str, Any], main: dict[str, Any]) -> tuple[Callable[[Any], Any], list[Any]]:
-    """`main` gets what the submitter's `__main__` had."""
-    for name, lines in config["sources"].items():
+class Work:
+    """The function, and the inputs of one share at a time. `main` gets the submitter's globals."""
+
+    def __init__(self, config: dict[str, Any], main: dict[str, Any]) -> None:
+        _add_sources(config["sources"])
+        sys.meta_path.insert(0, _SharedDiskFinder(_manifest()["origins"]))
+        by_value.use_as_main(main)
+        module_globals.apply(config["globals"])
+        self.function: Callable[[Any], Any] = _read(f"{SCRATCH}/jupyter-condor-function")
+        self._main, self._own_globals = main, dict(main) if config["keep_warm"] else None
+        self._shared = _read(f"{SCRATCH}/jupyter-condor-shared")
+        self._path = ""
+        self._values: list[Any] = []
+        self.inputs(os.environ.get(_CURRENT) or inputs_file())
+
+    def inputs(self, path: str) -> list[Any]:
+        if path != self._path:
+            self._path, self._values = "", []
+            self._values, self._path = self._load(path), path
+        return self._values
+
+    def _load(self, path: str) -> Any:
+        if self._own_globals is None:
+            newest = dict(self._main)  # The function's globals may be newer than the inputs'.
+            values = _read(path, self._shared)
+            self._main.update(newest)
+            return values
+        self._main.clear()  # An executor's later calls bring their own globals.
+        self._main.update(self._own_globals)
+        os.environ[_CURRENT] = path
+        if CALLS not in os.path.basename(path):
+            return _read(path, self._shared)
+        with open(path, "rb") as file:
+            _add_sources(json.loads(file.readline()))
+            return by_value.Unpickler(file, by_value.Unpickler(file).load()).load()
+
+
+def _add_sources(sources: dict[str, list[str]]) -> None:
+    for name, lines in sources.items():
         linecache.cache[name] = (0, None, lines, name)
-    sys.meta_path.insert(0, _SharedDiskFinder(_manifest()["origins"]))
-    by_value.use_as_main(main)
-    module_globals.apply(config["globals"])
-    function = _read(f"{SCRATCH}/jupyter-condor-function")
-    newest = dict(main)  # After a retry, the function's globals are newer than the inputs'.
-    values = _read(inputs_file(), _read(f"{SCRATCH}/jupyter-condor-shared"))
-    main.update(newest)
-    return function, values
 
 
 def missing_data_warning() -> str:

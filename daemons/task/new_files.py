@@ -14,7 +14,6 @@ from .loading import SCRATCH, placing
 from .work_folder import WorkFolder
 
 _STAGED = f"{SCRATCH}/{STAGED}"
-_STATE = f"{_STAGED}/state"
 _SMALL = 16 << 10
 _END_BYTES = 4096
 Entry = dict[str, Any]  # The fields of jupyter_condor.transfer.delivery.ReturnedFile.
@@ -34,6 +33,7 @@ class NewFiles:
     def __init__(self, folder: WorkFolder, job: str, watch: bool = False) -> None:
         os.makedirs(_STAGED, mode=0o700, exist_ok=True)
         self._folder, self._job = folder.path, job
+        self._state = Path(_STAGED, f"state-{folder.number}")
         self._changes = Changes(folder.path, folder.is_ignored, watch)
         self._sent: dict[str, _Sent] = {}
         self._put_off: set[str] = set()
@@ -54,15 +54,18 @@ class NewFiles:
                 continue  # It was a temporary file.
         return entries
 
+    def forget_sent(self) -> None:
+        self._sent.clear()
+
     def save(self) -> None:
         """Hand over to the process that looks for files after this one has exited."""
         state = (self._changes.known, self._sent, self._put_off, self._appended)
-        Path(_STATE).write_bytes(pickle.dumps(state))
+        self._state.write_bytes(pickle.dumps(state))
 
     def resume(self) -> bool:
-        if not os.path.exists(_STATE):
+        if not self._state.exists():
             return False
-        state = pickle.loads(Path(_STATE).read_bytes())
+        state = pickle.loads(self._state.read_bytes())
         self._changes.known, self._sent, self._put_off, self._appended = state
         return True
 

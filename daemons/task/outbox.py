@@ -3,94 +3,118 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import re
+import time
 import zlib
-from typing import Any, BinaryIO
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
 
 from . import STAGED, full_disk
 from .chirp import Chirp
-from .journal import FAILURE, FILES, FRAME, NOTE, Journal
+from .claims import Block, joined
+from .journal import FAILURE, FILES, FRAME, NOTE, RESULT, Journal
 
 _FOLDER = "jupyter-condor-results"
-_VERSION = 2
+_PROGRESS = "jupyter-condor-progress-"
+_VERSION = 3
 _LATE = ".late"
 _BLOCK_SIZE = 1 << 20
 _MAX_PART_BYTES = 16 << 20
+_PART = re.compile(r"(\d+)\.(\d+)-(\d+)")
+
+
+class Late(NamedTuple):
+    """What only shows when a worker has exited."""
+
+    files: Sequence[dict[str, Any]] = ()
+    notes: Sequence[str] = ()
+
+
+NOTHING_LATE = Late()
 
 
 class Outbox:
     """A part that chirp cannot send stays in the folder, which HTCondor returns at the end.
 
     That transfer can cut a part short. So such a part has a suffix, and a restarted job does not
-    trust one that it finds on the submit host.
-    `done` counts the outcomes in parts, those of the job's earlier starts too. `sees` says
-    what of the submit host's this node has, and `last_files` go with the next part.
+    trust one that it finds on the submit host. It trusts its progress file, which is sent last.
+    `about` goes into the header of each part.
     """
 
-    def __init__(self, chunk: str, live: bool, sees: dict[str, bool]) -> None:
-        self._sees = sees
-        self.last_files: list[dict[str, Any]] = []
-        self._chunk, self._chirp = chunk, Chirp() if live else None
-        os.makedirs(_FOLDER, mode=0o700, exist_ok=True)
-        names = [name.removesuffix(_LATE) for name in os.listdir(_FOLDER)]
+    def __init__(self, job: str, chirp: Chirp | None, about: dict[str, Any]) -> None:
+        self.about, self.failed, self.sent = about, 0, 0
+        self._chirp, self._progress = chirp, Path(_PROGRESS + job)
         self._unsent: list[tuple[str, str]] = []  # Each file's name here and on the submit host.
-        with contextlib.suppress(OSError):
-            names += self._chirp.list(_FOLDER) if self._chirp else []
-        spans = (re.fullmatch(rf"{chunk}\.(\d+)-(\d+)", name) for name in names)
-        self.done = self.failed = 0
-        for start, end in sorted((int(span[1]), int(span[2])) for span in spans if span):
-            self.done = max(self.done, end) if start <= self.done else self.done
+        os.makedirs(_FOLDER, mode=0o700, exist_ok=True)
+        self._returned = [n.removesuffix(_LATE) for n in os.listdir(_FOLDER) if _is_whole(n)]
+        self._returned += self._progress.read_text().split() if self._progress.exists() else []
+        self.is_live = False  # Whether chirp has answered.
 
-    def send_outcomes(self, journal: Journal, up_to: int) -> None:
-        """Send the journal's outcomes, until `done` is `up_to`."""
-        with open(f"/proc/self/fd/{journal.handle}", "rb") as file:
-            while full_disk.retrying(lambda: self._write_part(journal, file, up_to - self.done)):
-                self._send()
+    @property
+    def sees_earlier_starts(self) -> bool:
+        return self.is_live or not self._chirp or self._progress.exists()
+
+    def names(self) -> set[str]:
+        """The parts and marks of this job's earlier starts, and those of other jobs if it can."""
+        names = set(self._returned)
+        with contextlib.suppress(OSError):
+            names.update(self._chirp.list(_FOLDER) if self._chirp else ())
+            self.is_live = bool(self._chirp)
+        return names
+
+    def done(self) -> list[Block]:
+        spans = filter(None, map(_PART.fullmatch, self.names()))
+        return joined(Block(span[1], int(span[2]), int(span[3])) for span in spans)
+
+    def mark(self, name: str) -> None:
+        """Leave an empty file, which later starts and other jobs see in `names`."""
+        with contextlib.suppress(OSError):
+            Path(_FOLDER, name).touch(0o600)
+            self._unsent.append((name, name))
         self._send()
 
-    def _write_part(self, journal: Journal, file: BinaryIO, limit: int) -> bool:
-        start = end = journal.read_to
-        count, size = 0, os.fstat(journal.handle).st_size
-        header: dict[str, Any] = {"version": _VERSION, "failures": {}, "notes": [], "files": []}
-        header |= {"wrote": {}, "sees": self._sees}
-        at, written = start, None
-        while end - start < _MAX_PART_BYTES and at + FRAME.size <= size:
-            file.seek(at)
-            kind, length = FRAME.unpack(file.read(FRAME.size))
-            if (at := at + FRAME.size + length) > size or (count == limit and kind != NOTE):
-                break
-            if kind == FILES:  # It belongs in the part of its outcome, which may not be there yet.
-                written = json.loads(file.read(length))
-                continue
-            if kind == FAILURE:
-                header["failures"][count] = json.loads(file.readline())
-            elif kind == NOTE:
-                header["notes"].append(file.read(length).decode())
-            if written:
-                header["files"] += [each | {"at": count} for each in written["files"]]
-                header["wrote"][count], written = written["wrote"], None
-            count, end = count + (kind != NOTE), at
-        if not count:
-            return False
-        header["files"] += [each | {"at": count - 1} for each in self.last_files]
-        name, checksum = f"{self._chunk}.{self.done}-{self.done + count}", 0
-        blocks = [(min(_BLOCK_SIZE, end - at), at) for at in range(start, end, _BLOCK_SIZE)]
-        for block in blocks:
-            checksum = zlib.crc32(os.pread(journal.handle, *block), checksum)
+    def send(self, journal: Journal, block: Block, late: Late = NOTHING_LATE) -> None:
+        """The journal's next outcomes are those of `block`. `late` goes with the last one."""
+        with open(f"/proc/self/fd/{journal.handle}", "rb") as file:
+            while block.size:
+                write = functools.partial(self._write_part, journal, file, block, late)
+                block = block._replace(start=block.start + full_disk.retrying(write))
+                self._send()
+
+    def close(self) -> None:
+        self._send()
+        if self._progress.exists():
+            names = [*self._returned, *(there for _, there in self._unsent)]
+            with contextlib.suppress(OSError):
+                (draft := Path(".progress")).write_text("\n".join(names))
+                draft.replace(self._progress)
+
+    def _write_part(self, journal: Journal, file: BinaryIO, block: Block, late: Late) -> int:
+        start, header = journal.read_to, {"version": _VERSION, "ended": time.time(), **self.about}
+        end = _describe(file, start, block.size, header)
+        if (count := len(header["milliseconds"])) == block.size:
+            header["files"] += [each | {"at": count - 1} for each in late.files]
+            header["notes"] += late.notes
+        name, checksum = f"{block.share}.{block.start}-{block.start + count}", 0
+        pieces = [(min(_BLOCK_SIZE, end - at), at) for at in range(start, end, _BLOCK_SIZE)]
+        for piece in pieces:
+            checksum = zlib.crc32(os.pread(journal.handle, *piece), checksum)
         header |= {"size": end - start, "crc32": checksum}
         with open(os.open(".part", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as part:
-            part.write(json.dumps(header).encode() + b"\n")
-            part.writelines(os.pread(journal.handle, *block) for block in blocks)
+            part.write(json.dumps(header, separators=(",", ":")).encode() + b"\n")
+            part.writelines(os.pread(journal.handle, *piece) for piece in pieces)
         for blob in (each["blob"] for each in header["files"]):
             os.rename(f"{STAGED}/{blob}", f"{_FOLDER}/{blob}")
             self._unsent.append((blob, blob))
         os.rename(".part", f"{_FOLDER}/{name}{_LATE}")
         self._unsent.append((name + _LATE, name))
-        self.failed += len(header["failures"])
-        self.done, journal.read_to = self.done + count, end
-        return True
+        self.failed, self.sent = self.failed + len(header["failures"]), self.sent + count
+        journal.read_to = end
+        return count
 
     def _send(self) -> None:
         with contextlib.suppress(OSError):
@@ -99,3 +123,36 @@ class Outbox:
                 self._chirp.put(here, there)
                 self._unsent.pop(0)
                 os.unlink(here)
+
+
+def _describe(file: BinaryIO, start: int, most: int, header: dict[str, Any]) -> int:
+    """Fill the header from the frames of up to `most` outcomes. Returns where they end."""
+    times: list[int] = []
+    header |= {"failures": {}, "notes": [], "files": [], "wrote": {}, "milliseconds": times}
+    at = end = start
+    while len(times) < most and end - start < _MAX_PART_BYTES:
+        file.seek(at)
+        kind, milliseconds, length = FRAME.unpack(file.read(FRAME.size))
+        at += FRAME.size + length
+        if kind == FAILURE:
+            header["failures"][len(times)] = json.loads(file.readline())
+        elif kind == NOTE:
+            header["notes"].append(file.read(length).decode())
+        elif kind == FILES:
+            written = json.loads(file.read(length))
+            header["files"] += [each | {"at": len(times)} for each in written["files"]]
+            header["wrote"][len(times)] = written["wrote"]
+        if kind in (RESULT, FAILURE):
+            times.append(milliseconds)
+            end = at
+    return end
+
+
+def _is_whole(name: str) -> bool:
+    """For the files of earlier starts, which a spooled job gets back."""
+    if not name.endswith(_LATE):
+        return True
+    with contextlib.suppress(ValueError, KeyError), open(f"{_FOLDER}/{name}", "rb") as file:
+        size: int = json.loads(file.readline())["size"]
+        return size == os.fstat(file.fileno()).st_size - file.tell()
+    return False

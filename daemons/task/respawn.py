@@ -11,7 +11,7 @@ from . import loading
 def _submitters_main() -> dict[str, Any]:
     main: dict[str, Any] = {}
     with open(f"{loading.SCRATCH}/jupyter-condor-order.json") as file:
-        loading.load(json.load(file), main)
+        loading.Work(json.load(file), main)
     return {name: value for name, value in main.items() if not name.startswith("__")}
 
 

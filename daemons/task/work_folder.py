@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import copy
 import glob
 import json
 import os
@@ -26,7 +27,7 @@ class WorkFolder:
         self._work = work = config["work"]
         self.home: str = work["path"]
         self.shared = bool(config["folder"] and is_shared(config["folder"]))
-        self._mirror = f"{SCRATCH}/{MIRROR}"
+        self._mirror, self.number = f"{SCRATCH}/{MIRROR}", 0
         stand_in = SCRATCH if work["in_scratch"] else self._mirror + self.home.rstrip("/")
         self.path: str = self.home if self.shared else stand_in
         self._manifests = glob.glob(f"{glob.escape(SCRATCH)}/jupyter-condor-files*/manifest.json")
@@ -52,6 +53,20 @@ class WorkFolder:
             scratch = Scratch(Path(SCRATCH), [MIRROR])
             os.environ.update(scratch.hide_temporary_files())
             self.is_ignored = scratch.is_ignored
+
+    def another(self, number: int) -> WorkFolder:
+        """A stand-in for one more worker, so that each returns only the files of its own inputs."""
+        if self.shared:
+            return self
+        import shutil  # Few jobs need it, and it is slow to load.
+
+        other = copy.copy(self)
+        other.number, other._mirror = number, f"{self._mirror}-{number}"
+        shutil.copytree(self._mirror, other._mirror, copy_function=os.link)
+        other.path = other._mirror + self.path.removeprefix(self._mirror)
+        moved = {home: path.removeprefix(self._mirror) for home, path in self._placed.items()}
+        other._placed = {home: other._mirror + path for home, path in moved.items()}
+        return other
 
     def _place(self, sent: str, home: str) -> None:
         inside = None if self.shared else _within(home, self.home)

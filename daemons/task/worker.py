@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import importlib.machinery
+import json
 import os
+import signal
 import sys
+import time
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from types import ModuleType
 from typing import Any
 
 from ..slot.shared_folder import is_shared
 from . import NOT_LOADED, UNFIT_SLOT, loading
+from . import worker_state as st
+from .claims import Block
 from .file_use import FileUse
-from .journal import NOTE, RESULT, Journal
+from .journal import NOTE, PRINTED, RESULT, Journal
 from .loading import by_value, module_globals
+from .printed import Printed
 
 _MAX_TRACEBACK_LENGTH = 20_000
 
@@ -27,7 +33,7 @@ class NotLoaded(Exception):
         self.exit_code = exit_code
 
 
-def load(config: dict[str, Any], journal: Journal) -> tuple[Callable[[Any], Any], list[Any]]:
+def load(config: dict[str, Any], journal: Journal) -> loading.Work:
     """The function and its inputs, in a process that looks like the submitter's."""
     main = sys.modules["__main__"] = ModuleType("__main__")
     main.__spec__ = importlib.machinery.ModuleSpec(f"{__package__}.respawn", None)
@@ -36,7 +42,7 @@ def load(config: dict[str, Any], journal: Journal) -> tuple[Callable[[Any], Any]
     elif not os.access(os.environ.get("HOME", ""), os.W_OK):
         os.environ["HOME"] = loading.SCRATCH  # A slot's account often has none.
     try:
-        work = loading.load(config, vars(main))
+        work = loading.Work(config, vars(main))
     except Exception as error:
         if message := _differences(config, error):
             print(message, file=sys.stderr)
@@ -66,33 +72,101 @@ def _differences(config: dict[str, Any], error: Exception | None = None) -> str:
     return " ".join(found)
 
 
-def run(
-    function: Callable[[Any], Any],
-    values: list[Any],
-    positions: Iterable[int],
-    journal: Journal,
-    files: FileUse,
-) -> None:
-    worker_pid = os.getpid()
-    for position in positions:
-        kind = "exception"
-        try:
-            result = files.returned(function(files.given(values[position])))
-            kind = "unpicklable"
-            outcome: bytes | BaseException = by_value.dumps(result)
-            del result
-        except BaseException as error:
-            outcome = error
-        if os.getpid() != worker_pid:  # The function forked, and the child returned too.
-            os._exit(0)
-        files.record(journal, position, failed=not isinstance(outcome, bytes))
+class Worker:
+    """It works through the blocks that the supervisor sends, one line of JSON for each."""
+
+    def __init__(
+        self,
+        config: dict[str, Any],
+        journal: Journal,
+        state: memoryview[float],
+        printed: Sequence[Printed],
+        files: FileUse,
+    ) -> None:
+        self._config, self._journal, self._state = config, journal, state
+        self._printed, self._files = printed, files
+        self._pid, self._supervisor, self._share = os.getpid(), os.getppid(), ""
+        self._work = load(config, journal)
+
+    def serve(self, orders: Iterable[bytes]) -> None:
+        self._report()
+        for line in orders:
+            if not (order := json.loads(line)):
+                return
+            self._run(Block(*order["block"]), order["path"], order["until"])
+            self._report()
+
+    def _report(self) -> None:
+        self._state[st.JOURNAL_SIZE] = self._journal.size
+        self._state[st.STAGE] = st.WAITING
+        os.kill(self._supervisor, signal.SIGUSR1)
+
+    def _run(self, block: Block, path: str, until: float) -> None:
+        """After the time `until` it starts no more inputs, so the supervisor can give them away."""
+        if block.share not in self._config["shares"] and block.share != self._share:
+            self._files.start_again()
+        self._share, state = block.share, self._state
+        for at in range(block.start, block.stop):
+            if at > block.start and time.monotonic() > until:
+                return
+            state[st.STARTED] = at
+            position, index = index_of(self._config, block.share, at)
+            self._run_input(path, position, index, block.tried if at == block.start else 0)
+            state[st.JOURNAL_SIZE], state[st.FINISHED] = self._journal.size, at + 1
+
+    def _run_input(self, path: str, position: int, index: int, tried: int) -> None:
+        state = self._state
+        for state[st.TRIED] in range(tried, self._config["retries"] + 1):
+            kind, outcome = self._call(path, position)
+            if os.getpid() != self._pid:  # The function forked, and the child returned too.
+                os._exit(0)
+            if isinstance(outcome, bytes) or kind != "exception":
+                break
+        seconds = time.monotonic() - state[st.STARTED_AT]
+        state[st.LONGEST] = max(state[st.LONGEST], seconds)
+        self._files.record(self._journal, index, failed=not isinstance(outcome, bytes))
+        for stream in (sys.__stdout__, sys.__stderr__):
+            with contextlib.suppress(Exception):  # The function may have closed it.
+                stream.flush()  # type: ignore[union-attr]
+        add_printed(self._journal, state, self._printed)
         if isinstance(outcome, bytes):
-            journal.add(RESULT, outcome)
+            self._journal.add(RESULT, outcome, seconds)
+            state[st.SUCCEEDED] += 1
         else:
-            _add_failure(journal, kind, outcome, files.folder.missing_files(outcome))
+            missing = self._files.folder.missing_files(outcome)
+            self._journal.add_failure(*_failure(kind, outcome, missing), seconds)
+
+    def _call(self, path: str, position: int) -> tuple[str, bytes | BaseException]:
+        kind, self._state[st.STARTED_AT] = "environment", time.monotonic()
+        try:
+            value = self._work.inputs(path)[position]
+            kind, self._state[st.STARTED_AT] = "exception", time.monotonic()
+            result = self._files.returned(self._work.function(self._files.given(value)))
+            kind = "unpicklable"
+            return kind, by_value.dumps(result)
+        except BaseException as error:
+            return kind, error
 
 
-def _add_failure(journal: Journal, kind: str, error: BaseException, missing: list[str]) -> None:
+def index_of(config: dict[str, Any], share: str, at: int) -> tuple[int, int]:
+    """An input's position in its share's file, and its index in the run or among added calls."""
+    if (positions := config["shares"].get(share)) is None:
+        return at, at
+    position = positions[at] if isinstance(positions, list) else at
+    return position, int(share) % config["chunks"] + position * config["chunks"]
+
+
+def add_printed(journal: Journal, state: memoryview[float], printed: Sequence[Printed]) -> None:
+    """Add what was printed since the last call."""
+    text = b""
+    for place, stream in enumerate(printed, st.PRINTED):
+        start, state[place] = int(state[place]), stream.size
+        text += stream.between(start, int(state[place]))
+    if text:
+        journal.add(PRINTED, text)
+
+
+def _failure(kind: str, error: BaseException, missing: list[str]) -> tuple[dict[str, Any], bytes]:
     frames = error.__traceback__
     while frames and "__tracebackhide__" in frames.tb_frame.f_globals:
         frames = frames.tb_next
@@ -103,6 +177,8 @@ def _add_failure(journal: Journal, kind: str, error: BaseException, missing: lis
     exception = b""
     if kind == "unpicklable":
         summary, trace = f"Its result cannot be pickled ({summary})", ""
+    elif kind == "environment":
+        summary = f"The job cannot load it: {summary}"
     elif isinstance(error, SystemExit):
         kind, summary = "exit", f"The function called exit({error.code!r})"
     else:
@@ -112,7 +188,7 @@ def _add_failure(journal: Journal, kind: str, error: BaseException, missing: lis
     place = f"{type(error).__name__} {places[-1].filename}:{places[-1].lineno}" if places else ""
     fault = {"kind": kind, "summary": summary, "traceback": trace[-_MAX_TRACEBACK_LENGTH:]}
     more = {"place": place if kind == "exception" else "", "missing": missing}
-    journal.add_failure({**fault, **more}, exception)
+    return {**fault, **more}, exception
 
 
 def _summary(error: BaseException) -> str:

@@ -65,6 +65,9 @@ class AccessPoint:
         with contextlib.suppress(OSError), path.open("a") as file:
             file.write(text)
 
+    def send(self, path: Path) -> None:
+        """Make a new file of ours readable for jobs that are already queued."""
+
     def path_there(self, path: Path) -> str:
         return str(path)
 

@@ -136,6 +136,10 @@ class OverSsh(AccessPoint):
         with tolerate(f"add to {path} on {self.host}"):
             self.call("append", path=self.path_there(path), text=text)
 
+    def send(self, path: Path) -> None:
+        (upload := self.new_upload()).add(str(path))
+        self.run(["true"], {}, self._settings.submit_timeout, upload=upload)
+
     def path_there(self, path: Path) -> str:
         return self.remote.mirror + os.path.realpath(path)
 

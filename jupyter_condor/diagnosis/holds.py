@@ -92,7 +92,7 @@ _FILE_PATTERNS = (
 _TIME_LIMITS = {46: "AllowedJobDuration", 47: "AllowedExecuteDuration"}
 # The subcodes of newer starters, and of the stock policies HOLD_IF_…_EXCEEDED.
 _EXCEEDED = {102: "memory", 104: "disk"}
-_WATCHDOG = "The memory watchdog"  # It holds jobs with condor_hold, so they have code 1.
+WATCHDOG = "The memory watchdog"  # It holds jobs with condor_hold, so they have code 1.
 RELEASE = Fix("release", "Release it", "release")
 
 
@@ -101,7 +101,7 @@ def explain(facts: Facts) -> Explanation:
     code = job.hold_code or 0
     kind, cause = CAUSES.get(code, ("other", f"of an error with hold code {code}"))
     details = [f"HTCondor said (hold code {code}): {reason}"] if reason else []
-    measured = kind in ("resources", "policy") or reason.startswith(_WATCHDOG)
+    measured = kind in ("resources", "policy") or reason.startswith(WATCHDOG)
     if measured and (found := _resources(facts, details)):
         return found
     if code in _TIME_LIMITS and isinstance(limit := facts.ad.get(_TIME_LIMITS[code]), int):

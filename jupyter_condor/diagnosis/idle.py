@@ -11,6 +11,7 @@ from ..units import count_of, format_duration, format_size
 from .facts import MEMORY_STEP, Clause, Facts, Match
 
 _NOT_MATCHED_UNIVERSES = {7: "scheduler", 9: "grid", 12: "local"}
+_TIME_IS_OVER = 85  # With this code a map's job asks for its next slot.
 _MIN_TRIES_OF_LOOP = 3
 _RESOURCES: dict[str, tuple[str, str, Callable[[float], str]]] = {
     "memory": ("RequestMemory", "request_memory", lambda n: f"{format_size(n)} of memory"),
@@ -49,6 +50,7 @@ def explain_loop(facts: Facts) -> Explanation | None:
         what = f"has been given a slot {tries} times and failed to start"
     elif (
         exit_code
+        and not (facts.ad.get("JupyterCondorRun") and exit_code == _TIME_IS_OVER)
         and (runs := max(job.starts, facts.ad.get("NumJobCompletions") or 0)) >= _MIN_TRIES_OF_LOOP
     ):
         what = f"has run {runs} times, exits with code {exit_code} and is queued again"

@@ -23,6 +23,9 @@ NOT_UNPACKED = 76  # The environment that was sent cannot be unpacked.
 NO_PYTHON = 77  # The slot does not have the job's Python.
 UNFIT_SLOT = 78  # It lacks something else, such as a package.
 NOT_LOADED = 79  # The work's own code failed as it was loaded.
+# The exit codes of a map's job that asks to be queued again.
+QUEUE_AGAIN = 85  # Its time in the slot is over.
+BAD_NODE = 86  # Its first inputs have all failed at once.
 _NOT_CHECKED = (1).to_bytes(4, "little") + bytes(8)
 
 

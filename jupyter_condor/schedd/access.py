@@ -23,6 +23,7 @@ from .connection import Schedd
 from .site import Site
 
 _REMEMBER_SECONDS = 7 * 86400
+_CHIRP = "chirp"  # It is kept among the folders, whose paths are absolute.
 
 
 @dataclass
@@ -123,6 +124,15 @@ class NodesView:
         """One node that lacks it outweighs all those that have it."""
         if not self._site.personal and self.found_out(path) not in (seen, False):
             _remember(self._file, path, seen)
+
+    @property
+    def allow_chirp(self) -> bool:
+        """Whether the last run's jobs could reach the access point while they ran."""
+        return bool(self._site.personal) or _recent(self._file).get(_CHIRP, (False, 0))[0]
+
+    def remember_chirp(self, works: bool) -> None:
+        if not self._site.personal and (works or self.allow_chirp):
+            _remember(self._file, Path(_CHIRP), works)
 
     @property
     def _file(self) -> Path:

@@ -20,6 +20,7 @@ from ..schedd.access import NodesView
 from ..tracking.pool_connection import PoolConnection
 from ..transfer import outgoing, selection
 from . import local_modules, payload
+from .options import Options
 from .store import Attempt, Record, Store
 
 _INPUT_FILES = "jupyter-condor-paths.json"
@@ -36,13 +37,17 @@ class InputFiles:
 _FORMAT = RecordFormat(InputFiles)
 
 
-def find_input_files(store: Store, record: Record, values: Sequence[Any]) -> None:
-    """They are stored, because a retry must not have to unpickle the inputs."""
+def find_input_files(options: Options, kind: str, values: Sequence[Any]) -> InputFiles:
     # A cell's variable that holds a folder is more often a place for its output.
-    finder = selection.InputPaths(Path(record.options.folder), folders_too=record.kind != "cell")
+    finder = selection.InputPaths(Path(options.folder), folders_too=kind != "cell")
     found = {str(at): paths for at, value in enumerate(values) if (paths := finder.of(value))}
-    if found or finder.has_absolute:
-        _FORMAT.write(store.files / _INPUT_FILES, InputFiles(found, finder.has_absolute))
+    return InputFiles(found, finder.has_absolute)
+
+
+def store_input_files(store: Store, named: InputFiles) -> None:
+    """They are stored, because a retry must not have to unpickle the inputs."""
+    if named.paths or named.absolute:
+        _FORMAT.write(store.files / _INPUT_FILES, named)
 
 
 class AttemptInput:
@@ -58,6 +63,7 @@ class AttemptInput:
         self._named = _FORMAT.read(store.files / _INPUT_FILES) or InputFiles()
         self._patterns = selection.Patterns(options.files, Path(options.folder))
         self.entries: list[str] = []  # For `transfer_input_files`.
+        self.has_own_files = False  # Whether a job is sent files that other jobs lack.
         self.folders: list[Path] = []  # The schedd reads files in these.
 
     def add_files(self, in_scratch: bool) -> None:
@@ -83,6 +89,7 @@ class AttemptInput:
         elif needs_files:
             common = self._patterns.files()
             self.entries = outgoing.stage(self._folder, common, by_job, "$(chunk)")
+            self.has_own_files = any("$(chunk)" in each for each in self.entries)
             self.folders = outgoing.real_folders(folder, common, by_job)
         survey = {} if site.personal else selection.survey(folder)
         work = outgoing.work_config(folder, survey, in_scratch, withheld)

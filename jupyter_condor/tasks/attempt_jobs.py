@@ -1,21 +1,20 @@
-"""The jobs of one attempt: submitting them, finding them again, and telling why they ended."""
+"""The jobs of one attempt: finding them, and telling why they ended."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import json
 import logging
 import os
+import re
 import shutil
 import time
-import uuid
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ..diagnosis import time_limits
+from ..diagnosis.holds import WATCHDOG
 from ..environments.archive import (
     LAYERS,
     NO_FOLDER,
@@ -25,22 +24,19 @@ from ..environments.archive import (
     RESULTS,
     UNFIT_SLOT,
 )
-from ..environments.folder_identity import identify_folder
-from ..errors import BadConfig, CondorError, NoAnswer, NoPool, NotFound, Unreachable
-from ..jobs import submitting
+from ..errors import BadConfig, CondorError, NoPool, NotFound, Unreachable
 from ..jobs.job_set import JobSet
 from ..logs import dropped, tolerate
-from ..model import Explanation, JobId, JobInfo, Status
-from ..paths import write_private
+from ..model import Ad, Explanation, JobId, JobInfo, Status
 from ..schedd import rows
-from ..submit import reboot, receipts, site_rules
-from ..submit.options import SubmitOptions
+from ..submit import receipts
 from ..submit.send import find_tagged
 from ..tracking.pool_connection import PoolConnection
-from ..units import format_size, parse_size
+from ..units import format_size
+from . import claim_log
+from .job_policy import LAST_FAILED, WILL_RETRY
 from .parts import Fault
-from .payload import CONFIG, FUNCTION, INPUTS, SHARED
-from .store import Attempt, Record, Shares, Store
+from .store import Attempt, Record, Store
 
 log = logging.getLogger(__name__)
 CANCELLED = Fault("cancelled", "The run was cancelled")
@@ -54,94 +50,12 @@ _LEFT_OUT_HINT = (
 )
 _NEVER_QUEUED = Fault("lost", "Its job was never queued, because the submit was interrupted")
 _CANCEL_MARKER = "cancelled"
+_REPLACED = ".replaced"
+_WATCHDOG_TIMEOUT = 3
 _MIN_FREE_BYTES = 1 << 20
 _EXPLAIN_IDLE_AFTER = 5
 _FIND_INTERVAL = 5
 _EXPLAIN_INTERVAL = 60
-
-
-def submit(
-    pool: PoolConnection, store: Store, record: Record, shares: Shares, new_code: bool = False
-) -> JobSet:
-    """Add an attempt to the record, and submit it. Its folder must have the function already."""
-    from ..submit.environment_input import EnvironmentInput  # Most commands submit no run.
-    from .attempt_input import AttemptInput
-
-    options, folder = record.options, store.attempt_folder(len(record.attempts))
-    schedd = pool.submit_watcher(options.schedd).schedd
-    attempt = Attempt(shares, schedd.name, uuid.uuid4().hex)
-    in_scratch = options.value(pool, "transfer_input_files") or not os.path.isdir(options.folder)
-    taken = AttemptInput(pool, store, record, attempt)
-    taken.add_files(bool(in_scratch))
-    taken.add_environment(new_code)
-    label = f"run {record.name}"
-    sent = EnvironmentInput(record.environment, folder, label) if record.environment else None
-    safe = options.is_reboot_safe(pool.settings)
-    must_spool = functools.partial(options.must_spool, schedd, folder, taken.folders)
-    spool = safe or site_rules.asking_for_keys(pool.site, must_spool)
-    config = taken.config | {"shares": shares, "live": not spool}
-    config["folder"] = None if in_scratch else identify_folder(Path(options.folder))
-    homes = options.home_folders(pool)
-    config["home"] = identify_folder(homes[0]) if homes else None
-    write_private(folder / CONFIG, json.dumps(config))
-    (folder / RESULTS).mkdir(mode=0o700)
-    for job in shares:
-        if not (inputs := store.files / f"{INPUTS}{job}").exists():
-            inputs.symlink_to(f"{INPUTS}{int(job) % record.chunks}")
-    files = [CONFIG, FUNCTION, f"../{SHARED}", f"../{INPUTS}$(chunk)", *taken.entries]
-    keys: dict[str, Any] = {"output": "$(chunk).out", "error": "$(chunk).err"}
-    keys |= options.runtime.submit_keys(
-        pool,
-        options.submit,
-        Path(options.folder),
-        files,
-        also_bound=homes,
-        iwd=folder,
-        spool=spool,
-        environment_bytes=sent.disk if sent else 0,
-    )
-    keys |= {"transfer_output_files": RESULTS, f"MY.{rows.RUN}": True}
-    if spool:  # Chirp would not reach this folder, so HTCondor keeps the parts over an eviction.
-        keys |= {
-            "when_to_transfer_output": "ON_EXIT_OR_EVICT",
-            "leave_in_queue": reboot.UNTIL_FETCHED,
-        }
-    else:
-        keys["want_io_proxy"] = True
-    if options.max_running and len(shares) > options.max_running:
-        keys["max_materialize"] = options.max_running
-    before = store.read()
-    attempt.tag = receipts.tag_for(attempt.key)  # Another login node might derive another.
-    record.attempts.append(attempt)
-    store.write(record)  # The record comes first, so that no job is queued without one.
-    try:
-        submit_options = SubmitOptions(
-            schedd=schedd.name,
-            name=record.name,
-            cwd=folder,
-            spool=spool,
-            idempotency_key=attempt.key,
-            forward_ticket=options.forward_ticket,
-            reboot_safe=safe,
-            time=options.time,
-            environment=sent,
-        )
-        jobs = submitting.submit(pool, keys, [{"chunk": job} for job in shares], submit_options)
-    except NoAnswer:
-        raise
-    except (CondorError, OSError) as error:
-        if isinstance(error, OSError):  # It may have been raised after the jobs were queued.
-            with tolerate(f"remove the jobs of the run {record.name!r} after a failed submit"):
-                AttemptJobs(pool, attempt, folder).remove()
-        shutil.rmtree(folder)
-        store.write(before)
-        raise
-    attempt.cluster = jobs.ids[0].cluster
-    jobs.warnings = [each for each in jobs.warnings if each not in record.notes]
-    # The jobs are queued, and can also be found by their tag.
-    with tolerate(f"record the cluster of the run {record.name!r}", OSError):
-        store.write(record)
-    return jobs
 
 
 def was_queued(pool: PoolConnection, store: Store, record: Record) -> bool:
@@ -188,18 +102,10 @@ def stored_records(stores: list[Store]) -> tuple[list[Record], list[str]]:
     return records, warnings
 
 
-@dataclass(frozen=True)
-class MemoryRetry:
-    """A job that is held for memory, and the larger request that the run's `max_memory` allows."""
-
-    job: JobId
-    megabytes: int
-
-
 class AttemptJobs:
     """A job is named by its key in the attempt's shares. Its ProcId is the position of that key.
 
-    Only `fetch`, `retry_with_more_memory`, `cancel` and `remove` change a job.
+    Only `fetch`, `release_due`, `cancel` and those that remove change a job.
     """
 
     def __init__(
@@ -214,6 +120,8 @@ class AttemptJobs:
         self._keys = list(attempt.shares)
         self._explained: tuple[object, float, Explanation | None] = (None, 0, None)
         self.rows: dict[str, JobInfo] = {}  # By key. Jobs that left the queue long ago have none.
+        self.due: set[str] = set()  # The held jobs that their policy is going to release.
+        self._held: object = None
 
     @property
     def jobs(self) -> JobSet:
@@ -247,6 +155,45 @@ class AttemptJobs:
         for problem in self.jobs.current_problems():
             kind = NoPool if problem.code == NoPool.code else Unreachable
             raise kind(problem.message, problem.hint)
+        held = {key: (row.since, row.starts, _is_unsettled(row)) for key, row in self._held_rows()}
+        if held != self._held or any(each[2] for each in held.values()):
+            ads = self._query(WILL_RETRY, ["ProcId"]) if held else []
+            self.due, self._held = {self._keys[ad["ProcId"]] for ad in ads} & held.keys(), held
+
+    def _held_rows(self) -> list[tuple[str, JobInfo]]:
+        return [(key, row) for key, row in self.rows.items() if row.stuck]
+
+    def _query(self, constraint: str, names: list[str]) -> list[Ad]:
+        schedd = self._pool.registry.watcher(self._attempt.schedd).schedd
+        return schedd.query(f"{self._tagged} && {constraint}", names)
+
+    def is_stuck(self, key: str) -> bool:
+        """Whether it is held, and will stay so."""
+        row = self.rows.get(key)
+        return bool(row and row.stuck and key not in self.due and not _is_unsettled(row))
+
+    @property
+    def active(self) -> list[str]:
+        """The jobs that run, or that will run without the user's help."""
+        return [key for key, row in self.rows.items() if not row.done and not self.is_stuck(key)]
+
+    @property
+    def running(self) -> int:
+        return sum(row.status is Status.RUNNING for row in self.rows.values())
+
+    def state_of(self, key: str) -> str:
+        """That of the pending inputs of a job's share."""
+        row = self.rows.get(key)
+        if self.is_stuck(key):
+            return "held"
+        if self._attempt.balanced and self.has_ended(key):  # Other jobs have the rest of them.
+            return "running" if self.running else "held" if self.is_blocked else "idle"
+        return "idle" if not row or row.status in (Status.IDLE, Status.HELD) else "running"
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether jobs are left, and all of them are held."""
+        return not self.active and bool(self._held_rows())
 
     def fetch(self) -> None:
         """Copy the results of completed spooled jobs here, and let those jobs leave the queue."""
@@ -279,6 +226,25 @@ class AttemptJobs:
             return {}
         codes = {key: self.reported_exit_code(key) or 0 for key in keys}
         return {key: code for key, code in codes.items() if code in self._attempt.retry_on}
+
+    def cause_for(self, key: str) -> str:
+        """The ended job that has left inputs of that share undone. It may have taken them over."""
+        others = self._keys if self._attempt.balanced else ()
+        return next((each for each in (key, *others) if self.has_failed(each)), key)
+
+    def has_failed(self, key: str) -> bool:
+        row = self.rows.get(key) or self._past_rows.get(key)
+        return row is not None and row.done and row.exit_code not in (0, 1)
+
+    def was_replaced(self, key: str) -> bool:
+        return (self._folder / f"{key}{_REPLACED}").exists()
+
+    def seconds_of_last_start(self, key: str) -> int:
+        row = self.rows.get(key) or self._past_rows[key]
+        with tolerate(f"read when job {row.id} last started", CondorError, LookupError):
+            ad = self.jobs[row.id.proc].ad
+            return int(ad["EnteredCurrentStatus"] - ad["JobCurrentStartDate"])
+        return row.run_seconds // max(row.starts, 1)
 
     def fault_of(self, key: str) -> Fault:
         """Why an ended job left inputs undone. Jobs that ended alike get equal faults."""
@@ -328,19 +294,17 @@ class AttemptJobs:
     def key_of(self, job: JobId) -> str | None:
         return next((key for key, row in self.rows.items() if row.id == job), None)
 
-    def explain(self, keys: list[str], max_memory: int | None) -> Explanation | MemoryRetry | None:
-        """Why one of these jobs is held or has been idle for a while, or the retry that is due."""
+    def explain(self, keys: list[str], max_memory: int | None) -> Explanation | None:
+        """Why one of these jobs is held, or has been idle for a while."""
+        keys = self._keys if self._attempt.balanced else keys
         waiting = [row for key in keys if (row := self.rows.get(key)) and not row.done]
-        job = next((row for row in waiting if row.stuck), None)
+        job = next((self.rows[key] for key in keys if self.is_stuck(key)), None)
         if not job and all(row.status is Status.IDLE for row in waiting):
             idle_before = time.time() - _EXPLAIN_IDLE_AFTER
             job = next((row for row in waiting if (row.since or 0) < idle_before), None)
         if not job or not (why := self._cached_explanation(job)):
             return None
         if why.code == "memory" and max_memory:
-            if why.fixes and (job.request_memory or 0) < max_memory:
-                wanted = parse_size(why.fixes[0].changes["request_memory"], "M")
-                return MemoryRetry(job.id, min(wanted, max_memory))
             limit = f"The run's max_memory is {format_size(max_memory)}."
             return replace(why, summary=f"{why.summary} {limit}")
         if job.stuck and (full := self._full_disk_message()):
@@ -363,12 +327,41 @@ class AttemptJobs:
         self._explained = (state, time.monotonic(), why)
         return why
 
-    def retry_with_more_memory(self, retry: MemoryRetry) -> None:
-        job = self.jobs[retry.job.proc]
-        job.edit(request_memory=retry.megabytes)
-        job.release()
-        size = format_size(retry.megabytes)
-        log.info("Memory retry: released job %s with request_memory = %s.", retry.job, size)
+    def release_due(self) -> None:
+        """Their policy would do it too, but a schedd looks at that only about once a minute."""
+        if due := [self.rows[key] for key in self.due]:
+            self.due = set()
+            self._held = None
+            self.jobs.only(str(row.id) for row in due).release()
+            for row in due:
+                log.info(
+                    "Released job %s for another try. It was held: %s", row.id, row.hold_reason
+                )
+
+    def remove_unneeded(self) -> bool:
+        """For an attempt whose inputs are all done. Returns whether any job was still waiting."""
+        is_quick = bool(self._pool.site.personal)  # An idle job starts, and ends, within seconds.
+        waiting = (Status.HELD,) if is_quick else (Status.HELD, Status.IDLE)
+        if not (left := [row for row in self.rows.values() if row.status in waiting]):
+            return False
+        self.rows = {key: row for key, row in self.rows.items() if row.status not in waiting}
+        # A job would name the node of its failed start only when it starts again.
+        for ad in (
+            self._query(LAST_FAILED, ["LastRemoteHost"]) if any(e.starts for e in left) else ()
+        ):
+            node = re.sub(r"[^\w.-]", "_", rows.text(ad, "LastRemoteHost").rpartition("@")[2])
+            (self._folder / RESULTS / f"node.{node}.failed").touch()
+        self.jobs.only(str(row.id) for row in left).remove()
+        return True
+
+    def remove_replaced(self, keys: list[str]) -> None:
+        """Remove jobs whose shares a later attempt has taken over."""
+        if self._attempt.balanced:
+            claim_log.append(self._pool.site, self._folder, *(["drop", key] for key in keys))
+            for key in (each for each in keys if not self.has_ended(each)):
+                with contextlib.suppress(OSError):
+                    (self._folder / f"{key}{_REPLACED}").touch()
+        self.remove(keys)
 
     def cancel(self) -> None:
         """The marker file comes first, so that any process that sees the jobs leave knows why."""
@@ -385,6 +378,12 @@ class AttemptJobs:
         self._jobs = jobs = self.find()
         wanted = [str(job) for job in jobs.ids if self._keys[job.proc] in (keys or ())]
         (jobs if keys is None else jobs.only(wanted)).remove()
+
+
+def _is_unsettled(row: JobInfo) -> bool:
+    """The memory watchdog holds a job, and then gives the hold the code that the policy needs."""
+    is_new = time.time() - (row.since or 0) < _WATCHDOG_TIMEOUT
+    return is_new and (row.hold_reason or "").startswith(WATCHDOG)
 
 
 def _tag_of(attempt: Attempt) -> str:

@@ -58,7 +58,9 @@ def start(
         uses.modules += _modules_used_by(sent)  # An edit to one of these is a change of the cell.
     cell = {"source": source, "variables": sent, "wanted": list(wanted)}
     runner = (None if replace else _stored_runner(name)) or _new_runner()
-    return mapping.start(pool, runner, [cell], options, name, None, replace, uses.modules, "cell")
+    return Run(
+        mapping.start(pool, runner, [cell], options, name, None, replace, uses.modules, "cell")
+    )
 
 
 def _to_send(uses: NameUses, variables: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A concurrent.futures.Executor. Calls that are made close together are submitted as one run."""
+"""A concurrent.futures.Executor. Calls go to jobs that wait for more, or else start new ones."""
 
 from __future__ import annotations
 
@@ -12,48 +12,47 @@ import uuid
 import weakref
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Executor, Future
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ParamSpec, TypeVar
 
-from ..errors import InvalidInput, JobHeld, TaskFailed
-from ..logs import tolerate
+from ..errors import InvalidInput
 from ..threads import ThreadGroup
 from ..tracking.pool_connection import PoolConnection
-from ..waiting import attempts
 from . import mapping
-from .options import Options
+from .executor_jobs import Call, ExecutorJobs
+from .options import Options, seconds_of
 from .orphans import OrphanGuard
-from .parts import Fault
 from .pickling import can_pickle, pickling_error
-from .run import Cursor, Run
+from .run import Run
 from .tracker import checked
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Call = tuple[functools.partial[Any], Future[Any]]
-_BATCH_GAP = 0.05  # A batch is submitted after this many seconds without a new call,
-_MAX_BATCH_DELAY = 1  # or this long after its first call.
-_POLL_INTERVAL = 0.025
-_SPLIT_INTO = 8
-_HELD_HINT = "Its job was removed. pool.executor() takes submit keys, such as request_memory."
-
-
-@dataclass
-class _Batch:
-    run: Run
-    cursor: Cursor
-    futures: list[Future[Any]]
+_BATCH_GAP = 0.05  # New jobs are submitted after this many seconds without a new call,
+_MAX_BATCH_DELAY = 1  # or this long after the first call.
+_MIN_PAUSE, _POLL_INTERVAL, _IDLE_INTERVAL = 0.001, 0.025, 0.2
+_MAX_KEEP_WARM = 3600
+_MAKE_ROOM_AFTER = 3
+_SHUT_DOWN = "The executor was shut down."
 
 
 class CondorExecutor(Executor):
     """A future raises the call's own exception, with a TaskFailed as its cause.
 
-    A future counts as running once its job is queued. Nothing stays on disk after that job ends.
+    A future counts as running once it was given to jobs. Nothing stays on disk after those end.
     """
 
-    def __init__(self, pool: PoolConnection, options: Options) -> None:
+    def __init__(self, pool: PoolConnection, options: Options, keep_warm: object = 0) -> None:
         self._pool, self._options = pool, checked(options)
-        self._max_workers = options.max_running or options.parallel_jobs(pool)  # dask reads this.
+        options.check_inputs_at_once(pool)
+        self._keep_warm = 0 if keep_warm == 0 else seconds_of("keep_warm", keep_warm)
+        if self._keep_warm > _MAX_KEEP_WARM:
+            raise InvalidInput(
+                "`keep_warm` cannot be more than an hour, because other users need the slots.",
+                "Give a shorter time. To hold slots for a session, use pool.dask().",
+            )
+        self._max_jobs = options.max_running or options.parallel_jobs(pool)
+        self._max_workers = self._max_jobs * options.inputs_at_once  # dask reads this.
         self._first_at = self._last_at = 0.0
         self._closed = self._cancelled = False
         self._reset()
@@ -62,7 +61,8 @@ class CondorExecutor(Executor):
 
     def _reset(self) -> None:
         self._waiting: list[Call] = []
-        self._batches: list[_Batch] = []
+        self._groups: list[ExecutorJobs] = []
+        self._wake = threading.Event()
         # As with other executors, Python waits for the thread before it exits.
         self._threads, self._working = ThreadGroup("executor", daemon=False), False
         self._guard: OrphanGuard | None = None
@@ -81,6 +81,7 @@ class CondorExecutor(Executor):
             if not self._working:
                 self._working = True
                 self._threads.start(self._work)
+        self._wake.set()
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
@@ -94,50 +95,123 @@ class CondorExecutor(Executor):
         with self._lock:
             self._closed = True
             self._cancelled |= cancel_futures
+        self._wake.set()
         self._threads.stop(None if wait else 0)
 
     def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
         self.shutdown(cancel_futures=kind is KeyboardInterrupt)
 
     def _work(self) -> None:
-        for _ in attempts(shortest=_POLL_INTERVAL, longest=_POLL_INTERVAL):
-            if calls := self._take_due_calls():
-                self._submit_batch(calls)
-            self._batches = [batch for batch in self._batches if self._poll(batch)]
+        polled_at = 0.0
+        while True:
+            self._wake.clear()
+            self._dispatch()
+            is_due = time.monotonic() > polled_at + _POLL_INTERVAL
+            polled_at = time.monotonic() if is_due else polled_at
+            self._groups = [each for each in self._groups if self._serve(each, is_due)]
+            self._close_idle_jobs()
             with self._fork_lock, self._lock:
-                if not self._waiting and not self._batches:
+                if not self._waiting and not self._groups:
                     if self._guard:
                         self._guard.close()
                     self._working, self._guard = False, None
                     return
+            quiet = time.monotonic() - max([self._last_at, *(e.used_at for e in self._groups)])
+            is_idle = not self._waiting and all(e.is_warm and not e.pending for e in self._groups)
+            longest = _IDLE_INTERVAL if is_idle else _POLL_INTERVAL
+            self._wake.wait(min(max(quiet / 20, _MIN_PAUSE), longest))
+
+    def _serve(self, group: ExecutorJobs, ask_schedd: bool) -> bool:
+        """Complete the futures that have an outcome. Returns whether its jobs are still there."""
+        try:
+            if self._cancelled:
+                raise CancelledError(_SHUT_DOWN)
+            group.read_outcomes()
+            if ask_schedd:
+                with self._fork_lock:
+                    self._put_back(group.poll())
+                group.read_outcomes()
+            if not group.is_over:
+                return True
+        except Exception as error:
+            group.fail(error)
+        with self._fork_lock:
+            group.delete()
+        return False
+
+    def _close_idle_jobs(self) -> None:
+        now, idle = time.monotonic(), [each for each in self._groups if not each.pending]
+        is_ending = not self._waiting and (self._closed or not threading.main_thread().is_alive())
+        # Our own idle jobs may have the slots that our other jobs wait for.
+        starved = [e for e in self._groups if e.pending and not e.running]
+        needs_room = any(now > each.used_at + _MAKE_ROOM_AFTER for each in starved)
+        for each in idle:
+            if is_ending or needs_room or now > each.used_at + self._keep_warm:
+                with self._fork_lock:
+                    each.close()
 
     def _free_jobs(self) -> int:
-        if not (limit := self._options.max_running):
-            return self._max_workers
-        trackers = [batch.run.tracker for batch in self._batches]
-        return limit - sum(len(t.index.pending_in(n)) for t in trackers for n in t.open_attempts)
+        """Without `max_running`, jobs that can take no more calls do not count."""
+        counted = (e for e in self._groups if self._options.max_running or e.may_be_warm)
+        return self._max_jobs - sum(each.count for each in counted)
 
-    def _take_due_calls(self) -> list[Call]:
+    def _dispatch(self) -> None:
+        """Calls go to free workers at once. The others are spread over warm jobs and new ones."""
+        if not self._waiting:
+            return
+        warm = [each for each in self._groups if each.is_warm and not self._cancelled]
+        for group in warm:
+            free = group.running * self._options.inputs_at_once - group.pending
+            is_all = len(warm) == 1 and self._free_jobs() <= 0
+            if free >= len(self._waiting) or (is_all and free > 0):
+                self._add(group, self._take(len(self._waiting)))
+        now, new = time.monotonic(), max(self._free_jobs(), 0)
+        is_complete = now - self._last_at > _BATCH_GAP or now - self._first_at > _MAX_BATCH_DELAY
+        if not self._waiting or not (is_complete or self._cancelled):
+            return
+        warm = [each for each in warm if not each.is_closed]
+        if not (warm or new or self._cancelled):
+            return
+        count = len(calls := self._take(len(self._waiting)))
+        # Each job gets about the same number, with what it has already.
+        level = (count + sum(e.pending for e in warm)) / max(new + sum(e.count for e in warm), 1)
+        for group in warm:
+            size = max(math.ceil(max(level, 1) * group.count) - group.pending, 0)
+            size = len(calls) if group is warm[-1] and not new else size
+            self._add(group, calls[:size])
+            calls = calls[size:]
+        if calls:
+            self._submit_jobs(calls, new)
+
+    def _take(self, count: int) -> list[Call]:
         with self._lock:
-            now = time.monotonic()
-            complete = now - self._last_at > _BATCH_GAP or now - self._first_at > _MAX_BATCH_DELAY
-            if not self._cancelled and not (complete and self._free_jobs() > 0):
-                return []
-            calls, self._waiting = self._waiting, []
+            calls, self._waiting = self._waiting[:count], self._waiting[count:]
         for _, future in calls if self._cancelled else ():
-            future.cancel()
-        return [call for call in calls if call[1].set_running_or_notify_cancel()]
+            if not future.cancel():  # It was given to jobs that have ended.
+                future.set_exception(CancelledError(_SHUT_DOWN))
+        calls = [call for call in calls if call[1].cancelled() or not call[1].done()]
+        return [
+            call for call in calls if call[1].running() or call[1].set_running_or_notify_cancel()
+        ]
 
-    def _submit_batch(self, calls: list[Call]) -> None:
-        options = replace(self._options, max_running=max(self._free_jobs(), 1))
+    def _add(self, group: ExecutorJobs, calls: list[Call]) -> None:
+        with self._fork_lock:
+            if calls and not group.add(calls):
+                self._put_back(calls)
+
+    def _put_back(self, calls: list[Call]) -> None:
+        with self._lock:
+            self._waiting[:0] = calls
+
+    def _submit_jobs(self, calls: list[Call], jobs: int) -> None:
+        options = replace(self._options, max_running=max(jobs, 1))
         inputs = [call for call, _ in calls]
         try:
             with self._fork_lock:
                 self._guard = self._guard or OrphanGuard(self._pool)
                 name = f"{self._guard.prefix}{uuid.uuid4().hex[:6]}"
-                run = mapping.start(
-                    self._pool, operator.call, inputs, options, name, kind="executor"
-                )
+                how: dict[str, Any] = {"kind": "executor", "keep_warm": self._keep_warm}
+                run = Run(mapping.start(self._pool, operator.call, inputs, options, name, **how))
         except Exception as error:  # Each future must get the error, or it would never be done.
             unpicklable = [
                 c for c in calls if isinstance(error, InvalidInput) and not can_pickle(c[0])
@@ -147,36 +221,9 @@ class CondorExecutor(Executor):
             for _, future in () if unpicklable else calls:
                 future.set_exception(error)
             if rest := [call for call in calls if not call[1].done()]:
-                self._submit_batch(rest)
+                self._submit_jobs(rest, jobs)
         else:
-            self._batches.append(_Batch(run, Cursor(run), [future for _, future in calls]))
-
-    def _poll(self, batch: _Batch) -> bool:
-        """Complete the futures that have an outcome. Returns whether to poll the batch again."""
-        tracker = batch.run.tracker
-        try:
-            if self._cancelled:
-                raise CancelledError("The executor was shut down.")
-            with self._fork_lock:
-                tracker.maintain(until_over=True)
-                _isolate_held_job(batch.run)
-                if tracker.done:
-                    batch.run.warn_about_files()
-            for index, outcome in batch.cursor.read_new():
-                _set_outcome(batch.futures[index], outcome)
-            if not tracker.done:
-                with self._fork_lock:
-                    batch.run.check_progress()
-            if not tracker.done or (tracker.open_attempts and not tracker.problem):
-                return True
-        except Exception as error:
-            for future in batch.futures:
-                if not future.done():
-                    future.set_exception(error)
-        with self._fork_lock, tolerate(f"delete the run {batch.run.name!r}"):
-            if not tracker.index.files.are_waiting:  # Otherwise it has the only copy of them.
-                batch.run.delete()
-        return False
+            self._groups.append(ExecutorJobs(run, calls))
 
 
 _executors: weakref.WeakSet[CondorExecutor] = weakref.WeakSet()
@@ -213,33 +260,6 @@ def _register_fork_hooks() -> None:
         after_in_parent=_after_fork_in_parent,
         after_in_child=_after_fork_in_child,
     )
-
-
-def _isolate_held_job(run: Run) -> None:
-    """Make a hold fail only the calls that caused it."""
-    tracker = run.tracker
-    if not (why := tracker.explanation) or not (held := tracker.held_job(why)):
-        return
-    number, job = held
-    has_several_calls = len(tracker.record.indices(tracker.record.attempts[number], job)) > 1
-    if why.code == "memory" and has_several_calls:  # We cannot tell which call needed the memory.
-        size = math.ceil(len(tracker.index.pending_of(number, job)) / _SPLIT_INTO)
-        tracker.resubmit({number: [job]}, replace(tracker.record.options, chunksize=size or 1))
-    else:
-        tracker.remove_job(number, job, Fault("held", why.summary))
-
-
-def _set_outcome(future: Future[Any], outcome: object) -> None:
-    if not isinstance(outcome, TaskFailed):
-        future.set_result(outcome)
-        return
-    if outcome.kind == "held":
-        future.set_exception(JobHeld(outcome.summary, _HELD_HINT))
-    elif isinstance(outcome.exception, BaseException):
-        outcome.exception.__cause__ = outcome
-        future.set_exception(outcome.exception)
-    else:
-        future.set_exception(outcome)
 
 
 def _unpicklable(call: functools.partial[Any]) -> InvalidInput:

@@ -14,7 +14,9 @@ from .store import Record
 
 
 def note_seen(site: Site, record: Record, seen: Collection[str]) -> None:
-    """`seen` may have "folder" and "python". Only what was sent needlessly is noted."""
+    """Of "folder" and "python" in `seen`, only what was sent needlessly is noted."""
+    if "chirp" in seen or "no_chirp" in seen:
+        NodesView(site).remember_chirp("no_chirp" not in seen)
     if "folder" in seen and any(each.returns_files for each in record.attempts):
         NodesView(site).remember(Path(record.options.folder), True)
     if "python" in seen and record.environment:

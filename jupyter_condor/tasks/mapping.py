@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import time
 import uuid
 from collections.abc import Callable, Iterable
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ..errors import CondorError, InvalidInput, NoAnswer, WrongState
 from ..jobs.job_set import JobSet
 from ..logs import warn_caller
 from ..paths import home_root
-from ..submit import reboot
+from ..schedd.access import NodesView
+from ..submit import reboot, site_rules
 from ..submitfile import limits
 from ..tracking.pool_connection import PoolConnection
-from . import attempt_jobs, payload
+from . import attempt_jobs, attempt_submit, payload
 from .options import Options, check_count
 from .payload import PackedFunction
-from .run import Run
 from .store import MAX_INPUTS, Record, Shares, Store
 from .tracker import Tracker, checked
+
+if TYPE_CHECKING:
+    from .attempt_input import InputFiles
 
 
 def start(
@@ -33,8 +38,15 @@ def start(
     replace: bool = False,
     imports: Iterable[str] = (),
     kind: str = "map",
-) -> Run:
-    """`imports` are modules that the jobs need, although the function does not refer to them."""
+    keep_warm: float = 0,
+    to_send: InputFiles | None = None,
+) -> Tracker:
+    """`imports` are modules that the jobs need, although the function does not refer to them.
+
+    `to_send` are the inputs' files, for a caller that knows them.
+    """
+    from . import attempt_input  # Most commands submit no run.
+
     check_count("chunksize", chunksize)
     # In a home that needs a ticket, results arrive only when a job ends. A name is worth that.
     local = (name is None or kind == "executor") and reboot.needs_ticket(pool.site, home_root())
@@ -47,21 +59,42 @@ def start(
             _check_unchanged(record, packed, values, options)
             notes = [_reattach_note(record, options)] if values else []
         else:
+            named = to_send or attempt_input.find_input_files(options, kind, values)
+            if kind == "map" and chunks < len(values) and not (chunksize or options.chunksize):
+                chunks = _job_count(pool, store, options, len(values), chunks, bool(named.paths))
             identity = (uuid.uuid4().hex, store.name, time.time(), len(values), chunks)
             digests = (packed.digest, payload.inputs_digest(values))
             record = Record(*identity, *digests, [], options, kind=kind, modules={})
+            record.fixed_shares, record.keep_warm = bool(chunksize), keep_warm
+            record.send_files = bool(to_send and to_send.paths)
+            create = functools.partial(_create, pool, record, packed, values, named)
             if replace and store.exists():
-                jobs, notes = _replace(pool, store, record, packed, values)
+                jobs, notes = _replace(pool, store, record, create)
             else:
                 store.erase()
                 if name is not None:  # Its jobs must not find the results of a deleted run.
                     pool.site.access.discard(store.files)
-                jobs = _create(pool, store, record, packed, values)
+                jobs = create(store)
     tracker = Tracker(pool, store.name)
     tracker.warnings += notes
     if jobs:
         tracker.add_submitted(jobs)
-    return Run(tracker)
+    return tracker
+
+
+def _job_count(
+    pool: PoolConnection, store: Store, options: Options, inputs: int, jobs: int, has_files: bool
+) -> int:
+    """Jobs that may be unable to take over each other's inputs are made smaller."""
+    if options.max_running:
+        return jobs
+    nodes, schedd = NodesView(pool.site), pool.submit_watcher(options.schedd).schedd
+    must_spool = functools.partial(options.must_spool, schedd, store.folder.parent, [])
+    is_fixed = not nodes.allow_chirp or (has_files and not nodes.sees(Path(options.folder)))
+    is_fixed = is_fixed or options.is_reboot_safe(pool.settings)
+    if is_fixed or site_rules.asking_for_keys(pool.site, must_spool):
+        return options.smaller_jobs(pool, inputs, jobs)
+    return jobs
 
 
 def _started_before(pool: PoolConnection, store: Store) -> Record | None:
@@ -70,7 +103,12 @@ def _started_before(pool: PoolConnection, store: Store) -> Record | None:
 
 
 def _create(
-    pool: PoolConnection, store: Store, record: Record, function: PackedFunction, values: list[Any]
+    pool: PoolConnection,
+    record: Record,
+    function: PackedFunction,
+    values: list[Any],
+    named: InputFiles,
+    store: Store,
 ) -> JobSet | None:
     from . import attempt_input  # Most commands submit no run.
 
@@ -78,7 +116,7 @@ def _create(
         store.files.mkdir(mode=0o700)
         inputs = payload.write_inputs(store.files, values, record.chunks)
         record.input_modules = sorted(inputs.modules)
-        attempt_input.find_input_files(store, record, values)
+        attempt_input.store_input_files(store, named)
         store.attempt_folder(0).mkdir(mode=0o700)
         record.modules = function.write(store.attempt_folder(0), inputs)
         record.notes = function.warnings(inputs, len(values), record.kind)
@@ -91,7 +129,7 @@ def _create(
     sizes = (len(range(chunk, record.total, record.chunks)) for chunk in range(record.chunks))
     shares: Shares = {str(chunk): size for chunk, size in enumerate(sizes)}
     try:
-        return attempt_jobs.submit(pool, store, record, shares) if shares else None
+        return attempt_submit.submit(pool, store, record, shares) if shares else None
     except NoAnswer:
         raise  # The jobs may be queued, and the same call finds them.
     except (CondorError, OSError, KeyboardInterrupt) as error:
@@ -101,12 +139,12 @@ def _create(
 
 
 def _replace(
-    pool: PoolConnection, store: Store, record: Record, function: PackedFunction, values: list[Any]
+    pool: PoolConnection, store: Store, record: Record, create: Callable[[Store], JobSet | None]
 ) -> tuple[JobSet | None, list[str]]:
     """The old run is not touched until the new one is queued."""
     (old, notes), draft = attempt_jobs.stored_records([store, *store.drafts()]), store.draft()
     record.subfolder = draft.files.name
-    jobs = _create(pool, draft, record, function, values)
+    jobs = create(draft)
     draft.commit()
     for each in old:
         notes += attempt_jobs.remove_all(pool, store, each)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import itertools
 import math
 import os
 import re
@@ -30,12 +31,13 @@ from ..units import parse_size
 MAX_JOBS = 20_000
 _DEFAULT_MEMORY, _MIN_MEMORY, _MEMORY_STEP = 1024, 256, 128
 _DEFAULT_JOBS = 32  # For a pool that has no slots yet, such as a pool of glideins.
-_COUNTS, _SWITCHES = (
-    ("max_running", "chunksize"),
-    ("spool", "forward_ticket", "reboot_safe", "send_environment"),
-)
+_SMALLER_JOBS = 4
+_COUNTS = ("max_running", "chunksize", "inputs_at_once")
+_SWITCHES = ("spool", "forward_ticket", "reboot_safe", "send_environment")
+_MAX_RETRIES, _MAX_INPUTS_PER_CPU = 100, 8
 _LISTS = {"files": selection.patterns_from, "exclude_packages": choice.checked_packages}
-_RUN_OPTIONS = (*_COUNTS, *_SWITCHES, *_LISTS, "max_memory", "schedd", "time")
+_RUN_OPTIONS = (*_COUNTS, *_SWITCHES, *_LISTS, "max_memory", "schedd", "time", "timeout")
+_RUN_OPTIONS += ("retries",)
 _START_ONLY_OPTIONS = ("name", "replace", "cwd")
 _SUBMIT_KEYS = {*KEYS, *(key.replace("_", "") for key in KEYS)}
 _SUGGESTIONS = {name: f"request_{name}" for name in ("cpus", "disk", "gpus", "memory")}
@@ -67,6 +69,9 @@ class Options:
     send_environment: bool | None = None
     exclude_packages: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
+    timeout: float | None = None  # For each input, in seconds.
+    retries: int = 0
+    inputs_at_once: int = 1
 
     @classmethod
     def of(cls, pool: PoolConnection, *, cwd: str | None = None, **rest: Any) -> Options:
@@ -95,6 +100,13 @@ class Options:
             named["max_memory"] = parse_size(named["max_memory"], "M")
         if "time" in named:
             named["time"] = time_limits.parse(named["time"])
+        if "timeout" in named:
+            named["timeout"] = seconds_of("timeout", named["timeout"])
+        if type(retries := named.get("retries", 0)) is not int or not 0 <= retries <= _MAX_RETRIES:
+            raise InvalidInput(
+                f"`retries` cannot be {retries!r:.60}.",
+                f"Give a whole number from 0 to {_MAX_RETRIES}.",
+            )
         submit = in_submit_language(keys)
         if reserved := sorted({*RESERVED_KEYS, *_START_ONLY_OPTIONS} & set(submit)):
             raise InvalidInput(
@@ -151,16 +163,52 @@ class Options:
             return min(inputs, self.max_running or self.parallel_jobs(pool), MAX_JOBS)
         return checked_job_count(math.ceil(inputs / chunksize))
 
-    def parallel_jobs(self, pool: PoolConnection) -> int:
-        cpus, gpus = (self._number(pool, key) for key in ("request_cpus", "request_gpus"))
-        memory = _MEMORY_STEP
-        with tolerate("read request_memory as a size"):  # It can be an expression.
-            memory = parse_size(self.value(pool, "request_memory"), "M")
-        capacity = sum(
-            min(s.cpus // max(cpus, 1), s.memory // memory, s.gpus // gpus if gpus else s.cpus)
-            for s in _slots(pool)
+    def smaller_jobs(self, pool: PoolConnection, inputs: int, jobs: int) -> int:
+        """The number of jobs where they cannot take over each other's inputs.
+
+        It is a prime, so that inputs which are slow at regular steps go to different jobs.
+        """
+        most = min(_SMALLER_JOBS * jobs, pool.settings.map_jobs)
+        primes = (
+            n for n in range(most, jobs, -1) if all(n % d for d in range(2, math.isqrt(n) + 1))
         )
+        return min(next(primes, jobs), inputs)
+
+    def parallel_jobs(self, pool: PoolConnection) -> int:
+        capacity = sum(self._jobs_in(pool, _slots(pool)))
         return min(capacity or _DEFAULT_JOBS, pool.settings.map_jobs)
+
+    def fitting_slots(self, pool: PoolConnection) -> list[Slot]:
+        slots = _slots(pool)
+        return list(itertools.compress(slots, self._jobs_in(pool, slots)))
+
+    def _jobs_in(self, pool: PoolConnection, slots: list[Slot]) -> list[int]:
+        cpus, gpus = (self._number(pool, key) for key in ("request_cpus", "request_gpus"))
+        memory = self.megabytes(pool) or _MEMORY_STEP
+        return [
+            min(s.cpus // max(cpus, 1), s.memory // memory, s.gpus // gpus if gpus else s.cpus)
+            for s in slots
+        ]
+
+    def megabytes(self, pool: PoolConnection) -> int | None:
+        with tolerate("read request_memory as a size"):  # It can be an expression.
+            return parse_size(self.value(pool, "request_memory"), "M")
+        return None
+
+    def check_inputs_at_once(self, pool: PoolConnection) -> None:
+        count, cpus = self.inputs_at_once, self.value(pool, "request_cpus") or "1"
+        if cpus.isdecimal() and count > _MAX_INPUTS_PER_CPU * max(int(cpus), 1):
+            raise InvalidInput(
+                f"`inputs_at_once` cannot be {count:,} with request_cpus={cpus}, because the "
+                f"limit is {_MAX_INPUTS_PER_CPU} inputs for each CPU.",
+                f"Add request_cpus={count}.",
+            )
+        if count > 1 and self.value(pool, "transfer_input_files"):
+            raise InvalidInput(
+                "`inputs_at_once` cannot be used with `transfer_input_files`, because the inputs "
+                "would write into one folder.",
+                "Name those files in `files` instead.",
+            )
 
     def _number(self, pool: PoolConnection, key: str) -> int:
         text = self.value(pool, key) or ""
@@ -180,7 +228,7 @@ def from_text(typed: Mapping[str, str]) -> dict[str, Any]:
     """Convert the numbers, switches and lists among KEY=VALUE words. Submit keys stay text."""
 
     def value(key: str, text: str) -> object:
-        if key in _COUNTS and re.fullmatch("[0-9]{1,18}", text):
+        if key in (*_COUNTS, "retries") and re.fullmatch("[0-9]{1,18}", text):
             return int(text)
         if key in _LISTS:
             return [each.strip() for each in text.split(",") if each.strip()]
@@ -208,6 +256,18 @@ def _refuse_unknown(given: Mapping[str, str], earlier: Mapping[str, str]) -> Non
                 else "To pass an argument to the function, use functools.partial. A key of a newer "
                 "HTCondor can go into the setting submit_defaults.",
             )
+
+
+def seconds_of(name: str, value: object) -> float:
+    """Unlike a job's `time`, it may be a fraction of a second."""
+    try:
+        whole = time_limits.parse(value)
+    except InvalidInput as error:
+        raise InvalidInput(
+            f"`{name}` cannot be {value!r:.60}.",
+            'Give a number of seconds, or a text like "30min".',
+        ) from error
+    return value if isinstance(value, float) else whole
 
 
 def check_count(name: str, value: object) -> None:

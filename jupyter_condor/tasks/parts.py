@@ -18,8 +18,8 @@ from ..transfer.delivery import ReturnedFile, have_arrived
 
 NAME = re.compile(r"(\d+)\.(\d+)-(\d+)(\.late)?")
 CANCELLED_KINDS = ("cancelled", "removed")  # By `cancel`, or by removing the job.
-_FRAME = struct.Struct("<BQ")
-_RESULT, _FAILURE = 0, 1
+_FRAME, _OLD_FRAME = struct.Struct("<BIQ"), struct.Struct("<BQ")  # Version 3 has added a time.
+_RESULT, _FAILURE, _PRINTED = 0, 1, 4
 _DAMAGE = (OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError, struct.error)
 
 
@@ -53,13 +53,16 @@ class Header:
     files: list[ReturnedFile] = field(default_factory=list)
     wrote: dict[str, list[str]] = field(default_factory=dict)
     sees: dict[str, bool] = field(default_factory=dict)
+    milliseconds: list[int] = field(default_factory=list)
+    ended: float = 0
+    node: str = ""
 
     def __post_init__(self) -> None:
         if not all(re.fullmatch("[0-9]{1,18}", position) for position in self.failures):
             raise ValueError("the position of a failure is not a number")
 
 
-_HEADER = RecordFormat(Header, migrations=[dict])  # Version 2 has only added fields.
+_HEADER = RecordFormat(Header, migrations=[dict, dict])  # Later versions have only added fields.
 
 
 def damage(path: Path) -> Fault:
@@ -91,22 +94,34 @@ def header_of(path: Path) -> Header | None:
 
 def pickles_in(path: Path) -> list[memoryview]:
     """One pickle for each input. For a failure it holds the exception, or is empty."""
+    return _read(path)[0]
+
+
+def printed_in(path: Path, place: int) -> str:
+    return bytes(_read(path)[1].get(place, b"")).decode(errors="replace")
+
+
+def _read(path: Path) -> tuple[list[memoryview], dict[int, memoryview]]:
     with contextlib.suppress(*_DAMAGE), path.open("rb") as file:
         header, data = json.loads(file.readline()), file.read()
         if zlib.crc32(data) == header["crc32"]:
-            found, span = _frames(data), NAME.fullmatch(path.name)
-            if not span or len(found) == int(span[3]) - int(span[2]):
+            found = _frames(data, _FRAME if header["version"] > 2 else _OLD_FRAME)
+            span = NAME.fullmatch(path.name)
+            if not span or len(found[0]) == int(span[3]) - int(span[2]):
                 return found
     raise CondorError(f"{damage(path).summary}.", "Call run.retry() to compute them again.")
 
 
-def _frames(data: bytes) -> list[memoryview]:
-    view, at, found = memoryview(data), 0, []
+def _frames(data: bytes, frame: struct.Struct) -> tuple[list[memoryview], dict[int, memoryview]]:
+    """The outcomes, and by their place what was printed."""
+    view, at, found, printed = memoryview(data), 0, list[memoryview](), {}
     while at < len(data):
-        kind, length = _FRAME.unpack_from(data, at)
-        start, at = at + _FRAME.size, at + _FRAME.size + length
-        if at > len(data):
+        head = frame.unpack_from(data, at)
+        kind, start = head[0], at + frame.size
+        if (at := start + head[-1]) > len(data):
             raise ValueError("a frame is cut off")
         if kind in (_RESULT, _FAILURE):
             found.append(view[data.index(b"\n", start, at) + 1 if kind == _FAILURE else start : at])
-    return found
+        elif kind == _PRINTED:
+            printed[len(found)] = view[start:at]
+    return found, printed

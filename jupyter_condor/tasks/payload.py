@@ -33,6 +33,7 @@ CONFIG = "jupyter-condor-order.json"  # It tells the runner in the slot what to 
 FUNCTION = "jupyter-condor-function"
 SHARED = "jupyter-condor-shared"
 INPUTS = "jupyter-condor-inputs-"
+CALLS = "jupyter-condor-calls-"
 PYTHON = sys.version_info[:2]  # Pickled code runs only in the version that made it.
 _PACKAGE = "_jupyter_condor"
 _MANIFEST = f"{_PACKAGE}/modules.json"
@@ -101,9 +102,7 @@ class PackedFunction:
     def is_stored_as(self, digest: str, modules: Modules | None) -> bool:
         if modules is None:
             return digest == _legacy_digest((self.function, sorted(self.deps.files.items())))
-        stored = {inside: each[1] for inside, each in modules.items()}
-        ours = {inside: _digest(source) for inside, source in self.deps.files.items()}
-        return digest == self.digest and ours.items() <= stored.items()
+        return digest == self.digest and has_modules(modules, self.deps)
 
     def write(self, folder: Path, inputs: Packer) -> Modules:
         """Write an attempt's files. `inputs` is the Packer that packed the run's inputs."""
@@ -111,7 +110,7 @@ class PackedFunction:
         archive.install(folder, runner_archive(deps))
         write_private(folder / FUNCTION, self.pickle)
         config = {
-            "version": 2,
+            "version": 3,
             "runner": "supervisor",
             "python": PYTHON,
             "sources": inputs.sources | self.packer.sources,
@@ -161,6 +160,12 @@ def changed_on_disk(modules: Modules | None) -> list[str]:
 @functools.lru_cache(4096)  # Views ask several times a second.
 def _file_digest(path: str, *stamp: int) -> str:
     return _digest(Path(path).read_bytes())
+
+
+def has_modules(modules: Modules | None, deps: Dependencies) -> bool:
+    """Whether jobs that were sent `modules` have these local modules as they are now."""
+    stored = {inside: each[1] for inside, each in (modules or {}).items()}
+    return all(stored.get(inside) == _digest(source) for inside, source in deps.files.items())
 
 
 def copy_attempt(last: Path, folder: Path) -> None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import array
 import os
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,9 +18,11 @@ from . import parts
 from .parts import Fault
 from .returned_files import ReturnedFiles, with_hint
 from .store import Record, Store
+from .timing import Timing
 
 PENDING, SUCCEEDED, FAILED = range(3)
-_END, _EXIT = ".end", ".exit"
+_END = ".end"
+_FAILED_NODE = re.compile(r"node\.([\w.-]+)\.(failed|left-by-\d+)", re.ASCII)
 _END_RECORD = RecordFormat(Fault)
 
 
@@ -41,7 +44,10 @@ class ResultIndex:
         self.faults: dict[int, Fault] = {}
         self.batches: list[OutcomeBatch] = []
         self.notes: dict[str, None] = {}
-        self.nodes_see: set[str] = set()  # "folder" and "python", if a node has reported that.
+        self.nodes_see: set[str] = set()  # The true entries of the headers' `sees`.
+        self.timing = Timing()
+        self._failed_nodes: set[str] = set()
+        self._working_nodes: set[str] = set()
         to = Destination(Path(record.options.folder), record.created, "input", store.files)
         self.files = ReturnedFiles(to)
         self._owners = array.array("H", bytes(2 * record.total))
@@ -62,9 +68,25 @@ class ResultIndex:
         """The number of pending inputs of each job that has any."""
         return {job: count for job, count in self._pending[attempt].items() if count}
 
-    def could_not_start(self, attempt: int) -> bool:
-        """Whether a job with pending inputs has reported that it could not start its work."""
-        return any(f"{job}{_EXIT}" in self._seen[attempt] for job in self.pending_in(attempt))
+    @property
+    def bad_nodes(self) -> list[str]:
+        """Jobs have failed at once there, and no input has succeeded, though some did elsewhere."""
+        return sorted(self._failed_nodes - self._working_nodes) if self._working_nodes else []
+
+    def places(self) -> Iterator[tuple[int, Path, int]]:
+        """For each input whose outcome is in a part: its index, that part and its place there."""
+        seen = bytearray(len(self.states))
+        for batch in self.batches:
+            for place, index in enumerate(batch.indices if batch.part else ()):
+                if batch.part and not seen[index] and self.is_current(index, batch):
+                    seen[index] = 1
+                    yield index, batch.part, place
+
+    def printed_by(self, index: int) -> str:
+        for batch in self.batches:
+            if batch.part and index in batch.indices and self.is_current(index, batch):
+                return parts.printed_in(batch.part, batch.indices.index(index))
+        return ""
 
     def pending_of(self, attempt: int, job: str) -> list[int]:
         indices = self._shares[attempt][job]
@@ -121,6 +143,8 @@ class ResultIndex:
     def _read_file(self, attempt: int, path: Path) -> bool:
         """Returns False for a part that is not whole yet, and so must be read again."""
         chunk = path.name.partition(".")[0]
+        if failed := _FAILED_NODE.fullmatch(path.name):
+            self._failed_nodes.add(failed[1])
         if (indices := self._shares[attempt].get(chunk)) is None:
             return True
         if path.name == f"{chunk}{_END}":
@@ -150,6 +174,13 @@ class ResultIndex:
             self.states[index] = FAILED if at in failures else SUCCEEDED
         if files := [each for each in header.files if each.at in taken]:
             self.files.add(path, files)
+        if len(taken) == len(header.milliseconds):
+            self.timing.add(indices, header.milliseconds, header.ended)
+        elif len(indices) == len(header.milliseconds):  # Another job has run some of them too.
+            times = [header.milliseconds[at] for at in taken]
+            self.timing.add([indices[at] for at in taken], times, header.ended)
+        if header.node and len(failures) < len(indices):
+            self._working_nodes.add(header.node)
         self.nodes_see.update(name for name, seen in header.sees.items() if seen)
         self.notes |= dict.fromkeys(header.notes)
         self.batches.append(OutcomeBatch(attempt, indices, path))

@@ -2,43 +2,56 @@
 
 from __future__ import annotations
 
+import math
 import shutil
+from dataclasses import dataclass
 
 from ..errors import CondorError, NoAnswer
 from ..jobs.job_set import JobSet
 from ..tracking.pool_connection import PoolConnection
-from . import attempt_jobs, payload
+from . import attempt_submit, payload
 from .options import Options, checked_job_count
 from .payload import PackedFunction
 from .pickling import Packer
 from .store import Record, Shares, Store
 
 
-def submit(
-    pool: PoolConnection,
-    store: Store,
-    indices: list[int],
-    options: Options,
-    function: PackedFunction | None,
-    reload_modules: bool,
-    send_files: bool = False,
-    repack: bool = False,
-) -> JobSet:
-    """The caller holds the store's lock. If this fails, the run is unchanged.
+@dataclass(frozen=True)
+class Retry:
+    """How the next attempt differs from the last.
 
     With `repack`, the environment is taken as it is now, and not as the run has kept it.
     """
-    record = store.read()
-    shares = _shares(record, indices, options.chunksize)
+
+    options: Options
+    function: PackedFunction | None = None
+    reload_modules: bool = False
+    with_failed: bool = False
+    send_files: bool = False
+    repack: bool = False
+    learned_limit: int | None = None
+    removals: int = 0
+
+
+def submit(pool: PoolConnection, store: Store, indices: list[int], retry: Retry) -> JobSet:
+    """The caller holds the store's lock. If this fails, the run is unchanged."""
+    record, options, function = store.read(), retry.options, retry.function
+    new_code = retry.reload_modules or bool(function)
+    # Failures often come at regular steps, and would then all go to a few jobs.
+    shares = _shares(
+        record, indices, options.chunksize or 2 * math.ceil(len(indices) / record.chunks)
+    )
     last, folder = (store.attempt_folder(len(record.attempts) + n) for n in (-1, 0))
-    changed = payload.changed_on_disk(record.modules) if reload_modules or function else []
+    changed = payload.changed_on_disk(record.modules) if new_code else []
     if changed:
         record.notes.append(
             f"Retry {len(record.attempts)} uses your changes to {', '.join(changed)}. Any results "
             "from before it were made by the old code."
         )
-    record.options, record.send_files = options, record.send_files or send_files
-    record.environment = None if repack else record.environment
+    is_same_time = (options.time, options.schedd) == (record.options.time, record.options.schedd)
+    record.learned_limit = retry.learned_limit or (record.learned_limit if is_same_time else None)
+    record.options, record.send_files = options, record.send_files or retry.send_files
+    record.environment = None if retry.repack else record.environment
     shutil.rmtree(folder, ignore_errors=True)
     with store.writing():
         try:
@@ -52,9 +65,7 @@ def submit(
                 payload.copy_attempt(last, folder)
                 if changed and record.modules:
                     record.modules = payload.reload_modules(folder, record.modules)
-            return attempt_jobs.submit(
-                pool, store, record, shares, reload_modules or bool(function)
-            )
+            return attempt_submit.submit(pool, store, record, shares, new_code, retry.removals)
         except NoAnswer:
             raise
         except (CondorError, OSError):

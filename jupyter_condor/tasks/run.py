@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import linecache
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
@@ -18,11 +19,12 @@ from ..logs import dropped, tolerate, warn_caller
 from ..tracking.watcher import Watcher
 from ..units import count_of
 from ..waiting import attempts
-from . import by_value, parts
+from . import failures, parts
 from .maintainer import Maintainer
 from .parts import Fault
 from .payload import CONFIG, FUNCTION, INPUTS, SHARED, PackedFunction
-from .pickling import short_repr, unpack
+from .pickling import unpack
+from .reduction import Reduction
 from .result_index import OutcomeBatch
 from .status import FailureGroup, RunStatus
 from .tracker import Tracker
@@ -31,7 +33,6 @@ Errors = Literal["raise", "return", "skip"]
 _MIN_POLL_INTERVAL = 0.02
 _NO_PROGRESS_CODES = ("never", "loop")
 _UNFINISHED = Fault("unfinished", "It has not finished yet")
-_MORE_TIME = "Run it again with a larger `time`."
 _PARTIAL_RESULTS_HINT = "To get the results so far, call run.results(wait=False)."
 
 
@@ -42,7 +43,7 @@ class Run:
     known by its index. In a notebook, a run shows as a live view.
 
     Its maintenance fetches spooled results, delivers returned files, sends jobs what their nodes
-    turn out to lack, and gives more memory to held jobs if it has a `max_memory`. That is done by
+    turn out to lack, and submits the inputs of jobs that the site has removed. That is done by
     the methods that wait, and by a thread that lives until this object is freed or its Pool is
     closed. `status` never changes a job or a file.
 
@@ -202,17 +203,70 @@ class Run:
             InvalidInput: There is no such input.
         """
         chunks = self.tracker.record.chunks
-        if not isinstance(index, int) or not 0 <= index < len(self):
-            raise InvalidInput(
-                f"There is no input {index!r}.",
-                f"The run has {count_of(len(self), 'input')}, and the first has the index 0.",
-            )
+        self.tracker.record.check_index(index)
         if self._shared is None:
             self._shared = unpack((self.folder / SHARED).read_bytes())
         if (loaded := self._chunk)[0] != index % chunks:
             data = (self.folder / f"{INPUTS}{index % chunks}").read_bytes()
             self._chunk = loaded = (index % chunks, unpack(data, self._shared or ()))
         return loaded[1][index // chunks]
+
+    def output(self, index: int) -> str:
+        """Return what the function printed for one input: its stdout, and then its stderr.
+
+        Of each, the last 64 kB are kept.
+
+        Args:
+            index: The input's position, from 0.
+
+        Raises:
+            InvalidInput: There is no such input.
+            WrongState: The input has not finished yet.
+        """
+        return self.tracker.output(index)
+
+    def reduce(
+        self,
+        function: Callable[[Any, Any], Any],
+        *,
+        errors: Literal["raise", "skip"] = "raise",
+        timeout: float | None = None,
+        **options: Any,
+    ) -> Any:
+        """Wait for the results, combine them in jobs, and return the one value.
+
+        The results are combined in the order of the inputs, but in groups. So `function` must be
+        associative, as a sum is. This process loads only the final value.
+
+        Args:
+            function: It takes two values, and returns one of the same kind.
+            errors: "raise" raises the TaskFailed of a failed input, and "skip" leaves it out.
+            timeout: The longest wait in seconds, for the results and for combining them.
+            options: Submit keys and options of `map` for the jobs. The run's own are the default.
+
+        Raises:
+            TaskFailed: An input has failed and `errors` is "raise", or `function` has failed.
+            WrongState: There is no result to combine.
+            JobHeld, NoPool, TimeoutError: As for `wait`.
+
+        Example:
+            >>> total = pool.map(histogram, files).reduce(operator.add)
+        """
+        if errors not in ("raise", "skip"):
+            raise InvalidInput(f"`errors` cannot be {errors!r}.", 'Give "raise" or "skip".')
+        plan = Reduction(self.tracker, function, options)
+        end = math.inf if timeout is None else time.monotonic() + timeout
+        self.wait(timeout)
+        if errors == "raise" and (faults := self.tracker.index.faults):
+            raise self._first_failure(min(faults))
+        level = self
+        with contextlib.ExitStack() as levels:
+            while tracker := plan.start_level(level.tracker):
+                levels.callback((level := Run(tracker)).delete)
+                level.wait(None if timeout is None else max(end - time.monotonic(), 0))
+                if faults := tracker.index.faults:
+                    raise plan.error_for(level._first_failure(min(faults)))
+            return next(level.as_completed("skip" if level is self else "raise"))[1]
 
     def rerun(self, index: int) -> Any:
         """Call the function on one input in this process, so that you can use `%debug` on it.
@@ -312,12 +366,8 @@ class Run:
             if fault := result_index.faults.get(index):
                 yield index, self._failure(index, fault, data)
                 continue
-            try:
-                result = by_value.loads(data)
-            except Exception as error:  # Unpickling runs the objects' own code.
-                why = " ".join(result_index.notes) or f"{type(error).__name__}: {error}"
-                fault = Fault("environment", f"Its result cannot be unpickled here. {why}")
-                result = self._failure(index, fault, b"")
+            if isinstance(result := failures.result_of(data, result_index.notes), Fault):
+                result = self._failure(index, result, b"")
             yield index, result
 
     def _first_failure(self, index: int) -> TaskFailed:
@@ -328,33 +378,8 @@ class Run:
         return found
 
     def _failure(self, index: int, fault: Fault, pickled: bytes | memoryview) -> TaskFailed:
-        exception, value, shown = None, None, str(index)
-        with contextlib.suppress(Exception):
-            exception = by_value.loads(pickled)
-        with contextlib.suppress(Exception):
-            value = self.input(index)
-            shown = short_repr(value)
-        subject = {"cell": "The cell", "executor": "The call"}.get(self.tracker.record.kind)
-        ending = "was cancelled" if fault.kind in parts.CANCELLED_KINDS else "failed"
-        lines = [f"{subject or f'Input {index} of {self.name}'} {ending}."]
-        lines[0] += f" {fault.summary.rstrip('.')}." * (fault.kind != "cancelled")
-        lines += [f"The input is {shown}."] * (not subject and shown != str(index))
-        lines += [fault.traceback.rstrip(), *self.tracker.index.notes] if fault.traceback else []
-        hint = f"To debug it, call run.rerun({index}) and then %debug. " * (
-            fault.kind == "exception"
-        )
-        retry = "run.retry(time=…) with more time" if fault.kind == "time" else "run.retry()"
-        hint += (
-            f"To run the failed inputs again, call {retry}. To get the other results, call "
-            'run.results(errors="skip").'
-        )
-        failure = TaskFailed(
-            "\n".join(lines), _MORE_TIME * (fault.kind == "time") if subject else hint
-        )
-        failure.index, failure.input, failure.exception = index, value, exception
-        failure.kind, failure.summary = fault.kind, fault.summary
-        failure.traceback = fault.traceback
-        return failure
+        record, notes = self.tracker.record, self.tracker.index.notes
+        return failures.error_for(record, index, lambda: self.input(index), fault, pickled, notes)
 
     def _unfinished(self, index: int) -> TaskFailed:
         failure = TaskFailed(f"Input {index} of {self.name} has not finished yet.")
@@ -400,11 +425,11 @@ class Run:
         if is_executor := tracker.record.kind == "executor":  # It deals with each hold by itself.
             step = f"Make an executor with other options: pool.executor({option or '…'})"
         hint = "\n".join([*why.details[-1:], step])
-        if not is_executor and tracker.held_job(why):
+        if not is_executor and tracker.held_jobs(why):
             raise JobHeld(why.summary, hint)
         if why.code == "never" and tracker.pool.site.personal:  # No machine will ever join it.
             raise WrongState(why.summary, hint)
-        if why.code in _NO_PROGRESS_CODES:
+        if why.code in _NO_PROGRESS_CODES or (why.code == "memory" and not is_executor):
             self._warn_once(why.summary)
 
     def _watcher(self) -> Watcher:
@@ -417,7 +442,8 @@ class Run:
 
     def _progress(self) -> tuple[int, int, str]:
         status = self.tracker.snapshot()
-        return status.done, len(self), " ".join([status.text, *status.notes])
+        texts = (status.text, status.rate_text)
+        return status.done, len(self), " ".join([", ".join(filter(None, texts)), *status.notes])
 
     def __repr__(self) -> str:
         return str(self.status())

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ..units import count_of, format_size
+from ..units import count_of, format_duration, format_size
 from .parts import Fault
+from .timing import SlowInput, TimeBin
 
 _MAX_LISTED = 8
+_BAR = 30
+_RATE_UNITS = [("a second", 1), ("a minute", 60), ("an hour", 3600), ("a day", 86400)]
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,10 @@ class RunStatus:
         more_failures: The number of groups that `failures` leaves out.
         changed_modules: The local modules that you edited after they were sent. It is only filled
             if there is something to retry.
+        rate: The inputs that were finished each second: of late, or over a whole run that is done.
+        time_left: The seconds that the other inputs take at that rate, while a job is running.
+        histogram: How long the finished inputs took.
+        slowest: The five finished inputs that took longest.
 
     Example:
         >>> status = run.status()
@@ -95,6 +103,10 @@ class RunStatus:
     kind: str = "map"
     more_failures: int = 0
     changed_modules: list[str] = field(default_factory=list)
+    rate: float | None = None
+    time_left: float | None = None
+    histogram: list[TimeBin] = field(default_factory=list)
+    slowest: list[SlowInput] = field(default_factory=list)
 
     @property
     def done(self) -> int:
@@ -113,16 +125,38 @@ class RunStatus:
         return ", ".join(f"{n:,} {words.get(state, state)}" for state, n in self.counts.items())
 
     @property
+    def rate_text(self) -> str:
+        """`rate` and `time_left` in words, such as "12 inputs a minute, about 5 min left"."""
+        if not self.rate or self.total < 2:
+            return ""
+        unit, seconds = next((e for e in _RATE_UNITS if self.rate * e[1] >= 1), _RATE_UNITS[-1])
+        count = self.rate * seconds
+        left = "" if self.time_left is None else f", about {format_duration(self.time_left)} left"
+        return f"{count:,.{int(count < 10)}f} inputs {unit}{left}"
+
+    @property
+    def times_text(self) -> str:
+        """`histogram` and `slowest` as lines for a terminal."""
+        most = max((each.count for each in self.histogram), default=1)
+        lines = [
+            f"{each.label:>17}  {each.count:>9,}  {'█' * math.ceil(_BAR * each.count / most)}"
+            for each in self.histogram
+        ]
+        slowest = ", ".join(f"{each.index} ({each.seconds:,.3f} s)" for each in self.slowest)
+        return "\n".join(["Time for an input:", *lines, f"Slowest inputs: {slowest}"] * bool(lines))
+
+    @property
     def size_text(self) -> str:
         """`size` with a unit, such as "12 MB"."""
         return format_size(self.size / 2**20)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the attributes and `text` as JSON data, as the REST API does."""
-        return asdict(self) | {"text": self.text}
+        """Return the attributes, `text` and `rate_text` as JSON data, as the REST API does."""
+        return asdict(self) | {"text": self.text, "rate_text": self.rate_text}
 
     def __str__(self) -> str:
         lines = [f"{self.name}: {self.text}" + (f" ({self.counts_text})" if self.counts else "")]
+        lines += [self.rate_text] * (self.time_left is not None and bool(self.rate_text))
         lines += map(str, self.failures)
         if self.more_failures:
             lines.append(f"… and {count_of(self.more_failures, 'more cause')}: see run.failures().")

@@ -18,6 +18,7 @@ from ..environments.cache import Environment
 from ..errors import CondorError, InvalidInput, NotFound, WrongState
 from ..paths import home_folder, locked, roots, state_folder
 from ..records import RecordFormat
+from ..units import count_of
 from .options import Options
 
 MAX_NAME_BYTES = 80
@@ -47,6 +48,10 @@ class Attempt:
     returns_files: bool = False  # Its nodes were taken not to share the folder.
     # The exit codes by which a job says that we guessed wrongly what its node has.
     retry_on: list[int] = field(default_factory=list)
+    has_policy: bool = False  # Its jobs stop in time, and HTCondor runs them again.
+    balanced: bool = False  # Its jobs take over each other's inputs.
+    time_limit: int | None = None  # The seconds that its jobs were told they have.
+    removals: int = 0  # How often in a row the site had removed the jobs that it replaces.
 
 
 @dataclass
@@ -69,12 +74,22 @@ class Record:
     notes: list[str] = field(default_factory=list)
     environment: Environment | None = None  # The layers that its jobs are sent.
     send_files: bool = False  # A node has turned out not to share the folder.
+    fixed_shares: bool = False  # It was started with a `chunksize`.
+    keep_warm: float = 0  # The seconds for which an executor's jobs wait for more calls.
+    learned_limit: int | None = None  # The site has removed its jobs after about that long.
 
     def indices(self, attempt: Attempt, job: str) -> Sequence[int]:
         """The inputs of one job, in the order in which it takes them."""
         share = attempt.shares[job]
         chunk = range(int(job) % self.chunks, self.total, self.chunks)
         return chunk if isinstance(share, int) else [chunk[at] for at in share]
+
+    def check_index(self, index: object) -> None:
+        if not isinstance(index, int) or not 0 <= index < self.total:
+            raise InvalidInput(
+                f"There is no input {index!r:.60}.",
+                f"The run has {count_of(self.total, 'input')}, and the first has the index 0.",
+            )
 
     def __post_init__(self) -> None:
         """Raises ValueError if the numbers do not agree."""
@@ -123,7 +138,7 @@ class Store:
         self._record = self.folder / _RECORD
         self._format = RecordFormat(
             Record,
-            migrations=[dict],  # Version 2 has only added fields.
+            migrations=[dict, dict],  # Versions 2 and 3 have only added fields.
             repair="If the file is damaged or cut short, start the run again with replace=True, "
             f"or delete it: {self._delete_command}",
         )

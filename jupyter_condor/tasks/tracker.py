@@ -10,15 +10,16 @@ from ..environments.archive import NO_FOLDER
 from ..errors import BadConfig, CondorError, InvalidInput, NoPool, Unreachable, WrongState
 from ..jobs.job_set import JobSet
 from ..logs import dropped, tolerate
-from ..model import Explanation, JobInfo, Status
+from ..model import Explanation, Status
 from ..tracking.pool_connection import PoolConnection
 from ..units import count_of
-from . import attempt_jobs, guesses, payload, retries
-from .attempt_jobs import CANCELLED, AttemptJobs, MemoryRetry
+from . import attempt_jobs, endings, guesses, payload, retries
+from .attempt_jobs import CANCELLED, AttemptJobs
 from .options import Options
 from .parts import CANCELLED_KINDS, Fault
 from .payload import PackedFunction
 from .result_index import PENDING, SUCCEEDED, ResultIndex
+from .retries import Retry
 from .status import FailureGroup, RunStatus, grouped
 from .store import Record, Stamp, Store
 
@@ -44,7 +45,7 @@ class Tracker:
         self._lock = threading.RLock()
         self._maintenance_lock = threading.Lock()  # No thread ever waits for it.
         self._jobs: dict[int, AttemptJobs] = {}
-        self._memory_retries: dict[int, MemoryRetry] = {}  # By attempt.
+        self._cut_short: dict[int, tuple[list[str], Retry]] = {}  # By attempt, shares to submit.
         self._wrong_guesses: dict[int, dict[str, int]] = {}  # By attempt and job, the exit code.
         self._remembered: set[str] = set()
         self._summary: tuple[object, int, list[FailureGroup]] = (None, 0, [])
@@ -82,7 +83,7 @@ class Tracker:
         retried = len(record.attempts) != len(self.record.attempts)
         self._stamp, self.record = stamp, record
         if retried:
-            self.explanation, self._memory_retries, self._wrong_guesses = None, {}, {}
+            self.explanation, self._cut_short, self._wrong_guesses = None, {}, {}
             self._build_index()
 
     def add_submitted(self, jobs: JobSet) -> None:
@@ -123,7 +124,7 @@ class Tracker:
             pending = list(filter(self.index.pending_in, range(len(self.record.attempts))))
             if not pending:
                 self.explanation, self.problem = None, None
-                self._memory_retries, self._wrong_guesses = {}, {}
+                self._cut_short, self._wrong_guesses = {}, {}
             return pending
 
     def poll(self, *, until_over: bool = False, fetch: bool = False) -> None:
@@ -132,47 +133,51 @@ class Tracker:
         With `until_over` it asks until all jobs have ended. With `fetch` it also fetches the
         results of spooled jobs, which edits those jobs, and delivers the files that were returned.
         """
-        explanation, problem, memory_retries = None, None, {}
+        explanation, problem = None, None
         pending, index = self.scan(), self.index
         for number in sorted({*pending, *(self.open_attempts if until_over else ())}):
             try:
-                found = self._poll_attempt(number, fetch)
+                explanation = self._poll_attempt(number, fetch) or explanation
             except CondorError as error:
                 dropped(f"ask about the jobs of the run {self.record.name!r}", error)
                 problem = error
-            else:
-                if isinstance(found, MemoryRetry):
-                    memory_retries[number] = found
-                elif found:
-                    explanation = found
         with self._lock:
             if index is self.index:  # Otherwise a retry in another thread has outdated all this.
                 self.explanation, self.problem = explanation, problem
-                self._memory_retries = memory_retries
         if fetch:
             self.index.files.deliver()
 
-    def _poll_attempt(self, number: int, fetch: bool) -> Explanation | MemoryRetry | None:
+    def _poll_attempt(self, number: int, fetch: bool) -> Explanation | None:
         jobs, attempt = self.jobs_of(number), self.record.attempts[number]
         if not attempt.over:
             if fetch:
                 jobs.fetch()
             jobs.refresh()
         ended = {key for key in attempt.shares if attempt.over or jobs.has_ended(key)}
-        is_awaited = (
-            len(ended) == len(attempt.shares) or ended & self.index.pending_in(number).keys()
-        )
-        if is_awaited and not attempt.over:
+        is_over = len(ended) == len(attempt.shares)
+        if attempt.balanced and not is_over:  # Other jobs have taken over the rest of their shares.
+            ended = set(filter(jobs.has_failed, ended & jobs.rows.keys()))
+        if (is_over or ended & self.index.pending_in(number).keys()) and not attempt.over:
             jobs.wait_for_files(ended)
         with self._lock:
             self.index.scan(number)  # After the refresh, so it has the last part of an ended job.
             unfinished = [key for key in self.index.pending_in(number) if key in ended]
         self._wrong_guesses[number] = wrong = jobs.wrong_guesses(unfinished)
-        self._fail_remaining(number, {k: jobs.fault_of(k) for k in unfinished if k not in wrong})
-        if not attempt.over and len(ended) == len(attempt.shares) and not wrong:
+        if is_over or not attempt.balanced:
+            self._settle(number, [key for key in unfinished if key not in wrong])
+        if not attempt.over and is_over and not wrong and number not in self._cut_short:
             self._mark_over(number)
         pending = list(self.index.pending_in(number))
         return jobs.explain(pending, self.record.options.max_memory) if pending else None
+
+    def _settle(self, number: int, keys: list[str]) -> None:
+        """Fail what ended jobs have left of these shares, unless it is to be submitted again."""
+        faults, again = endings.sort_out(self.record, number, self.jobs_of(number), keys)
+        self._fail_remaining(number, faults)
+        if again:
+            self._cut_short[number] = ([key for key in keys if key not in faults], again)
+        else:
+            self._cut_short.pop(number, None)
 
     def _fail_remaining(self, number: int, faults: dict[str, Fault]) -> None:
         if faults:
@@ -191,41 +196,32 @@ class Tracker:
                 self._stamp = self.store.stamp()
 
     def collect(self, *, until_over: bool = False) -> None:
-        """Poll, fetch and deliver, and send jobs what their nodes have turned out to lack."""
+        """Poll, fetch and deliver, and submit the inputs again that only a client can."""
         self.poll(until_over=until_over, fetch=True)
         self._remember_what_nodes_see()
-        if any(self._wrong_guesses.values()) and self._maintenance_lock.acquire(blocking=False):
+        is_due = self._cut_short or any(self._wrong_guesses.values())
+        if is_due and self._maintenance_lock.acquire(blocking=False):
             try:
                 self._send_what_nodes_lack()
+                self._continue_what_was_cut_short()
             finally:
                 self._maintenance_lock.release()
 
     def maintain(self, *, until_over: bool = False) -> None:
-        """Do `collect`, and give more memory to the jobs that are held for it."""
+        """Do `collect`, release the jobs that are due, and remove those that are not needed."""
         self.collect(until_over=until_over)
-        if not self._memory_retries or not self._maintenance_lock.acquire(blocking=False):
-            return
-        try:
-            retried: set[MemoryRetry] = set()
-            while due := {n: r for n, r in self._memory_retries.items() if r not in retried}:
-                for number, retry in due.items():
-                    retried.add(retry)
-                    self.jobs_of(number).retry_with_more_memory(retry)
-                self.poll(until_over=until_over)
-        except CondorError as error:
-            dropped(f"give more memory to a job of the run {self.record.name!r}", error)
-            if not isinstance(error, WrongState):  # Otherwise another process was faster.
-                self.problem = error
-        finally:
-            self._maintenance_lock.release()
+        for number, jobs in self._jobs.copy().items():
+            with tolerate(f"release or remove jobs of the run {self.record.name!r}"):
+                if self.index.pending_in(number) or until_over:
+                    jobs.release_due()
+                elif self.record.attempts[number].balanced and jobs.remove_unneeded():
+                    self.scan()
 
     @property
     def needs_maintenance(self) -> bool:
         """Whether `maintain_locally` may have something to do, now or later."""
         attempts = [self.record.attempts[number] for number in self.open_attempts]
-        may_come = self.record.options.max_memory or any(
-            e.returns_files or e.retry_on for e in attempts
-        )
+        may_come = not self.pool.site.personal or any(e.returns_files for e in attempts)
         return self.index.files.are_waiting or bool(may_come and not self.done)
 
     def maintain_locally(self) -> bool:
@@ -233,9 +229,19 @@ class Tracker:
         pending = self.scan()
         self.index.files.deliver()
         self._remember_what_nodes_see()
-        return bool(pending and self.record.options.max_memory) or any(
-            map(self.index.could_not_start, pending)
-        )
+        return bool(pending) and not self.pool.site.personal  # A site may remove the jobs.
+
+    def _continue_what_was_cut_short(self) -> None:
+        for number, (keys, retry) in self._cut_short.copy().items():
+            try:
+                self.resubmit({number: keys}, retry)
+            except (Unreachable, NoPool) as error:
+                dropped(f"submit the rest of the run {self.record.name!r}", error)
+                self.problem = error
+            except CondorError as error:
+                why = f"Its job was removed, and another could not be submitted. {error}"
+                self._fail_remaining(number, dict.fromkeys(keys, Fault("lost", why)))
+        self._cut_short = {}
 
     def _remember_what_nodes_see(self) -> None:
         if new := self.index.nodes_see - self._remembered:
@@ -245,6 +251,8 @@ class Tracker:
     def _send_what_nodes_lack(self) -> None:
         """Jobs that still wait are replaced too, since they would most likely fail alike."""
         wrong, stuck = {n: keys for n, keys in self._wrong_guesses.items() if keys}, {}
+        if not wrong:
+            return
         codes = {code for each in wrong.values() for code in each.values()}
         options = guesses.note_lacking(self.pool.site, self.record.options, codes)
         for number, keys in wrong.items():
@@ -252,7 +260,7 @@ class Tracker:
             idle = [key for key, row in rows.items() if row.status is Status.IDLE]
             stuck[number] = [*keys, *idle]
         try:
-            self.resubmit(stuck, options, send_files=NO_FOLDER in codes)
+            self.resubmit(stuck, Retry(options, send_files=NO_FOLDER in codes))
         except (Unreachable, NoPool) as error:
             dropped(f"send the jobs of the run {self.record.name!r} what they lack", error)
             self.problem = error
@@ -262,13 +270,29 @@ class Tracker:
                 self._fail_remaining(number, dict.fromkeys(keys, Fault("environment", why)))
         self._wrong_guesses = {}
 
-    def held_job(self, why: Explanation) -> tuple[int, str] | None:
-        """The attempt and the key of the job that `why` explains, if that job is held."""
+    def held_jobs(self, why: Explanation) -> tuple[int, list[str]] | None:
+        """The attempt of the job that `why` explains, and the shares that wait for its release."""
         for number in self.open_attempts:
             jobs = self.jobs_of(number)
-            if (key := jobs.key_of(why.id)) and jobs.rows[key].stuck:
-                return number, key
+            if (key := jobs.key_of(why.id)) and jobs.is_stuck(key):
+                if not self.record.attempts[number].balanced:
+                    return number, [key]
+                return (
+                    (number, list(self.record.attempts[number].shares)) if jobs.is_blocked else None
+                )
         return None
+
+    def output(self, index: int) -> str:
+        """What the function has printed for one input."""
+        self.record.check_index(index)
+        with self._lock:
+            self.scan()
+            if not self.index.states[index]:
+                raise WrongState(
+                    f"Input {index} of {self.record.name} has not finished yet.",
+                    "Its output comes with its result. Until then it is in the output of its job.",
+                )
+            return self.index.printed_by(index)
 
     def status(self) -> RunStatus:
         self.poll()
@@ -284,8 +308,10 @@ class Tracker:
             for number in range(len(record.attempts)):
                 for key, count in self.index.pending_in(number).items():
                     jobs = self.jobs_of(number)
-                    counts[_state_of(jobs.rows.get(key))] += count
+                    counts[jobs.state_of(key)] += count
                     unfetched += jobs.is_unfetched(key)
+            timing = self.index.timing
+            rate, left = timing.rate(self.done), self.index.states.count(PENDING)
             cancelled = "cancelled" if counts["removed"] else None
             ended = cancelled or ("failed" if counts["failed"] else "finished")
             return RunStatus(
@@ -302,6 +328,10 @@ class Tracker:
                 record.kind,
                 len(groups[_MAX_GROUPS:]),
                 payload.changed_on_disk(record.modules) if groups or counts["held"] else [],
+                rate,
+                left / rate if rate and counts["running"] else None,
+                timing.histogram,
+                timing.slowest,
             )
 
     def _notes(self, unfetched: int) -> list[str]:
@@ -313,8 +343,18 @@ class Tracker:
             )
         if why := self.explanation:
             notes.append(why.summary)
-        for retry in self._memory_retries.values():
-            notes.append(f"Job {retry.job} is held for memory. It gets more from {_MAINTAINERS}.")
+        if self._cut_short:
+            notes.append(
+                f"Jobs were removed before they were done. The rest is submitted by {_MAINTAINERS}."
+            )
+        for jobs in () if self.done else self._jobs.values():
+            for row in (jobs.rows[key] for key in sorted(jobs.due & jobs.rows.keys())[:1]):
+                notes.append(f"Job {row.id} is held, and HTCondor will try it again. {row.detail}")
+        if bad := self.index.bad_nodes:
+            notes.append(
+                f"Jobs failed at once on {', '.join(bad)}, so their inputs went to other nodes. "
+                "Tell the pool's admin."
+            )
         if unfetched:
             notes.append(
                 f"The results of {count_of(unfetched, 'job')} are still on the schedd. They are "
@@ -341,10 +381,11 @@ class Tracker:
             self.jobs_of(number).cancel()
             self._fail_remaining(number, dict.fromkeys(self.index.pending_in(number), CANCELLED))
 
-    def remove_job(self, number: int, key: str, fault: Fault) -> None:
-        """Remove one job of an attempt, and fail its pending inputs."""
-        self._fail_remaining(number, {key: fault})  # Before another process can record a cause.
-        self.jobs_of(number).remove([key])
+    def remove_jobs(self, number: int, keys: list[str], fault: Fault) -> None:
+        """Remove some jobs of an attempt, and fail their pending inputs."""
+        # This comes first, before another process can record a cause.
+        self._fail_remaining(number, dict.fromkeys(keys, fault))
+        self.jobs_of(number).remove(keys)
 
     def retry(
         self, function: PackedFunction | None, changes: dict[str, Any], reload_modules: bool = True
@@ -356,56 +397,41 @@ class Tracker:
             raise problem
         stuck = {number: self._stuck_in(number) for number in self.open_attempts}
         repack = any(changes.get(name) is not None for name in _ABOUT_THE_ENVIRONMENT)
-        self.resubmit(stuck, options, function, reload_modules, with_failed=True, repack=repack)
+        self.resubmit(stuck, Retry(options, function, reload_modules, True, repack=repack))
 
     def _stuck_in(self, number: int) -> list[str]:
-        rows, why = self.jobs_of(number).rows, self.explanation
-        cannot_start = why and why.code == "never"
+        jobs, why = self.jobs_of(number), self.explanation
+        attempt, cannot_start = self.record.attempts[number], why and why.code == "never"
+        if not self.index.pending_in(number):
+            return []
+        if attempt.balanced and (jobs.is_blocked or (cannot_start and not jobs.running)):
+            return list(attempt.shares)
+        due = {*self._wrong_guesses.get(number, ()), *self._cut_short.get(number, [()])[0]}
         return [
             key
-            for key in self.index.pending_in(number)
-            if key in self._wrong_guesses.get(number, ())
-            or (
-                (row := rows.get(key))
-                and (row.stuck or (cannot_start and row.status is Status.IDLE))
-            )
+            for key in (attempt.shares if attempt.balanced else self.index.pending_in(number))
+            if key in due
+            or jobs.is_stuck(key)
+            or (cannot_start and (row := jobs.rows.get(key)) and row.status is Status.IDLE)
         ]
 
-    def resubmit(
-        self,
-        stuck: JobsByAttempt,
-        options: Options,
-        function: PackedFunction | None = None,
-        reload_modules: bool = False,
-        with_failed: bool = False,
-        send_files: bool = False,
-        repack: bool = False,
-    ) -> None:
+    def resubmit(self, stuck: JobsByAttempt, retry: Retry) -> None:
         """The `stuck` jobs are only removed once others are queued in their place."""
         with self.store.locked():
             with self._lock:
                 self._reread()
                 left = [i for n in stuck for key in stuck[n] for i in self.index.pending_of(n, key)]
-                indices = sorted([*left, *(self.index.faults if with_failed else ())])
+                indices = sorted([*left, *(self.index.faults if retry.with_failed else ())])
             if not indices:
                 return
             try:
-                jobs = retries.submit(
-                    self.pool,
-                    self.store,
-                    indices,
-                    options,
-                    function,
-                    reload_modules,
-                    send_files,
-                    repack,
-                )
+                jobs = retries.submit(self.pool, self.store, indices, retry)
             finally:
                 self._reread()
             self.add_submitted(jobs)
         for number in filter(stuck.get, stuck):
             try:
-                self.jobs_of(number).remove(stuck[number])
+                self.jobs_of(number).remove_replaced(stuck[number])
             except CondorError as error:
                 self.warnings.append(
                     f"The jobs that the retry replaces are still in the queue. {error.message}"
@@ -419,12 +445,6 @@ class Tracker:
             except BadConfig as error:
                 dropped(f"read the run {self.record.name!r} before deleting it", error)
             return _delete(self.pool, Store(self.store.name))
-
-
-def _state_of(job: JobInfo | None) -> str:
-    if job and job.stuck:
-        return "held"
-    return "idle" if not job or job.status in (Status.IDLE, Status.HELD) else "running"
 
 
 def checked(options: Options) -> Options:

@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 import jupyter_condor as jc
+from daemons.task.claims import Block
 from daemons.task.journal import NOTE, RESULT, Journal
 from daemons.task.outbox import Outbox
 from jupyter_condor.environments.archive import ARCHIVE, RESULTS
@@ -187,7 +188,7 @@ def write_part(store, monkeypatch, key, *results):
     journal.add(NOTE, b"a note")
     for each in results:
         journal.add(RESULT, each)
-    Outbox(key, live=False, sees={}).send_outcomes(journal, len(results))
+    Outbox(key, None, {}).send(journal, Block(key, 0, len(results)))
     os.close(journal.handle)
     return store.attempt_folder(0) / RESULTS / f"{key}.0-{len(results)}.late"
 
@@ -206,7 +207,7 @@ def test_a_part_counts_only_when_it_is_whole(store, monkeypatch):
     part.write_bytes(whole.replace(b"three", b"threw"))
     with pytest.raises(jc.CondorError, match="damaged"):
         parts.pickles_in(part)
-    part.write_bytes(whole.replace(b'"version": 2', b'"version": 3'))
+    part.write_bytes(whole.replace(b'"version":3', b'"version":4'))
     with pytest.raises(jc.BadConfig, match="newer jupyter-condor"):
         parts.header_of(part)
 

@@ -1,0 +1,163 @@
+"""Submitting the jobs of one attempt."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any
+
+from ..environments.archive import RESULTS
+from ..environments.folder_identity import identify_folder
+from ..errors import CondorError, InvalidInput, NoAnswer
+from ..jobs import submitting
+from ..jobs.job_set import JobSet
+from ..logs import tolerate
+from ..paths import write_private
+from ..schedd import rows
+from ..submit import reboot, receipts, site_rules
+from ..submit.options import SubmitOptions
+from ..tracking.pool_connection import PoolConnection
+from .attempt_jobs import AttemptJobs
+from .job_policy import JobPolicy
+from .payload import CONFIG, FUNCTION, INPUTS, SHARED
+from .store import Attempt, Record, Shares, Store
+
+_PROGRESS = "jupyter-condor-progress-"
+_MAX_SHARE_BYTES = 64 << 20  # Another job would take too long to fetch a larger share's inputs.
+
+
+def submit(
+    pool: PoolConnection,
+    store: Store,
+    record: Record,
+    shares: Shares,
+    new_code: bool = False,
+    removals: int = 0,
+) -> JobSet:
+    """Add an attempt to the record, and submit it. Its folder must have the function already."""
+    from ..submit.environment_input import EnvironmentInput  # Most commands submit no run.
+    from .attempt_input import AttemptInput
+
+    options, folder = record.options, store.attempt_folder(len(record.attempts))
+    schedd = pool.submit_watcher(options.schedd).schedd
+    options.check_inputs_at_once(pool)
+    attempt = Attempt(shares, schedd.name, uuid.uuid4().hex, removals=removals)
+    in_scratch = options.value(pool, "transfer_input_files") or not os.path.isdir(options.folder)
+    taken = AttemptInput(pool, store, record, attempt)
+    taken.add_files(bool(in_scratch))
+    taken.add_environment(new_code)
+    label = f"run {record.name}"
+    sent = EnvironmentInput(record.environment, folder, label) if record.environment else None
+    safe = options.is_reboot_safe(pool.settings)
+    must_spool = functools.partial(options.must_spool, schedd, folder, taken.folders)
+    spool = safe or site_rules.asking_for_keys(pool.site, must_spool)
+    for job in shares:
+        if not (inputs := store.files / f"{INPUTS}{job}").exists():
+            inputs.symlink_to(f"{INPUTS}{int(job) % record.chunks}")
+    policy = JobPolicy(pool, options, record.learned_limit, record.kind == "executor")
+    if taken.config.get("version", 1) >= 3:  # An older run keeps the runner that it began with.
+        attempt.has_policy, attempt.time_limit = True, policy.time_limit
+        attempt.balanced = not (spool or taken.has_own_files) and _can_balance(
+            store, record, shares
+        )
+    config = taken.config | {"shares": shares, "live": not spool}
+    config |= policy.config(record.total) | _runner_config(record, attempt)
+    config["folder"] = None if in_scratch else identify_folder(Path(options.folder))
+    homes = options.home_folders(pool)
+    config["home"] = identify_folder(homes[0]) if homes else None
+    write_private(folder / CONFIG, json.dumps(config))
+    (folder / RESULTS).mkdir(mode=0o700)
+    both_ways = _what_restarts_need(folder, attempt, spool)
+    files = [CONFIG, FUNCTION, f"../{SHARED}", f"../{INPUTS}$(chunk)", *taken.entries, *both_ways]
+    keys: dict[str, Any] = {"output": "$(chunk).out", "error": "$(chunk).err"}
+    keys |= options.runtime.submit_keys(
+        pool,
+        options.submit,
+        Path(options.folder),
+        files,
+        also_bound=homes,
+        iwd=folder,
+        spool=spool,
+        environment_bytes=sent.disk if sent else 0,
+    )
+    keys |= policy.keys(attempt.retry_on)
+    keys["transfer_output_files"] = ", ".join(dict.fromkeys([RESULTS, *both_ways]))
+    keys[f"MY.{rows.RUN}"] = True
+    if spool:  # Chirp would not reach this folder, so HTCondor keeps the parts over an eviction.
+        keys |= {
+            "when_to_transfer_output": "ON_EXIT_OR_EVICT",
+            "leave_in_queue": reboot.UNTIL_FETCHED,
+        }
+    else:
+        keys["want_io_proxy"] = True
+    if options.max_running and len(shares) > options.max_running:
+        keys["max_materialize"] = options.max_running
+    before = store.read()
+    attempt.tag = receipts.tag_for(attempt.key)  # Another login node might derive another.
+    record.attempts.append(attempt)
+    store.write(record)  # The record comes first, so that no job is queued without one.
+    try:
+        submit_options = SubmitOptions(
+            schedd=schedd.name,
+            name=record.name,
+            cwd=folder,
+            spool=spool,
+            idempotency_key=attempt.key,
+            forward_ticket=options.forward_ticket,
+            reboot_safe=safe,
+            time=options.time,
+            environment=sent,
+        )
+        jobs = submitting.submit(pool, keys, [{"chunk": job} for job in shares], submit_options)
+    except NoAnswer:
+        raise
+    except (CondorError, OSError) as error:
+        if isinstance(error, OSError):  # It may have been raised after the jobs were queued.
+            with tolerate(f"remove the jobs of the run {record.name!r} after a failed submit"):
+                AttemptJobs(pool, attempt, folder).remove()
+        shutil.rmtree(folder)
+        store.write(before)
+        raise
+    attempt.cluster = jobs.ids[0].cluster
+    jobs.warnings = [each for each in jobs.warnings if each not in record.notes]
+    # The jobs are queued, and can also be found by their tag.
+    with tolerate(f"record the cluster of the run {record.name!r}", OSError):
+        store.write(record)
+    return jobs
+
+
+def _can_balance(store: Store, record: Record, shares: Shares) -> bool:
+    if record.fixed_shares or record.options.chunksize or not (len(shares) > 1 or record.keep_warm):
+        return False
+    return all(
+        (store.files / f"{INPUTS}{job}").stat().st_size <= _MAX_SHARE_BYTES for job in shares
+    )
+
+
+def _runner_config(record: Record, attempt: Attempt) -> dict[str, Any]:
+    options = record.options
+    wanted = {"timeout": options.timeout, "retries": options.retries}
+    if not attempt.has_policy and (any(wanted.values()) or options.inputs_at_once > 1):
+        raise InvalidInput(
+            "An earlier release started this run, and its jobs cannot take `timeout`, `retries` "
+            "or `inputs_at_once`.",
+            "Give the function again, as in: run.retry(f, timeout=…)",
+        )
+    return wanted | {
+        "inputs_at_once": options.inputs_at_once,
+        "balanced": attempt.balanced,
+        "keep_warm": record.keep_warm,
+    }
+
+
+def _what_restarts_need(folder: Path, attempt: Attempt, spool: bool) -> list[str]:
+    """Files that go to a job and come back, so that it knows without chirp what it has done."""
+    if spool:  # An eviction replaces the spool's folder with the job's, so that must be whole.
+        return [RESULTS] * attempt.has_policy
+    for job in attempt.shares if attempt.time_limit else ():
+        (folder / f"{_PROGRESS}{job}").touch(0o600)
+    return [f"{_PROGRESS}$(chunk)"] * bool(attempt.time_limit)
