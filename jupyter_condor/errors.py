@@ -177,8 +177,8 @@ class TaskFailed(CondorError):
     Attributes:
         index: The position of the input.
         input: The input itself.
-        kind: One of exception, signal, exit, unpicklable, environment, removed, time, lost,
-            damaged and cancelled. With `wait=False` it can also be unfinished.
+        kind: One of exception, signal, exit, unpicklable, environment, removed, time, timeout,
+            memory, lost, damaged and cancelled. With `wait=False` it can also be unfinished.
         summary: One line on the cause.
         traceback: The traceback from the job, as text.
         exception: The function's own exception, if it could be pickled.

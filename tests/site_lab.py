@@ -45,6 +45,9 @@ MEMORY = 4096
 # With no cgroup, a policy holds a job that uses more memory than it asked for.
 MEMORY_EXCEEDED = (MemoryUsage > Memory) is true
 use POLICY : WANT_HOLD_IF(MEMORY_EXCEEDED, 102, memory usage exceeded request_memory)
+# A node has no signing key, so its startd cannot use a token to tell a starter of that hold.
+STARTD.SEC_CLIENT_AUTHENTICATION_METHODS = IDTOKENS, FS
+STARTER.SEC_DAEMON_AUTHENTICATION_METHODS = FS
 POLLING_INTERVAL = 2
 PROCD_MAX_SNAPSHOT_INTERVAL = 2
 """

@@ -40,6 +40,11 @@ class Backlog:
         return self._log.latency if self._log else 0
 
     @property
+    def jobs(self) -> int:
+        """The number of running jobs, as far as this one knows."""
+        return len(self._log.state.live) if self._log else 1
+
+    @property
     def available(self) -> int:
         """The number of inputs that the job could start, as far as it knows."""
         free = self._log.state.left if self._log and self._log.is_connected else 0

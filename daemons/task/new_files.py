@@ -8,7 +8,7 @@ import pickle
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from . import STAGED
+from . import STAGED, full_disk
 from .changes import Changes
 from .loading import SCRATCH, placing
 from .work_folder import WorkFolder
@@ -60,7 +60,9 @@ class NewFiles:
     def save(self) -> None:
         """Hand over to the process that looks for files after this one has exited."""
         state = (self._changes.known, self._sent, self._put_off, self._appended)
-        self._state.write_bytes(pickle.dumps(state))
+        draft = self._state.with_suffix(".draft")
+        full_disk.retrying(lambda: draft.write_bytes(pickle.dumps(state)))
+        draft.replace(self._state)
 
     def resume(self) -> bool:
         if not self._state.exists():

@@ -12,8 +12,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-from . import QUEUE_AGAIN
-
 _MAX_MARGIN = 300
 _MEMORY_SHARE = 0.95
 _MEMORY_SHARE_AFTER_A_KILL = 0.85
@@ -45,7 +43,7 @@ class SlotLimits:
         job, slot = _ad("_CONDOR_JOB_AD"), _ad("_CONDOR_MACHINE_AD")
         self.node, self.starts = _value(slot, "Machine"), _number(job, "NumShadowStarts")
         last_exit, last_hold = (_number(job, name) for name in ("ExitCode", "LastHoldReasonCode"))
-        has_failed = last_exit not in (0, 1, QUEUE_AGAIN) or last_hold in config["node_holds"]
+        has_failed = last_exit not in config["good_exits"] or last_hold in config["node_holds"]
         has_failed |= _value(job, "ExitBySignal") == "true"
         # The node of the job's last start, if that has failed.
         self.failed_node = _value(job, "LastRemoteHost").rpartition("@")[2] * has_failed
@@ -65,11 +63,16 @@ class SlotLimits:
             elif memory["most"] and self.slot_megabytes >= memory["most"]:
                 self.megabytes = self.slot_megabytes * _MEMORY_SHARE
 
-    def limit_this_process(self) -> None:
+    @property
+    def memory_fault(self) -> str:
+        return f"It needs more memory than the {self.slot_megabytes:,} MB of its slot"
+
+    def limit_this_process(self) -> bool:
         """A quick allocation escapes our checks. This stops it, but also large unused mappings."""
-        if self._was_killed and self.megabytes:
+        if is_limited := self._was_killed and self.megabytes > 0:
             with contextlib.suppress(ValueError):  # The site's own limit is lower.
                 resource.setrlimit(resource.RLIMIT_DATA, (int(self.megabytes * 2**20),) * 2)
+        return is_limited
 
     def is_over(self, megabytes: float) -> bool:
         """The quick sum counts shared pages once for each process, so the exact one decides."""

@@ -129,6 +129,8 @@ class Supervisor:
 
     def _note_exit(self, worker: WorkerProcess, code: int) -> None:
         stage = worker.state[st.STAGE]
+        if stage == st.WORKING:  # We may be the next to be killed.
+            self._send(worker)
         if stage == st.EXITING:
             worker.add_late([])
         elif _is_whole_job_ending(code):
@@ -163,8 +165,8 @@ class Supervisor:
     def _watch_limits(self) -> None:
         limits, busy = self._limits, [each for each in self._workers if each.current]
         if busy and limits.is_over(limits.megabytes):
-            summary = f"It needs more memory than the {limits.slot_megabytes:,} MB of its slot"
-            self._kill(max(busy, key=lambda each: megabytes_of(each.pid)), "memory", summary, False)
+            largest = max(busy, key=lambda each: megabytes_of(each.pid))
+            self._kill(largest, "memory", limits.memory_fault, may_retry=False)
         elif time.monotonic() > limits.deadline:
             raise self._out_of_time(busy)
 
@@ -211,6 +213,7 @@ class Supervisor:
             backlog.put_back(rest)
             backlog.note_activity()
         in_use = {each.share for each in self._workers if each.block}
+        self._pace.jobs = backlog.jobs
         counts = (1, 1) if self._check.is_open else self._pace.counts()
         may_claim = has_time and (block or backlog.available)
         if may_claim and (found := backlog.next(*counts, in_use)):
@@ -246,7 +249,7 @@ class Supervisor:
         is_due = now > self._sent_at + min(max(pause, _MIN_PAUSE), _MAX_PAUSE)
         self._sent_at = now if is_due else self._sent_at
         for worker in () if self._check.is_open else [only] if only else self._workers:
-            if is_due or not worker.block:
+            if is_due or only or not worker.block:
                 worker.send(self._outbox)
 
     def _leave(self, leaving: Leaving) -> int:

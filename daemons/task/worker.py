@@ -82,7 +82,10 @@ class Worker:
         state: memoryview[float],
         printed: Sequence[Printed],
         files: FileUse,
+        memory_fault: str,
     ) -> None:
+        """`memory_fault` says what a MemoryError means, if we have limited this process."""
+        self._memory_fault = memory_fault
         self._config, self._journal, self._state = config, journal, state
         self._printed, self._files = printed, files
         self._pid, self._supervisor, self._share = os.getpid(), os.getppid(), ""
@@ -134,7 +137,9 @@ class Worker:
             state[st.SUCCEEDED] += 1
         else:
             missing = self._files.folder.missing_files(outcome)
-            self._journal.add_failure(*_failure(kind, outcome, missing), seconds)
+            fault, exception = _failure(kind, outcome, missing)
+            fault |= {"summary": self._memory_fault} if kind == "memory" else {}
+            self._journal.add_failure(fault, exception, seconds)
 
     def _call(self, path: str, position: int) -> tuple[str, bytes | BaseException]:
         kind, self._state[st.STARTED_AT] = "environment", time.monotonic()
@@ -145,7 +150,8 @@ class Worker:
             kind = "unpicklable"
             return kind, by_value.dumps(result)
         except BaseException as error:
-            return kind, error
+            is_stopped = isinstance(error, MemoryError) and self._memory_fault
+            return "memory" if is_stopped else kind, error
 
 
 def index_of(config: dict[str, Any], share: str, at: int) -> tuple[int, int]:

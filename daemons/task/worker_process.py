@@ -165,11 +165,13 @@ class WorkerProcess:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
             for stream in self._printed:
                 stream.redirect()
-            self._limits.limit_this_process()
+            fault = self._limits.memory_fault * self._limits.limit_this_process()
             _divide_threads(self._config["inputs_at_once"])
             os.chdir(self._folder.path)  # Before the user's imports, which may read or write files.
             files = FileUse(self._config, self._folder, self._job)
-            serving = worker.Worker(self._config, self._journal, self.state, self._printed, files)
+            serving = worker.Worker(
+                self._config, self._journal, self.state, self._printed, files, fault
+            )
             with open(orders, "rb") as lines:
                 serving.serve(lines)
             files.finish()

@@ -48,12 +48,25 @@ def _cells(status: RunStatus) -> tuple[str, ...]:
 @json_option
 @with_pool(start=False)
 def show(pool: Pool, name: str, as_json: bool) -> None:
-    """Show a run's progress, and its failures with their tracebacks."""
+    """Show a run's progress, its inputs' times, and its failures with their tracebacks."""
     status = _report(Run(Tracker(pool, name)), as_json)  # `load` would start its maintenance.
+    if status.total > 1 and status.histogram and not as_json:
+        echo(f"\n{status.times_text}")
     for group in [] if as_json else status.failures:
         if group.traceback:
             heading = f"Input {group.indices[0]}:\n" if group.title else ""
             echo(f"\n{heading}{group.traceback.rstrip()}")
+
+
+@runs.command()
+@click.argument("name")
+@click.argument("index", type=int)
+@json_option
+@with_pool(start=False)
+def output(pool: Pool, name: str, index: int, as_json: bool) -> None:
+    """Show what the function printed for one input. The first input has the index 0."""
+    text = Tracker(pool, name).output(index)
+    print_json({"text": text}) if as_json else click.echo(text, nl=False)
 
 
 @runs.command()

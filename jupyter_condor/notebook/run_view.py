@@ -74,6 +74,8 @@ class RunView(LiveWidget):
         return status.state != "gone"
 
     def handle_request(self, name: str, arguments: dict[str, Any]) -> object:
+        if name == "output":
+            return {"text": self._run.output(arguments["index"])}
         if name == "cancel":
             self._run.cancel()
         else:

@@ -155,13 +155,16 @@ class CondorExecutor(Executor):
         counted = (e for e in self._groups if self._options.max_running or e.may_be_warm)
         return self._max_jobs - sum(each.count for each in counted)
 
+    def _free_in(self, group: ExecutorJobs) -> int:
+        return group.running * self._options.inputs_at_once - group.pending
+
     def _dispatch(self) -> None:
         """Calls go to free workers at once. The others are spread over warm jobs and new ones."""
         if not self._waiting:
             return
         warm = [each for each in self._groups if each.is_warm and not self._cancelled]
         for group in warm:
-            free = group.running * self._options.inputs_at_once - group.pending
+            free = self._free_in(group)
             is_all = len(warm) == 1 and self._free_jobs() <= 0
             if free >= len(self._waiting) or (is_all and free > 0):
                 self._add(group, self._take(len(self._waiting)))
@@ -169,7 +172,8 @@ class CondorExecutor(Executor):
         is_complete = now - self._last_at > _BATCH_GAP or now - self._first_at > _MAX_BATCH_DELAY
         if not self._waiting or not (is_complete or self._cancelled):
             return
-        warm = [each for each in warm if not each.is_closed]
+        # Calls that would wait long behind others stay here, where they can still be cancelled.
+        warm = [e for e in warm if not e.is_closed and (self._free_in(e) > 0 or e.is_quick)]
         if not (warm or new or self._cancelled):
             return
         count = len(calls := self._take(len(self._waiting)))

@@ -49,6 +49,7 @@ class ExecutorJobs:
         self._added: dict[str, _Added] = {}
         self._keys = itertools.count(_FIRST_ADDED)
         self._number = 0  # The attempt whose jobs have the added calls.
+        self._has_returned = False
         self._notes: set[str] = set()
         self._file_stamps = self._stamps_of_files()
         self.used_at, self.is_closed, self.has_only_copy = time.monotonic(), False, False
@@ -81,6 +82,11 @@ class ExecutorJobs:
     @property
     def running(self) -> int:
         return self._jobs.running
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether it has returned an outcome in the last second."""
+        return self._has_returned and time.monotonic() < self.used_at + 1
 
     @property
     def may_be_warm(self) -> bool:
@@ -232,7 +238,7 @@ class ExecutorJobs:
             warn_caller(warning)
 
     def _set(self, call: Call, outcome: object) -> None:
-        future, self.used_at = call[1], time.monotonic()
+        future, self.used_at, self._has_returned = call[1], time.monotonic(), True
         if not isinstance(outcome, TaskFailed):
             future.set_result(outcome)
         elif outcome.kind in ("held", "memory"):

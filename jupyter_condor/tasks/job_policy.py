@@ -21,6 +21,7 @@ _MEMORY_HOLDS = "JupyterCondorMemoryHolds"  # daemons/watchdog.py looks for this
 _MAX_OTHER_NODES = 3
 _AVOID_SECONDS = 120  # After that the job takes the same node again, as no other may fit it.
 _NODE_HOLDS = (6, 12, 45)  # The program did not start, left no output, or had no container.
+_NOT_THE_NODE = (0, 1, QUEUE_AGAIN, 128 + 15)  # The exit codes. The last is that of an eviction.
 _OWN_RETRIES = ("max_retries", "retry_until", "success_exit_code")  # They replace on_exit_remove.
 _COUNTED_HOLDS = ("JobOutOfResources", "StartdHeldJob", "SystemPolicy")
 _IS_HELD_FOR_MEMORY = (
@@ -65,13 +66,16 @@ class JobPolicy:
             "time_limit": self.time_limit,
             "memory": self._memory,
             "node_holds": _NODE_HOLDS,
+            "good_exits": _NOT_THE_NODE,
             "check_node": self._other_nodes > 0 and inputs > 2,
         }
 
     def keys(self, wrong_guesses: Sequence[int]) -> dict[str, str]:
         """A job that exits with one of `wrong_guesses` needs something that only a client has."""
         keys: dict[str, str] = {}
-        again, releases = [f"ExitCode =?= {code}" for code in (QUEUE_AGAIN, BAD_NODE)], []
+        # After a signal, ExitCode is still that of an earlier start.
+        again = [f"ExitBySignal =!= true && member(ExitCode, {_list([QUEUE_AGAIN, BAD_NODE])})"]
+        releases = []
         if self._memory:
             keys |= self._memory_keys()
             # It is released once more at its most memory. The runner then fails the input itself.
@@ -87,7 +91,7 @@ class JobPolicy:
             held = f"NumHolds - ({_MEMORY_HOLDS} ?: 0) <= {self._other_nodes}{more}"
             releases.append(f"member(HoldReasonCode, {holds}) && {held}")
             keys[f"MY.{LAST_FAILED}"] = (
-                f"ExitBySignal =?= true || !member(ExitCode ?: 0, {_list([0, 1, QUEUE_AGAIN])}) || "
+                f"ExitBySignal =?= true || !member(ExitCode ?: 0, {_list(_NOT_THE_NODE)}) || "
                 f"(member(LastHoldReasonCode ?: 0, {holds}) || "
                 "(NumShadowStarts ?: 0) > (NumJobStarts ?: 0) + 1) && "
                 "(LastRemoteWallClockTime ?: 0) < 60"
@@ -111,7 +115,9 @@ class JobPolicy:
             # While it is held, its ad still shows the request with which it ran.
             doublings = f"max({{{_MEMORY_HOLDS} - (MY.JobStatus == 5 ? 1 : 0), 0}})"
             doubled = f"int(({self._request}) * pow(2.0, {doublings}))"
-            keys["request_memory"] = f"min({{{doubled}, {self._most}}})"
+            # Some sites evict such a job and do not hold it.
+            used = "(MY.JobStatus == 5 ? 0 : (MY.MemoryUsage ?: 0))"
+            keys["request_memory"] = f"min({{max({{{doubled}, {used}}}), {self._most}}})"
         return keys
 
     def _merged(self, key: str, operator: str, ours: str) -> dict[str, str]:

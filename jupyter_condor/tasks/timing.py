@@ -78,7 +78,7 @@ class Timing:
         first, last = min(p[0] for p in self._parts), max(p[1] for p in self._parts)
         window = max(_MIN_WINDOW, 5 * self._slowest[0][0] / 1000)
         since = first if is_done else max(first, last - window)
-        count = sum(count for _, ended, count in self._parts if ended >= since)
+        count = sum(count for _, ended, count in self._parts if ended > since)
         return count / (last - since) if last > since else None
 
 

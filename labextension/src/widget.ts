@@ -197,6 +197,7 @@ function renderRun(model: Model, root: HTMLElement): () => void {
     {
       confirm: (...given) => commBackend(model, root).confirm(...given),
       cancel: () => call(model, 'cancel', {}),
+      output: (index) => call(model, 'output', { index }),
       retry: (request) => call(model, 'retry', request),
     },
     true,

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import nbformat
@@ -11,6 +12,8 @@ import jupyter_condor as jc, os, time, helper
 def f(x):
     while x > 49 and not os.path.exists("gate"):
         time.sleep(0.1)
+    print(f"<i>input {x}</i>")
+    time.sleep(0.001 * (x % 30))
     return helper.invert(x % 25)
 jc.Pool().map(f, range(100), name="<b>scan</b>", max_running=2)
 """
@@ -30,20 +33,32 @@ def test_a_map_in_the_notebook_and_the_panel(shared_lab, pool):
     Path("helper.py").write_text("def invert(x):\n    return 1 / x\n")
     lab.run_notebook(page, MAP.strip())
     view = page.locator(".jc-widget")
-    expect(view.locator(".jc-progress")).to_have_text("50 of 100 inputs done")
+    expect(view.locator(".jc-progress")).to_have_text(re.compile("^50 of 100 inputs done, .* left"))
     view.get_by_text("2 inputs (0, 25): ZeroDivisionError").click()
     expect(view.locator("pre")).to_contain_text("return 1 / x")
+    view.get_by_text("Times and output of the inputs").click()
+    for index, text in (
+        ("7", "<i>input 7</i>"),
+        ("99", "Input 99 of <b>scan</b> has not finished"),
+    ):
+        view.get_by_label("Index of an input").fill(index)
+        view.get_by_role("button", name="Show what it printed").click()
+        expect(view.locator(".jc-times")).to_contain_text(text)
     sidebar = lab.open_sidebar(page)
     row = sidebar.locator(".jc-run-row", has_text="<b>scan</b>")
     expect(row).to_contain_text("48 completed")
     shoot(page, "run-widget")
     Path("gate").touch()
-    expect(view.locator(".jc-progress")).to_have_text("100 of 100 inputs done")
+    expect(view.locator(".jc-progress")).to_contain_text("100 of 100 inputs done")
     Path("helper.py").write_text("def invert(x):\n    return x and 1 / x\n")
     row.click()
     shown = page.locator(".jc-page:visible")
     expect(shown.get_by_role("heading")).to_have_text("<b>scan</b>")
     expect(shown).to_contain_text("MB on disk")
+    shown.get_by_role("button", name=re.compile(r"^input \d+ ")).first.click()
+    expect(shown.locator(".jc-times pre")).to_contain_text("<i>input ")
+    expect(shown.locator(".jc-histogram")).to_contain_text("10 ms to 20 ms")
+    shoot(page, "run-times")
     shown.get_by_role("button", name="Retry…").click()
     dialog = page.locator(".jp-Dialog")
     expect(dialog.get_by_label("Use my changes to helper.py")).to_be_checked()

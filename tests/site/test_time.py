@@ -98,12 +98,11 @@ def test_a_job_that_the_site_holds_is_released_with_more_time(at_site):
     assert (job.ad["MaxRuntime"], job.info.stuck) == (900, False)
 
 
-def test_a_map_that_the_site_ends_quotes_the_reason_and_is_retried_with_more_time(at_site, site):
-    pool = at_site(ON_ACCESS_POINT, profile=True, default_time=1)
-    run = pool.map(time.sleep, [4], python=site.python)
+def test_an_input_that_the_site_ends_quotes_the_reason_and_is_retried_with_more_time(at_site, site):
+    run = at_site(ON_ACCESS_POINT, default_time=1).map(time.sleep, [4], python=site.python)
     with pytest.raises(jc.TaskFailed, match=rf"(?s){TIME_REASON}.*retry\(time="):
         run.results(timeout=60)
-    assert run.retry(time="1min").results(timeout=60) == [None]
+    assert run.retry(**{"+MaxRuntime": 60}).results(timeout=60) == [None]
 
 
 def test_a_kernel_shows_the_sites_limit_as_its_time_left(at_site, site):

@@ -1,11 +1,13 @@
 import asyncio
 import concurrent.futures
+import importlib
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import dask
 import pytest
@@ -76,8 +78,8 @@ while not future.done():
         sys.stdin.read()
         os._exit(0)
     time.sleep(0.04)
-executor.submit(time.sleep, 600)
-while not jc.Pool().runs() or not jc.Pool().jobs("running"):
+executor.submit(lambda: open("started", "w") and time.sleep(600))
+while not os.path.exists("started"):
     time.sleep(0.05)
 if not os.fork():
     sys.stdin.read()
@@ -88,7 +90,67 @@ print(future.result(), flush=True)
     with subprocess.Popen([sys.executable, "-c", code], text=True, **pipes) as process:
         try:
             assert process.stdout.readline() == "32\n"
-            eventually(lambda: [run.counts for run in pool.runs()] == [{"running": 1}])
+            assert (len(pool.runs()), len(pool.jobs("running"))) == (1, 1)
         finally:
             process.send_signal(signal.SIGTERM)
         eventually(lambda: (pool.runs(), len(pool.jobs())) == ([], 0))
+
+
+def job_id():
+    return next(each for each in open(os.environ["_CONDOR_JOB_AD"]) if "GlobalJobId" in each)
+
+
+def test_later_calls_go_to_the_waiting_job_with_their_own_globals(pool, local_module):
+    def in_script(source, **variables):
+        main = vars(sys.modules["__main__"])
+        main.update(variables)
+        return eval(source, main)
+
+    local_module("grows.py", "def f(): return 1")
+    with pool.executor() as executor:
+        first = executor.submit(job_id).result()
+        for scale in (2, 3):
+            assert executor.submit(in_script("lambda: scale_", scale_=scale)).result() == scale
+        error = executor.submit(lambda: 1 // 0).exception()
+        assert (type(error), "1 // 0" in error.__cause__.traceback) == (ZeroDivisionError, True)
+        assert "SIGABRT" in str(executor.submit(os.abort).exception())
+        assert executor.submit(job_id).result() == first
+        assert not list(Path(pool.load(pool.runs()[0].name).folder).glob("*/*-calls-*"))
+        # The waiting job lacks this module, and later has an old version of it.
+        module = importlib.import_module("grows")
+        assert executor.submit(module.f).result() == 1
+        local_module("grows.py", "def f(): return 22")
+        assert executor.submit(importlib.reload(module).f).result() == 22
+    del sys.modules["__main__"].scale_
+    assert (pool.runs(), len(pool.jobs("running"))) == ([], 0)
+
+
+def test_waiting_jobs_leave_after_their_time_and_do_not_delay_an_exit(pool):
+    with pool.executor(keep_warm=0.5) as executor:
+        first = executor.submit(job_id).result()
+        eventually(lambda: (pool.runs(), len(pool.jobs())) == ([], 0))
+        assert executor.submit(job_id).result() != first
+    code = "import jupyter_condor as jc; jc.Pool().executor(keep_warm='1h').submit(int).result()"
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=60)
+    eventually(lambda: (pool.runs(), len(pool.jobs())) == ([], 0))
+    with pytest.raises(jc.InvalidInput, match="more than an hour"):
+        pool.executor(keep_warm="2h")
+
+
+def test_calls_that_come_one_by_one_still_run_side_by_side(pool):
+    def meet(n):
+        Path(f"here-{n}").touch()
+        while len(list(Path().glob("here-*"))) < 3:
+            time.sleep(0.02)
+        return n
+
+    with pool.executor() as executor:
+        futures = []
+        for n in range(3):
+            futures.append(executor.submit(meet, n))
+            eventually(Path(f"here-{n}").exists)
+        assert [each.result() for each in futures] == [0, 1, 2]
+        removed = executor.submit(lambda: Path("last").touch() or time.sleep(600))
+        eventually(Path("last").exists)
+        pool.jobs().remove()
+        assert removed.exception().kind == "removed"

@@ -1,6 +1,5 @@
 """Reading a run changes no job and waits for no hung schedd. Maintenance is a step of its own."""
 
-import logging
 import os
 import re
 import threading
@@ -13,66 +12,42 @@ import pytest
 import jupyter_condor as jc
 from jupyter_condor.tasks.registry import RunRegistry
 from jupyter_condor.tasks.store import Store
-from jupyter_condor.widgets import RunView
-from support import cli, eventually, serve
+from support import eventually
 
 
 def needs_memory(megabytes):
-    """The function stays until it is held, unless its job asks for `megabytes`."""
-
-    def function(x):
-        ad = Path(os.environ["_CONDOR_JOB_AD"]).read_text()
-        requested = int(re.search(r"(?m)^RequestMemory = (\d+)", ad)[1])
-        if requested < megabytes:
-            data = b"x" * (requested << 20)
-            time.sleep(600 * bool(data))
-        return x
-
-    return function
+    """It stays until it is stopped, unless its job asks for `megabytes`."""
+    ad = Path(os.environ["_CONDOR_MACHINE_AD"]).read_text()
+    if (given := int(re.search(r"(?m)^Memory = (\d+)", ad)[1])) < megabytes:
+        data = b"x" * (given << 20)
+        time.sleep(600 * bool(data))
+    return megabytes
 
 
 def our_threads():
     return {each for each in threading.enumerate() if each.name.startswith("jupyter-condor-")}
 
 
-def test_only_maintenance_gives_a_held_job_more_memory(pool, tmp_path, caplog, monkeypatch):
-    logger = logging.getLogger("jupyter_condor")
-    monkeypatch.setattr(logger, "handlers", [caplog.handler])
-    monkeypatch.setattr(logger, "propagate", False)
-    caplog.set_level(logging.INFO, logger.name)
-    options = {"request_memory": "128MB", "max_memory": "1GB"}
-    names = ("waited", "viewed", "served")
-    with jc.Pool() as closed:  # So these runs have no thread of their own.
-        runs = [closed.map(needs_memory(129), [name], name=name, **options) for name in names]
-    waited, viewed, served = runs
-    polled = pool.map(needs_memory(129), [1], **options)
-    with pool.executor(**options) as executor:
-        assert executor.submit(needs_memory(129), "called").result() == "called"
-    eventually(lambda: polled.status().state == "finished")
-    polled.delete()
-    assert caplog.text.count("Memory retry: released job") == 2
-    eventually(lambda: [run.status().state for run in runs] == ["held"] * 3)
+def test_more_memory_needs_no_client_and_an_input_that_needs_too_much_fails_alone(pool):
+    with jc.Pool() as closed:  # So the run has no thread of its own.
+        options = {"request_memory": "128MB", "max_memory": "256MB", "max_running": 2}
+        name = closed.map(needs_memory, [0, 129, 0, 0, 257, 0], **options).name
+    eventually(lambda: len(pool.jobs()) == 0)
+    found = pool.load(name).results("return")
+    error = found.pop(4)
+    assert (found, error.kind) == ([0, 129, 0, 0, 0], "memory")
+    assert "more memory than the 256 MB" in error.message
+    assert "run.retry(max_memory=…)" in error.hint
+    assert pool.load(name).retry(request_memory="256MB", max_memory="1GB").results()[4] == 257
 
-    for run in runs:
-        eventually(lambda run=run: "is held for memory. It gets more from" in repr(run))
-        assert (run.done, run.failures()) == (False, [])
-    assert [status.state for status in pool.runs()] == ["held"] * 3
-    assert "1 held" in cli("runs", "show", "served").stdout
-    with monkeypatch.context() as patch:
-        patch.setattr(RunView, "wake", lambda view: None)  # So it has no thread.
-        view = RunView(viewed)
-        view._draw()
-    assert view.run["state"] == "held"
-    assert [job.info.request_memory for job in pool.jobs("held")] == [128] * 3
 
-    view.wake()
-    assert waited.results() == ["waited"]
-    assert f"Memory retry: released job {waited.jobs[0].id} " in caplog.text
-    eventually(lambda: view.run["state"] == "finished")
-    view.close()
-    assert served.status().state == "held"
-    with serve(tmp_path) as server:
-        eventually(lambda: server.get("runs/served")["state"] == "finished")
+@pytest.mark.filterwarnings("ignore:.*128 MB")  # It comes if the other job still runs.
+def test_a_job_that_is_held_for_memory_keeps_only_its_own_input_waiting(pool):
+    run = pool.map(needs_memory, [129, *[0] * 20], request_memory="128MB", max_running=2)
+    with pytest.raises(jc.JobHeld, match="asked for 128 MB of memory"):
+        run.results()
+    assert run.status().counts == {"completed": 20, "held": 1}
+    assert run.retry(request_memory="256MB").results() == [129, *[0] * 20]
 
 
 def test_a_status_leaves_spooled_results_on_the_schedd(pool):
@@ -89,21 +64,13 @@ def test_a_status_leaves_spooled_results_on_the_schedd(pool):
 
 def test_a_runs_maintenance_thread_ends_with_its_owner(pool):
     before = our_threads()
-    name = pool.map(abs, [1], max_memory="1GB", hold=True).name
+    name = pool.map(abs, [1], spool=True, requirements="false").name
     for end in (lambda run: None, lambda run: pool.close() or run, lambda run: run.delete() or run):
         eventually(lambda: our_threads() <= before)
         run = pool.load(name)
         assert "jupyter-condor-maintenance" in [each.name for each in our_threads() - before]
         run = end(run)
     eventually(lambda: our_threads() <= before)
-
-
-@pytest.mark.slow
-def test_memory_retries_end_at_max_memory(pool):
-    run = pool.map(needs_memory(257), [1], request_memory="128MB", max_memory="256MB")
-    with pytest.raises(jc.JobHeld, match=r"asked for 256 MB of memory .* max_memory is 256 MB"):
-        run.results("skip")
-    assert run.retry(request_memory="256MB", max_memory="1GB").results() == [1]
 
 
 def test_a_hung_schedd_delays_only_its_own_runs(two_schedds, as_site, configure):

@@ -111,6 +111,9 @@ def make_one_job(folder, inputs):
     config = json.loads((folder / payload.CONFIG).read_text())
     config |= {"shares": {"0": inputs}, "live": False, "folder": None, "home": None}
     config |= {"chunks": 1, "absolute_paths": False, "sent_python": None}
+    config |= {"time_limit": None, "memory": None, "node_holds": [], "check_node": False}
+    config |= {"timeout": None, "retries": 0, "inputs_at_once": 1, "balanced": False}
+    config |= {"keep_warm": 0, "good_exits": [0]}
     config["work"] = outgoing.work_config(Path.cwd(), {}, in_scratch=False, needs_files=False)
     (folder / payload.CONFIG).write_text(json.dumps(config))
 

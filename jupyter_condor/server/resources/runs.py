@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from typing import Any
+
 import msgspec
 
 from ..request import Json, Request
@@ -19,6 +22,12 @@ def list_all(service: Service, request: Request) -> Json:
 
 def show(service: Service, request: Request) -> Json:
     return service.runs.tracker(request.path["run"]).status().to_dict()
+
+
+def output(service: Service, request: Request) -> Json:
+    typed = request.path["index"]
+    index: Any = int(typed) if re.fullmatch("[0-9]{1,18}", typed) else typed
+    return {"text": service.runs.tracker(request.path["run"]).output(index)}
 
 
 def cancel(service: Service, request: Request) -> Json:

@@ -32,6 +32,7 @@ export class RunPage extends LiveView {
     this.card = new RunCard({
       confirm: (...given) => api.confirm(...given),
       cancel: () => api.post(`${this.route}/cancel`, {}).then(refresh),
+      output: (index) => api.get(`${this.route}/inputs/${index}/output`),
       retry: (request) => api.post(`${this.route}/retry`, request).then(refresh),
     });
     const code = element('code', '', `pool.load(${JSON.stringify(name)}).results()`);

@@ -3,6 +3,8 @@
 import { button, element, input, labelled, redraw, showProblems } from './dom';
 import { countOf } from './format';
 import type { Backend, Counts, Problem } from './model';
+import type { Times } from './run-times';
+import { RunTimes } from './run-times';
 import { bar, legend, stateLabel } from './states';
 
 interface FailureGroup {
@@ -11,7 +13,7 @@ interface FailureGroup {
   title: string;
 }
 
-export interface RunStatus {
+export interface RunStatus extends Times {
   name: string;
   state: 'active' | 'held' | 'finished' | 'failed' | 'cancelled' | 'gone';
   kind: 'map' | 'cell' | 'executor';
@@ -20,6 +22,7 @@ export interface RunStatus {
   total: number;
   size: number;
   text: string;
+  rate_text: string;
   batches: string[];
   failures: FailureGroup[];
   more_failures: number;
@@ -30,6 +33,7 @@ export interface RunStatus {
 interface RunBackend {
   confirm: Backend['confirm'];
   cancel: () => Promise<unknown>;
+  output: (index: number) => Promise<{ text: string }>;
   retry: (request: { changes: object; reload_modules: boolean }) => Promise<unknown>;
 }
 
@@ -50,12 +54,14 @@ export class RunCard {
   private readonly failures = element('div', '');
   private readonly buttons = element('div', 'jc-actions');
   private readonly banners = element('div', '');
+  private readonly times = new RunTimes((index) => this.backend.output(index));
   readonly node = element(
     'div',
     'jc-run',
     this.progress,
     this.notes,
     this.failures,
+    this.times.node,
     this.buttons,
     this.banners,
   );
@@ -66,11 +72,18 @@ export class RunCard {
   constructor(
     private readonly backend: RunBackend,
     private readonly underCell = false,
-  ) {}
+  ) {
+    this.times.node.open = !underCell;
+  }
 
   show(run: RunStatus): void {
     const { name, state, kind, counts, total, notes, failures, more_failures: more } = run;
-    const text = state === 'gone' || kind === 'cell' ? '' : run.text;
+    const isPlain = state === 'gone' || kind === 'cell';
+    const text = isPlain ? '' : [run.text, run.rate_text].filter(Boolean).join(', ');
+    this.times.node.hidden = isPlain || !run.histogram?.length; // A saved view may have none.
+    if (!this.times.node.hidden) {
+      this.times.show(run);
+    }
     this.run = run;
     redraw(this.progress, [counts, text], () => [
       element(
