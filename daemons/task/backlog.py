@@ -26,7 +26,8 @@ class Backlog:
     ) -> None:
         sizes = {key: n if isinstance(n, int) else len(n) for key, n in config["shares"].items()}
         self._job, self._shares, self._chirp = job, sizes, chirp
-        self._log = _started_log(chirp, job, sizes) if chirp and config["balanced"] else None
+        is_warm, is_balanced = bool(config["keep_warm"]), config["balanced"]
+        self._log = _started_log(chirp, job, sizes, is_warm) if chirp and is_balanced else None
         self.held = self._log.state.held if self._log else [Block(job, 0, sizes[job])]
         for block in done:
             self.held = without(self.held, block)
@@ -139,10 +140,10 @@ class Backlog:
         return self._files[share]
 
 
-def _started_log(chirp: Chirp, job: str, sizes: dict[str, int]) -> ClaimLog | None:
+def _started_log(chirp: Chirp, job: str, sizes: dict[str, int], is_warm: bool) -> ClaimLog | None:
     with contextlib.suppress(OSError):
         chirp.size(f"../{loading.INPUTS}{job}")  # A site can limit chirp to some folders.
-        (log := ClaimLog(chirp, job, sizes)).note("start")
+        (log := ClaimLog(chirp, job, sizes, is_warm)).note("start")
         if log.exchange():
             log.state.granted.clear()
             return log

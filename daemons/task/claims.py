@@ -15,6 +15,9 @@ from typing import Any, NamedTuple
 from .chirp import Chirp
 
 LOG = "jupyter-condor-claims"
+# The client may be on another machine, and on NFS its lines could overwrite ours. Jobs copy them.
+CLIENT_LOG = "jupyter-condor-requests"
+_CLIENT_PAUSE = 5  # A map's client writes only at a retry.
 Entry = list[Any]
 
 
@@ -65,7 +68,7 @@ class Replay:
         self.left = sum(sizes.values())
         self.held: list[Block] = []
         self.granted: list[Block] = []
-        self.added, self.is_closed = 0, False
+        self.added, self.is_closed, self.copied_to = 0, False, 0
         self.live: dict[str, Block] = {}  # By running job, its last claim.
         self._me = me
         self._dropped: set[str] = set()
@@ -76,7 +79,6 @@ class Replay:
         return any(last.size > 1 for job, last in self.live.items() if job != self._me)
 
     def apply(self, verb: str, job: str, *more: Any) -> None:
-        """For "add" and "drop", which the client writes, `job` is the key of a share."""
         if verb == "take":
             self._take(job, *more)
         elif verb == "keep":
@@ -87,12 +89,17 @@ class Replay:
             self.live[job] = Block("", 0, 0)
         elif verb == "stop":
             self.live.pop(job, None)
-        elif verb == "add":
+        elif verb == "copy" and more[0] > self.copied_to:  # Several jobs may have copied it.
+            self.copied_to = more[0]
+            self._apply_request(*more[1:])
+
+    def _apply_request(self, verb: str, share: str = "", size: int = 0) -> None:
+        if verb == "add":
             self.added += 1
-            self._set_free(job, [Block(job, 0, *more)])
+            self._set_free(share, [Block(share, 0, size)])
         elif verb == "drop":
-            self._dropped.add(job)
-            self._set_free(job, [])
+            self._dropped.add(share)
+            self._set_free(share, [])
         self.is_closed |= verb == "close"
 
     def _take(self, job: str, most: int, least: int) -> None:
@@ -141,10 +148,11 @@ class Replay:
 class ClaimLog:
     """A job's view of the log. `latency` is the shortest time that an exchange has taken."""
 
-    def __init__(self, chirp: Chirp, me: str, sizes: Mapping[str, int]) -> None:
+    def __init__(self, chirp: Chirp, me: str, sizes: Mapping[str, int], is_warm: bool) -> None:
         self.state, self.is_connected, self.latency = Replay(me, sizes), False, float("inf")
         self._chirp, self._me, self._offset = chirp, me, 0
         self._unsent: list[Entry] = []
+        self._client_pause, self._client_due = 0 if is_warm else _CLIENT_PAUSE, 0.0
 
     def note(self, verb: str, *more: object) -> None:
         """It is written by the next `exchange` that succeeds."""
@@ -152,9 +160,10 @@ class ClaimLog:
 
     def exchange(self) -> bool:
         """Write what was noted, and read what is new. Returns whether the log was reached."""
-        # The first line break ends a line that a full disk has cut off.
-        text, began = "".join(f"\n{json.dumps(e)}\n" for e in self._unsent), time.monotonic()
+        began = time.monotonic()
         try:
+            # The first line break ends a line that a full disk has cut off.
+            text = "".join(f"\n{json.dumps(e)}\n" for e in [*self._requests(), *self._unsent])
             is_new = text or self._chirp.size(LOG) > self._offset
             self.read(self._chirp.append(LOG, text.encode(), self._offset) if is_new else b"")
         except OSError:
@@ -164,6 +173,17 @@ class ClaimLog:
             self.latency = min(self.latency, time.monotonic() - began) if text else self.latency
             self._unsent, self.is_connected = [], True
         return self.is_connected
+
+    def _requests(self) -> list[Entry]:
+        if time.monotonic() < self._client_due or not self._offset:
+            return []
+        self._client_due = time.monotonic() + self._client_pause
+        found, end = [], self.state.copied_to
+        for line in self._chirp.append(CLIENT_LOG, b"", end).split(b"\n")[:-1]:
+            end += len(line) + 1
+            with contextlib.suppress(ValueError):
+                found.append(["copy", self._me, end, *json.loads(line)])
+        return found
 
     def read(self, data: bytes) -> None:
         whole = data[: data.rfind(b"\n") + 1]

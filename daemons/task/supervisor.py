@@ -22,7 +22,7 @@ from .worker_process import SIGNALS, WorkerProcess
 
 _EVICTED = 128 + signal.SIGTERM
 _TICK, _TICK_FOR_MEMORY = 0.1, 0.02
-_MIN_PAUSE, _MAX_PAUSE = 0.25, 30
+_MIN_PAUSE, _MAX_PAUSE = 0.25, 300
 _EXIT_TIMEOUT = 30
 _OWN_SIGNAL_TIMEOUT = 1
 _DID_NOT_EXIT = (

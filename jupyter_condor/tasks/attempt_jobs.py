@@ -122,6 +122,7 @@ class AttemptJobs:
         self.rows: dict[str, JobInfo] = {}  # By key. Jobs that left the queue long ago have none.
         self.due: set[str] = set()  # The held jobs that their policy is going to release.
         self._held: object = None
+        self._removed_after: int | None = None
 
     @property
     def jobs(self) -> JobSet:
@@ -239,12 +240,15 @@ class AttemptJobs:
     def was_replaced(self, key: str) -> bool:
         return (self._folder / f"{key}{_REPLACED}").exists()
 
-    def seconds_of_last_start(self, key: str) -> int:
-        row = self.rows.get(key) or self._past_rows[key]
-        with tolerate(f"read when job {row.id} last started", CondorError, LookupError):
-            ad = self.jobs[row.id.proc].ad
-            return int(ad["EnteredCurrentStatus"] - ad["JobCurrentStartDate"])
-        return row.run_seconds // max(row.starts, 1)
+    def seconds_until_removal(self, key: str) -> int:
+        """How long a removed job had run in its last slot. The first answer serves for all jobs."""
+        if self._removed_after is None:
+            row = self.rows.get(key) or self._past_rows[key]
+            self._removed_after = row.run_seconds // max(row.starts, 1)
+            with tolerate(f"read when job {row.id} last started", CondorError, LookupError):
+                ad = self.jobs[row.id.proc].ad
+                self._removed_after = int(ad["EnteredCurrentStatus"] - ad["JobCurrentStartDate"])
+        return self._removed_after
 
     def fault_of(self, key: str) -> Fault:
         """Why an ended job left inputs undone. Jobs that ended alike get equal faults."""
@@ -338,12 +342,12 @@ class AttemptJobs:
                     "Released job %s for another try. It was held: %s", row.id, row.hold_reason
                 )
 
-    def remove_unneeded(self) -> bool:
-        """For an attempt whose inputs are all done. Returns whether any job was still waiting."""
+    def remove_unneeded(self) -> None:
+        """For an attempt whose inputs are all done. Its running jobs end by themselves."""
         is_quick = bool(self._pool.site.personal)  # An idle job starts, and ends, within seconds.
         waiting = (Status.HELD,) if is_quick else (Status.HELD, Status.IDLE)
         if not (left := [row for row in self.rows.values() if row.status in waiting]):
-            return False
+            return
         self.rows = {key: row for key, row in self.rows.items() if row.status not in waiting}
         # A job would name the node of its failed start only when it starts again.
         for ad in (
@@ -352,7 +356,6 @@ class AttemptJobs:
             node = re.sub(r"[^\w.-]", "_", rows.text(ad, "LastRemoteHost").rpartition("@")[2])
             (self._folder / RESULTS / f"node.{node}.failed").touch()
         self.jobs.only(str(row.id) for row in left).remove()
-        return True
 
     def remove_replaced(self, keys: list[str]) -> None:
         """Remove jobs whose shares a later attempt has taken over."""

@@ -24,7 +24,7 @@ def sort_out(
     They run again if the site has removed their job for its time, or if a retry has replaced it.
     """
     attempt, fault_of = record.attempts[number], functools.cache(jobs.fault_of)
-    ran = functools.cache(jobs.seconds_of_last_start)
+    ran = jobs.seconds_until_removal
     last = _OF_LAST_LIMIT * (attempt.time_limit or math.inf)
     faults, limits = {}, []
     for key in keys:

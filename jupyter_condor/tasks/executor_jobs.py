@@ -149,7 +149,7 @@ class ExecutorJobs:
     def close(self) -> None:
         """Its jobs end when they have done what they were given."""
         if self.may_be_warm:
-            claim_log.append(self._tracker.pool.site, self._folder, ["close", ""])
+            claim_log.append(self._tracker.pool.site, self._folder, ["close"])
         self.is_closed = True
 
     def poll(self) -> list[Call]:

@@ -214,8 +214,8 @@ class Tracker:
             with tolerate(f"release or remove jobs of the run {self.record.name!r}"):
                 if self.index.pending_in(number) or until_over:
                     jobs.release_due()
-                elif self.record.attempts[number].balanced and jobs.remove_unneeded():
-                    self.scan()
+                elif self.record.attempts[number].balanced:
+                    jobs.remove_unneeded()
 
     @property
     def needs_maintenance(self) -> bool:

@@ -45,7 +45,7 @@ def test_a_job_takes_its_own_share_first_and_then_the_far_half_of_a_busy_one():
     for entry in (
         ("take", "0", 10, 1),
         *[("take", "1", 5, 1)] * 3,
-        ("drop", "0"),
+        ("copy", "0", 9, "drop", "0"),
         ("take", "1", 9, 1),
     ):
         view.apply(*entry)
@@ -58,9 +58,17 @@ def test_a_job_takes_its_own_share_first_and_then_the_far_half_of_a_busy_one():
 
 
 def test_a_line_that_was_cut_off_or_is_still_being_written_is_left_out():
-    log = ClaimLog(None, "0", {"0": 9})
+    log = ClaimLog(None, "0", {"0": 9}, is_warm=False)
     log.read(b'\n["take", "0", 1, 1]\n\n["take", "0", 2\n["take", "0", 1, 1]\n\n["take", "0"')
     assert log.state.held == [Block("0", 0, 2)]
+
+
+def test_a_request_that_two_jobs_have_copied_counts_once():
+    view = Replay("0", {})
+    for job in "01":
+        view.apply("copy", job, 20, "add", "7", 1)
+        view.apply("take", job, 1, 1)
+    assert (view.granted, view.left, view.live["1"].size) == ([Block("7", 0, 1)], 0, 0)
 
 
 def test_blocks_are_cut_and_joined():
