@@ -69,3 +69,10 @@ def test_a_run_of_version_2_with_files_that_wait(state):
     assert (run.results(), run.input(1)) == ([2, 2], "b.txt")
     assert [Path(f"{name}.txt.out").read_text() for name in "ab"] == ["aa", "bb"]
     assert len(run.tracker.record.environment.layers) == 4
+
+
+def test_a_run_of_version_3_with_times_and_output(state):
+    shutil.copytree(ROOT / "tests/stored/3/runs/timed", state / "runs/timed")
+    run = jc.Pool(personal=True, start=False).load("timed")
+    assert (run.results("skip"), run.output(2)) == ([12, 6, 3], "input 0\n")
+    assert [each.index for each in run.status().slowest] == [3, 1, 0, 2]

@@ -113,6 +113,7 @@ export class RunCard {
   private async retry(): Promise<void> {
     const { kind, changed_modules: changed } = this.run!;
     const [memory, reload] = [input('Memory', 'unchanged'), input('', '', 'checkbox')];
+    const time = input('Time', 'unchanged');
     Object.assign(reload, { checked: true, ariaLabel: null });
     const [again, edited] =
       kind === 'cell'
@@ -130,9 +131,11 @@ export class RunCard {
       element('p', '', `${again} ${edited}`),
       ...(changed.length ? [labelled(`Use my changes to ${changed.join(', ')}`, reload)] : []),
       labelled('Memory', memory),
+      labelled('Time', time),
     );
     if (await this.backend.confirm('Retry the run?', body, 'Retry', false)) {
-      const changes = memory.value.trim() ? { request_memory: memory.value } : {};
+      const typed = Object.entries({ request_memory: memory.value, time: time.value });
+      const changes = Object.fromEntries(typed.filter(([, text]) => text.trim()));
       await this.backend.retry({ changes, reload_modules: reload.checked });
     }
   }
