@@ -189,6 +189,9 @@ class CondorSettings(Configurable):
     kernel_folder_limit = Int(
         100, min=0, help="MB of the notebook's folder that go to a node that does not share it."
     ).tag(config=True)
+    kernel_variables_limit = Int(
+        4096, min=0, help="MB of a kernel's variables that are saved for a new slot. 0 saves none."
+    ).tag(config=True)
     kernel_buffer = Int(
         64, min=1, help="MB of output that a slot keeps while Jupyter is unreachable or slow."
     ).tag(config=True)

@@ -29,12 +29,16 @@ from .terminal import Terminal
 from .ticket import TicketCache
 from .time_limits import TimeLimits
 from .usage import UsageMeter
+from .variable_link import VariableLink
 
 SECRET = "jupyter-condor-secret.json"
 _FIRST_CONNECT_TIMEOUT = 90
 _SAMPLE_SECONDS = 3
 _MAX_AT_ONCE = 200
 _LAST_FILES_SECONDS = 100
+_SIGNAL_SECONDS = 30  # Compiled code does not notice a signal until it returns.
+_LAST_VARIABLES_SECONDS = 600
+_EVICTED = 128 + signal.SIGTERM
 
 
 class Agent:
@@ -51,6 +55,8 @@ class Agent:
         self._kernel: Kernel | None = None
         self._output: OutputBuffer | None = None
         self._terminals: list[Terminal] = []
+        self._link: VariableLink | None = None
+        self._last_address = self._sockets / "last-variables"
         self._launch_id = ""
         self._last_event: dict[str, Any] = {}  # The last event about that launch.
         self._cells_running = 0
@@ -71,6 +77,10 @@ class Agent:
             self._connect(min(_FIRST_CONNECT_TIMEOUT, self._secret["grace"]))
             while True:
                 self._step()
+        except SystemExit as leaving:
+            if leaving.code == _EVICTED:
+                self._save_last_variables()
+            raise
         finally:
             if self._kernel:
                 self._kernel.close()
@@ -84,6 +94,7 @@ class Agent:
             self._deliver(channel, frames)
         self._tunnel.confirm()
         self._collect(ready)
+        self._call_for_variables()
         self._send_some()
         if time.monotonic() > self._check_at:
             self._check_limits()
@@ -119,9 +130,47 @@ class Agent:
             self._send_some()
             if not self._files and self._tunnel.all_confirmed:
                 return
-            self._tunnel.register(poller := zmq.Poller())
-            poller.poll(50)
-            self._tunnel.receive()
+            self._idle()
+
+    def _idle(self) -> None:
+        """Keep the connection alive, and obey nothing that comes over it."""
+        self._tunnel.register(poller := zmq.Poller())
+        poller.poll(50)
+        self._tunnel.receive()
+
+    def _call_for_variables(self) -> None:
+        """The call is repeated if the kernel has dropped it, as it does after a failed cell."""
+        kernel, link = self._kernel, self._link
+        is_idle = kernel and not kernel.calls_running and not self._cells_running
+        if not (kernel and is_idle and link and link.awaits_kernel):
+            return
+        if link.was_announced and kernel.call_has_failed:
+            link.cancel()
+        else:
+            link.was_announced, files = True, self._workspace.files_only_here()
+            self._tunnel.send_event("files_only_here", first=files[:10], count=len(files))
+            kernel.call("serve", link.address)
+
+    def _save_last_variables(self) -> None:
+        """The slot is being given up. The kernel stops where it is, and sends its variables."""
+        kernel = self._kernel
+        if not (kernel and kernel.ready and kernel.is_ipython and self._tunnel.connected):
+            return
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A hold is soon followed by a removal.
+        hello = {"variables": "last", "cell_is_running": self._cells_running > 0}
+        link = VariableLink(self._last_address, self._connector, hello, _SIGNAL_SECONDS)
+        link.start()
+        deadline, has_returned_files = time.monotonic() + _LAST_VARIABLES_SECONDS, False
+        while link.is_alive() and self._tunnel.connected and time.monotonic() < deadline:
+            if kernel.poll() is not None:
+                link.cancel()
+            elif link.awaits_kernel:
+                kernel.signal(signal.SIGURG)
+                if not has_returned_files:  # The notice may be too short for them to wait.
+                    has_returned_files = True
+                    self._return_last_files()
+            self._send_some()
+            self._idle()
 
     def _stay_connected(self) -> None:
         """Reconnect in a thread, so that the kernel's output is still read meanwhile."""
@@ -136,6 +185,8 @@ class Agent:
             self._tunnel.send_event("report", **self._report, **location)
         elif not self._tunnel.connected and not self._connecting:
             self._connecting = True
+            if self._link:  # Its connection may be dead too, and the kernel would wait for ever.
+                self._link.cancel()
             threading.Thread(
                 target=self._connect, args=(self._secret["grace"],), daemon=True
             ).start()
@@ -154,7 +205,8 @@ class Agent:
         for each in self._kernel.sockets.values() if self._kernel else ():
             poller.register(each, tunnel.READ)
         starting = self._kernel and not self._kernel.ready
-        ready = dict(poller.poll(10 if starting else int(self._tunnel.poll_timeout * 1000)))
+        soon = starting or (self._link and self._link.is_alive())
+        ready = dict(poller.poll(10 if soon else int(self._tunnel.poll_timeout * 1000)))
         if self._wake_reader in ready:
             os.read(self._wake_reader, 4096)
         return ready
@@ -186,6 +238,11 @@ class Agent:
         elif command["type"] == "terminal":
             self._terminals.append(Terminal(command, self._connector, self._workspace))
             self._terminals[-1].start()
+        elif command["type"] == "variables":
+            address, hello = self._sockets / command["id"][:8], {"variables": command["id"]}
+            self._link = VariableLink(address, self._connector, hello, math.inf)
+            self._link.start()
+            self._limits.used_at = time.monotonic()
         elif command["type"] == "ticket":
             self._ticket.update(command)
         elif command["type"] == "return_files":
@@ -235,7 +292,9 @@ class Agent:
                 kind="exited", code=code, said=kernel.close(), was_ready=kernel.ready
             )
         elif kernel.ready and not self._last_event:
-            self._send_launch_event(kind="ready", info=kernel.info)
+            if kernel.is_ipython:
+                kernel.call("listen", self._last_address)
+            self._send_launch_event(kind="ready", info=kernel.info, can_move=kernel.is_ipython)
             self._sampled_at = 0.0
 
     def _buffer_output(self, channel: str, frames: list[bytes]) -> None:
@@ -248,6 +307,8 @@ class Agent:
             self._tunnel.send(channel, frames)
             return
         cell = _finished_cell(frames) if kind == "status" else None
+        if kind == "status" and _is_of_our_call(frames):
+            return
         ended = messages.part(frames, messages.PARENT) if kind == "execute_reply" else cell
         if ended and self._workspace.copy and ended.get("msg_id") != self._ended_cell:
             self._ended_cell = ended.get("msg_id", "")
@@ -269,6 +330,7 @@ class Agent:
         uses = [each.used_at for each in self._terminals]
         limits.used_at = now if self._cells_running else max([limits.used_at, *uses])
         if reason := limits.exceeded:
+            self._save_last_variables()
             if self._kernel and self._workspace.copy:
                 self._kernel.signal(signal.SIGKILL)
             self._return_last_files()  # Jupyter removes the job as soon as it hears the reason.
@@ -291,6 +353,11 @@ def _finished_cell(status: list[bytes]) -> dict[str, Any] | None:
     parent = messages.part(status, messages.PARENT)
     idle = messages.part(status, messages.CONTENT).get("execution_state") == "idle"
     return parent if idle and parent.get("msg_type") == "execute_request" else None
+
+
+def _is_of_our_call(frames: list[bytes]) -> bool:
+    parent = messages.part(frames, messages.PARENT)
+    return (parent.get("session"), parent.get("msg_type")) == ("agent", "execute_request")
 
 
 def main() -> None:

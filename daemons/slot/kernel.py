@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,16 @@ from jupyter_condor.kernels import messages, multipart
 from .workspace import Workspace
 
 _READ_IN_ORDER = ("control", "iopub", "stdin", "shell")
+# It leaves no name in the user's namespace, and no entry on their path.
+_CALL = """
+import sys
+sys.path.append({folder!r})
+try:
+    import _jupyter_condor_kernel as ours
+finally:
+    sys.path.remove({folder!r})
+ours.{function}({address!r})
+"""
 
 
 class Kernel:
@@ -29,6 +40,7 @@ class Kernel:
         self._log = folder / "kernel.log"
         self._answered_at: float | None = None
         self._publishes = False
+        self.calls_running, self.call_has_failed = 0, False
         connection = {"transport": "ipc", "ip": str(folder / "k"), "key": request["key"]}
         connection["signature_scheme"] = request["signature_scheme"]
         connection.update({f"{name}_port": port for name, port in messages.PORTS.items()})
@@ -54,6 +66,19 @@ class Kernel:
     def ready(self) -> bool:
         return self._publishes and self.info is not None
 
+    @property
+    def is_ipython(self) -> bool:
+        return bool(self.info and self.info.get("implementation") == "ipython")
+
+    def call(self, function: str, address: Path) -> None:
+        """Run a function of `in_kernel`. It is no cell: it has no number and no history."""
+        folder = os.path.join(os.path.abspath(sys.argv[0]), "in-kernel")
+        code = _CALL.format(folder=folder, function=function, address=str(address))
+        content = {"code": f"__import__('builtins').exec({code!r}, {{}})", "silent": True}
+        content.update(store_history=False, allow_stdin=False, stop_on_error=False)
+        self.sockets["shell"].send_multipart(self._signer.make("execute_request", {}, content))
+        self.calls_running += 1
+
     def _connect(self, name: str, folder: Path) -> zmq.Socket[bytes]:
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(
             zmq.SUB if name == "iopub" else zmq.DEALER
@@ -78,8 +103,12 @@ class Kernel:
             self._publishes |= name == "iopub"
             if name != "shell" or frames[0] != messages.DELIMITER:
                 return frames
-            self.info = messages.part(frames, messages.CONTENT)
-            self._answered_at = time.monotonic()
+            if messages.kind(frames) == "execute_reply":
+                self.calls_running -= 1
+                self.call_has_failed = messages.part(frames, messages.CONTENT)["status"] == "error"
+            else:
+                self.info = messages.part(frames, messages.CONTENT)
+                self._answered_at = time.monotonic()
 
     def poll(self) -> int | None:
         if not self.ready and self._answered_at and time.monotonic() - self._answered_at > 0.02:

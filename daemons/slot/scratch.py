@@ -35,6 +35,7 @@ class Scratch:
         self._ignored |= {*private, *_mount_points()}
         self._before = dict(self._files())
         self._named: set[Path] = set()
+        self._accepted: set[Path] = set()
 
     def hide_temporary_files(self) -> dict[str, str]:
         """Variables that keep programs' temporary files from looking like the user's results."""
@@ -56,11 +57,14 @@ class Scratch:
 
     def accept(self, path: Path) -> None:
         """Do not warn of this file, which the user did not write."""
-        self._named.add(path)
+        self._accepted.add(path)
+
+    def at_risk(self) -> set[Path]:
+        return self.written() - self._accepted
 
     def warning(self) -> str:
         """A sentence that names the files which were written since the last call, if any were."""
-        new = sorted(self.written() - self._named)
+        new = sorted(self.at_risk() - self._named)
         self._named.update(new)
         if not new:
             return ""

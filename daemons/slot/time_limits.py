@@ -24,7 +24,10 @@ class TimeLimits:
     def warning(self) -> str | None:
         """The text does not change as time passes, so that a viewer can show it only once."""
         if notice := _notice(self._time_limit, self._started_at):
-            return f"The slot's time limit is less than {notice} away. Save your work."
+            return (
+                f"The slot's time limit is less than {notice} away. "
+                "Save your work, or move to a new slot."
+            )
         if notice := _notice(self._idle_limit, self.used_at):
             return f"This slot is idle, and will be released within {notice} unless you use it."
         return None

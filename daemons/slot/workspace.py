@@ -88,6 +88,11 @@ class Workspace:
             "shared storage, or list it in the profile's transfer_output_files."
         )
 
+    def files_only_here(self) -> list[str]:
+        """The user's files that no other slot would have."""
+        listed = [] if self.shared else filter(os.path.exists, self._results)
+        return [*listed, *sorted(map(str, self._scratch.at_risk()))]
+
     def gather_results(self) -> None:
         """HTCondor would hold the job for a missing file, so it is given one folder."""
         os.makedirs(RESULTS, exist_ok=True)

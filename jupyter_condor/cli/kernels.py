@@ -60,6 +60,11 @@ _RESOURCES = (
 )
 
 
+_wait_option = click.option(
+    "--wait/--no-wait", default=True, help="Wait until it is over. That is the default."
+)
+
+
 def _with_choices(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_RESOURCES):
         command = option(command)
@@ -163,6 +168,7 @@ def _as_text(row: dict[str, Any]) -> str:
     lines = {row["state"]: row["summary"], "warning": usage.get("warning")}
     lines |= {"kernel": row["id"], "notebook": row["notebook"], "ticket": row["ticket"]}
     lines |= {name: slot.get(name) for name in ("limits", "container", "folder")}
+    lines |= {name: (row.get(name) or {}).get("summary") for name in ("move", "saved")}
     shown = (f"  {name + ':':11}{text}" for name, text in lines.items() if text)
     return "\n".join([f"{row['job_id'] or 'No job yet'} ({row['profile']})", *shown])
 
@@ -176,6 +182,103 @@ def stop(id: str) -> None:
     record = status.find(id)
     leftovers.stop(record, load_settings())
     echo(f"Stopped job {record.fields.job}." if record.fields.job else "Stopped the kernel.")
+
+
+@kernel.command()
+@click.argument("id")
+@click.option("--cpus", type=click.IntRange(1), help="The number of CPUs.")
+@click.option("--memory", help="The memory, with a unit, such as 16GB.")
+@click.option("--gpus", type=click.IntRange(0), help="The number of GPUs.")
+@click.option("--time", help="The new slot's time limit, such as 8h, or none.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Move even if some variables are over the size limit, or the new slot cannot load them.",
+)
+@click.option(
+    "--free-first",
+    is_flag=True,
+    help="Save the variables and free the old slot first, for a pool that has no room for both.",
+)
+@_wait_option
+@click.option("--cancel", is_flag=True, help="Cancel the move or restore that is under way.")
+@json_option
+def move(
+    id: str, force: bool, free_first: bool, wait: bool, cancel: bool, as_json: bool, **sizes: Any
+) -> None:
+    """Move a kernel to a new slot, with its variables. ID is its own id or its job's id.
+
+    A size that you leave out stays as it is. If the move fails, the kernel stays where it is.
+    """
+    from ..kernels import moving
+
+    if cancel and (force or free_first or any(size is not None for size in sizes.values())):
+        raise click.UsageError("--cancel ends a move. Leave out the options that begin one.")
+    if cancel:
+        row = moving.ask(id, {"cancel": True})
+        print_json(row["move"]) if as_json else echo(f"Cancelled the {row['move']['kind']}.")
+        return
+    request = moving.checked_request(sizes, force, free_first)
+    for question in unit_questions(sizes):
+        echo(f"Warning: {question.warning}", err=True)
+    _follow(moving.ask(id, request), wait, as_json)
+
+
+@kernel.command()
+@click.argument("id")
+@click.option("--from", "saved", metavar="SET", help="Restore this set, from `kernel saved`.")
+@_wait_option
+@json_option
+def restore(id: str, saved: str | None, wait: bool, as_json: bool) -> None:
+    """Load saved variables into a kernel. ID is its own id or its job's id.
+
+    By default they are the newest that this kernel or its notebook saved as it lost a slot.
+    """
+    from ..kernels import moving
+
+    _follow(moving.ask(id, {"restore": saved}), wait, as_json)
+
+
+def _follow(row: dict[str, Any], wait: bool, as_json: bool) -> None:
+    from ..kernels import moving
+
+    progress, id = row["move"], row["id"][:8]
+    text = f"The {progress['kind']} has begun. To follow it, run: jupyter-condor kernel status"
+    if wait:
+        try:
+            progress = moving.wait_for(id, functools.partial(echo, err=True))
+        except KeyboardInterrupt:
+            echo(f"It goes on. To end it, run: jupyter-condor kernel move {id} --cancel", err=True)
+            raise
+    print_json(progress) if as_json else echo(progress["summary"] if wait else text)
+
+
+@kernel.command("saved")
+@json_option
+def list_saved(as_json: bool) -> None:
+    """List the variables that kernels saved as they lost their slots."""
+    from ..kernels import saved_variables
+
+    sets = saved_variables.stored()
+    if as_json:
+        print_json({"saved": sets})
+        return
+    texts = [
+        f"{each['id']} ({format_size(each['bytes'] / 2**20)}) "
+        f"{each['notebook'] or 'kernel ' + each['kernel'][:8]}\n  {each['summary']}"
+        for each in sets
+    ]
+    echo("\n\n".join(texts) or "There are no saved variables.")
+
+
+@kernel.command()
+@click.argument("saved", metavar="SET")
+def discard(saved: str) -> None:
+    """Delete saved variables. SET is an id from `kernel saved`."""
+    from ..kernels import saved_variables
+
+    saved_variables.discard(saved)
+    echo(f"Deleted the saved variables {saved}.")
 
 
 @kernel.command()

@@ -16,13 +16,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..errors import CondorError
 from ..threads import ThreadGroup
 from . import tunnel
 from .relay import Relay
 
 _NAME = "desk"  # A server of an older release may still listen at this name.
 _CONNECT_SECONDS = 30
-_MAX_LINE = 1 << 20
+_MAX_LINE = 1 << 24
 _Socket = TypeVar("_Socket", bound=socket.socket)
 
 
@@ -39,11 +40,21 @@ def request(sockets: str, message: dict[str, Any]) -> tuple[socket.socket, dict[
 
 
 class ControlSocket:
-    """It is in a private folder, so only the user can connect to it."""
+    """It is in a private folder, so only the user can connect to it.
 
-    def __init__(self, sockets: str, relay: Relay, status: Callable[[], dict[str, Any]]) -> None:
+    `on_move` gets the requests to move, to restore and to cancel, and may raise CondorError.
+    """
+
+    def __init__(
+        self,
+        sockets: str,
+        relay: Relay,
+        status: Callable[[], dict[str, Any]],
+        on_move: Callable[[dict[str, Any]], None] = lambda message: None,
+    ) -> None:
         self._relay = relay
         self._status = status
+        self._on_move = on_move
         self._terminals: dict[str, queue.SimpleQueue[ssl.SSLSocket | None]] = {}
         self._connections: weakref.WeakSet[socket.socket] = weakref.WeakSet()
         self._lock = threading.Lock()
@@ -86,7 +97,14 @@ class ControlSocket:
         with client, contextlib.suppress(OSError, queue.Empty):
             if "stop" in (message := _read_line(client)):
                 job = self._status()["job_id"]
+                self._relay.was_stopped = True
                 self._relay.end(f"The {self._relay.noun}'s job {job} was stopped.")
+            elif message.keys() & {"move", "restore", "cancel"}:
+                try:
+                    self._on_move(message)
+                except CondorError as error:
+                    tunnel.send_hello(client, {"error": error.to_dict()})
+                    return
             status = self._status()
             if "terminal" not in message or status["state"] != "running":
                 tunnel.send_hello(client, status)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
 import json
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from ..submitfile import quoting
 from ..submitfile.keys import in_submit_language
 from ..tracking.pool_connection import PoolConnection
 from ..transfer import placing, sync
-from . import framing, messages, multipart, tunnel
+from . import framing, messages, multipart, tunnel, variable_stream
 from .profiles import Profile
 
 KERNEL_ID = rows.KERNEL
@@ -32,7 +33,21 @@ def _agent_archive() -> bytes:
     for module in (errors, units, framing, messages, multipart, tunnel, placing, sync):
         sources[f"{module.__name__.replace('.', '/')}.py"] = Path(str(module.__file__))
     packages = ("jupyter_condor", "jupyter_condor/kernels", "jupyter_condor/transfer")
-    return archive.bundle(sources, {f"{package}/__init__.py": b"" for package in packages})
+    empty = {f"{package}/__init__.py": b"" for package in packages}
+    return archive.bundle(sources | _sources_for_the_kernel(), empty)
+
+
+def _sources_for_the_kernel() -> dict[str, Path]:
+    """They have a package of their own, because the kernel may import the real jupyter_condor."""
+    stream = Path(variable_stream.__file__)
+    ours = [
+        *shipped("slot/in_kernel").glob("*.py"),
+        stream,
+        stream.parents[1] / "tasks/by_value.py",
+    ]
+    library = Path(str(importlib.util.find_spec("cloudpickle").origin))  # type: ignore[union-attr]
+    sources = {f"in-kernel/_jupyter_condor_kernel/{path.name}": path for path in ours}
+    return sources | {f"in-kernel/cloudpickle/{p.name}": p for p in library.parent.glob("*.py")}
 
 
 def _folders_to_bind(notebook_folder: Path, root: Path | None) -> list[Path]:

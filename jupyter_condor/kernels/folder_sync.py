@@ -50,6 +50,7 @@ class FolderSync(sync.Side):
         with tolerate("read which files a kernel has"):
             self._saved = (_FORMAT.read(state) or SyncedFiles({})).known
         self.known = dict(self._saved)
+        self.inherited: list[str] = []  # The kernel made these in an earlier slot.
         self.all_returned = threading.Event()
         self._sending: Iterator[sync.Message] | None = None
         self._is_due = True
@@ -58,6 +59,11 @@ class FolderSync(sync.Side):
     @property
     def is_sending(self) -> bool:
         return self._is_due or self._sending is not None
+
+    @property
+    def made_by_kernel(self) -> list[str]:
+        made = [name for name, known in self.known.copy().items() if known.is_new]
+        return list(dict.fromkeys(self.inherited + made))
 
     def look_again(self) -> None:
         self._is_due = True
@@ -100,6 +106,7 @@ class FolderSync(sync.Side):
             named = [os.path.relpath(each, self.folder) for each in self._patterns.files()]
         except CondorError as error:
             self.notes.append(error.message)
+        named += self.inherited
         # A slot must not get a file by claiming to have written it.
         there = {name for name, known in self.known.items() if known[:2] != sync.IN_CONFLICT}
         found = {}

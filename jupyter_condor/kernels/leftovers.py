@@ -16,7 +16,7 @@ from ..jobs.job import Job
 from ..logs import tolerate
 from ..model import Status
 from ..settings import CondorSettings
-from . import control_socket, description, records
+from . import control_socket, description, records, saved_variables
 from .profiles import Profile
 
 log = logging.getLogger(__name__)
@@ -50,14 +50,17 @@ def stop(record: records.Record, settings: CondorSettings) -> None:
 def sweep(settings: CondorSettings, cancel: threading.Event | None = None) -> None:
     """Clean up after kernels whose Jupyter server did not return within `kernel_grace`.
 
-    A kernel whose pool does not answer is left for the next call.
+    A kernel whose pool does not answer is left for the next call. The job of a move that was cut
+    short is removed too, and so are saved variables that have expired.
 
     Args:
         settings: They are used to reach each kernel's pool.
         cancel: When it is set, the remaining kernels are skipped.
     """
+    saved_variables.delete_old()
     for record in records.stored():
-        if record.expired and not (cancel and cancel.is_set()) and record.claim():
+        is_left = record.expired or record.fields.is_spare
+        if is_left and not (cancel and cancel.is_set()) and record.claim():
             with tolerate(f"clean up after the job {record.fields.job}", TimeoutError):
                 _remove_job(record, settings)
                 finish(record)

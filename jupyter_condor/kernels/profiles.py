@@ -193,6 +193,19 @@ class Profile:
         words += [count_of(self.gpus, "GPU")] if self.gpus else []
         return ", ".join(words + ([format_duration(self.time)] if self.time else []))
 
+    def resized(
+        self, cpus: int | None, memory: int | None, gpus: int | None, time: int | None
+    ) -> Profile:
+        """A copy with another request. None keeps a value, and a `time` of 0 is no limit."""
+        sizes: dict[str, Any] = {"cpus": cpus, "memory": memory, "gpus": gpus, "time": time}
+        new = {k: v for k, v in sizes.items() if v not in (None, getattr(self, k))}
+        # A submit key such as request_memory would override the new value.
+        keys = {f"request{joint}{name}" for name in new for joint in ("", "_")}
+        submit = {key: value for key, value in self.submit.items() if key.lower() not in keys}
+        if time == 0:
+            new["time"] = None
+        return replace(self, **new, submit=submit)
+
     def files(self, key: str) -> list[str]:
         """The file names in the submit key `key`, such as "transfer_output_files"."""
         listed = self._value(key)

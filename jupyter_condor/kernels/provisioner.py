@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import fnmatch
+import functools
 import signal
 import uuid
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -17,15 +17,19 @@ from traitlets import Dict
 
 from ..errors import CondorError
 from ..settings import CondorSettings, load_settings
-from . import records
+from . import records, saved_variables
 from .messages import PORTS
 from .ports import Ports
 from .request_buffer import RequestBuffer
 
 if TYPE_CHECKING:
     from ..jobs.job import Job
+    from .mover import KernelMover
     from .report import SlotReport
     from .slot import KernelSlot
+
+
+_DETACH_SECONDS = 5  # A hung schedd must not delay the server's exit for long.
 
 
 class CondorProvisioner(KernelProvisionerBase):
@@ -36,7 +40,7 @@ class CondorProvisioner(KernelProvisionerBase):
     )
 
     slot: KernelSlot | None = None
-    _more_memory: int | None = None
+    _mover: KernelMover | None = None
     _launched = False
 
     @property
@@ -59,6 +63,7 @@ class CondorProvisioner(KernelProvisionerBase):
     async def launch_kernel(self, cmd: list[str], **kwargs: Any) -> KernelConnectionInfo:
         settings = load_settings(self.config)
         cwd = Path(kwargs.get("cwd") or ".").absolute()
+        self._cancel_move("the kernel was restarted")
         if self.slot and self.slot.relay.end_reason:
             await self._replace(self.slot, settings, cwd)
         session, spec = self.parent.session, self.kernel_spec  # type: ignore[union-attr]
@@ -88,6 +93,7 @@ class CondorProvisioner(KernelProvisionerBase):
             ),
             request,
         )
+        self._offer_moves(self.slot, settings)
         self.slot.serve()
         await asyncio.wrap_future(opened)
         self._launched = True
@@ -98,6 +104,23 @@ class CondorProvisioner(KernelProvisionerBase):
             info |= {"curve_publickey": public_key.decode(), "curve_secretkey": secret_key.decode()}
         self.connection_info = cast(KernelConnectionInfo, info)
         return self.connection_info
+
+    def _offer_moves(self, slot: KernelSlot, settings: CondorSettings) -> None:
+        from .mover import KernelMover
+
+        if not slot.mover:
+            on_move = functools.partial(setattr, self, "slot")
+            self._mover = KernelMover(slot, settings, self._root, on_move)
+        slot.variables.update_offer()
+
+    def _cancel_move(self, why: str) -> None:
+        if self._mover:
+            self._mover.cancel(why)
+
+    @property
+    def _root(self) -> Path | None:
+        root = getattr(getattr(self.parent, "parent", None), "root_dir", None)  # A server has one.
+        return Path(root) if root else None
 
     def _curve_keys(self) -> tuple[bytes | None, bytes | None]:
         """The keys for Jupyter's `transport_encryption`, which came with jupyter_client 8.9.
@@ -114,7 +137,8 @@ class CondorProvisioner(KernelProvisionerBase):
     def _adopt(self, settings: CondorSettings) -> records.LaunchRequest | None:
         """If an earlier server left this kernel running, take it over and return its request."""
         for record in records.stored():
-            if record.fields.id == self.kernel_id and record.fields.launch and record.claim():
+            is_ours = record.fields.id == self.kernel_id and not record.fields.is_spare
+            if is_ours and record.fields.launch and record.claim():
                 from .slot import KernelSlot
 
                 self.slot = KernelSlot.adopt(record, settings)
@@ -123,7 +147,6 @@ class CondorProvisioner(KernelProvisionerBase):
 
     async def _replace(self, ended: KernelSlot, settings: CondorSettings, cwd: Path) -> None:
         """If a restart raises, Jupyter shows "Restarting" forever. So cells get the error."""
-        self._more_memory = (ended.ending and ended.ending.more_memory) or ended.profile.memory
         try:
             self.slot = await asyncio.to_thread(self._submit, settings, cwd)
         except CondorError as error:
@@ -139,19 +162,24 @@ class CondorProvisioner(KernelProvisionerBase):
         from .slot import KernelSlot
 
         profile = Profile.from_dict(self.profile)
-        profile = replace(profile, memory=self._more_memory or profile.memory)
+        if ended := self.slot:  # It keeps the size that it has grown or moved to.
+            last = ended.profile
+            memory = (ended.ending and ended.ending.more_memory) or last.memory
+            profile = profile.resized(last.cpus, memory, last.gpus, last.time or 0)
         name = Path(self.kernel_spec.resource_dir).name
-        root = getattr(getattr(self.parent, "parent", None), "root_dir", None)  # A server has one.
         id = str(self.kernel_id)
-        slot = KernelSlot.submit(profile, settings, id, name, cwd, self.slot, root and Path(root))
+        slot = KernelSlot.submit(profile, settings, id, name, cwd, self.slot, self._root)
         self.log.info("Kernel %s is job %s", id, slot.record.fields.job or "to be queued")
         return slot
 
     def detach(self) -> None:
         """Disconnect and leave the kernel running. A start with its id reconnects to it."""
+        self._cancel_move("Jupyter has stopped")
         slot, self.slot, self._launched = self.slot, None, False
         if slot:
             slot.detach()
+        if self._mover:
+            self._mover.close(timeout=_DETACH_SECONDS)
 
     def _forwarded_env(self, env: dict[str, str], settings: CondorSettings) -> dict[str, str]:
         """The variables for the slot. The server's others can hold secrets and local paths."""
@@ -175,6 +203,9 @@ class CondorProvisioner(KernelProvisionerBase):
         if self.slot:
             await asyncio.wrap_future(self.slot.relay.send_signal(signum))
 
+    async def shutdown_requested(self, restart: bool = False) -> None:
+        self._cancel_move(f"the kernel was {'restarted' if restart else 'shut down'}")
+
     async def kill(self, restart: bool = False) -> None:
         await self.send_signal(signal.SIGKILL)
 
@@ -188,11 +219,18 @@ class CondorProvisioner(KernelProvisionerBase):
             self._launched = False
 
     async def _close_slot(self) -> None:
+        self._cancel_move("the kernel was shut down")
         slot, self.slot = self.slot, None
         if slot:
             try:
-                closing = asyncio.get_running_loop().run_in_executor(None, slot.close)
+                closing = asyncio.get_running_loop().run_in_executor(None, self._close, slot)
             except RuntimeError:  # nbclient cleans up at exit, when no thread can start.
-                slot.close()
+                self._close(slot)
             else:
                 await closing
+
+    def _close(self, slot: KernelSlot) -> None:
+        slot.close()
+        if self._mover:
+            self._mover.close()
+        saved_variables.delete_orphans_of(slot.record.fields.id)

@@ -77,6 +77,7 @@ class Fields(msgspec.Struct, kw_only=True, omit_defaults=True):
     instance: str | None = None  # The random id of the agent that connected first.
     server: str | None = None  # The root folder of its Jupyter server.
     session: NotebookSession | None = None
+    is_spare: bool = False  # The kernel is moving to this slot, or has just left it.
 
 
 _FORMAT = RecordFormat(Fields)

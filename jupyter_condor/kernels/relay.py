@@ -27,7 +27,7 @@ from . import messages, tunnel
 from .folder_sync import FolderSync
 from .reasons import restart_hint
 from .records import LaunchRequest
-from .report import Exited, Leaving, Ready, SlotReport, Usage
+from .report import Exited, FilesOnlyHere, Leaving, Ready, SlotReport, Usage
 from .request_buffer import RequestBuffer
 
 log = logging.getLogger(__name__)
@@ -60,16 +60,24 @@ class Relay:
         """
         self._folder = folder
         self.notes: list[str] = []  # They are shown in the next cell.
+        self.offer: str | None = None  # One more note, which may be taken back.
         self.noun = noun
         self.report: SlotReport | None = None
         self.usage: Usage | None = None
         self.exit_code: int | None = None
         self.end_reason: str | None = None
         self.end_hint = ""
+        self.end_note = ""  # What became of the variables.
+        self.move_hint = ""  # It replaces `end_hint` while the kernel waits for another slot.
+        self.was_stopped = self.can_move = False
+        self.connections = 0
+        self.files_only_there: tuple[list[str], int] = [], 0
         self.notice = "The job is waiting for a slot."
         self._check_slot = check_slot
         self._grace = grace
         self._phase = _Phase.STOPPED
+        self._pause = ""  # Why requests are held, though the kernel is ready.
+        self._kernel_info: dict[str, Any] = {}
         self._launch: dict[str, Any] = {"id": None}
         self._ticket: dict[str, Any] | None = None
         self._buffer: RequestBuffer | None = None
@@ -96,19 +104,71 @@ class Relay:
     def starting(self) -> bool:
         return self._phase in (_Phase.QUEUED, _Phase.STARTING)
 
+    @property
+    def is_ready(self) -> bool:
+        return self._phase is _Phase.READY
+
+    @property
+    def is_copying(self) -> bool:
+        return bool(self.folder and self.folder.is_sending)
+
+    @property
+    def end_text(self) -> str:
+        lines = self.end_reason, self.end_note, self.move_hint or self.end_hint
+        return "\n".join(filter(None, lines))
+
     def launch(
-        self, open_buffer: Callable[[], RequestBuffer], request: LaunchRequest
+        self, open_buffer: Callable[[], RequestBuffer] | None, request: LaunchRequest
     ) -> Future[None]:
-        """Open a request buffer, and start a kernel as soon as there is a slot."""
+        """Open a request buffer, and start a kernel as soon as there is a slot.
+
+        A kernel that is to take another's place gets its buffer later, from `hand_over`.
+        """
 
         def begin() -> None:
             self._close_buffer()
-            self._buffer, self._launch = open_buffer(), msgspec.structs.asdict(request)
-            self.exit_code, self._phase = None, _Phase.QUEUED
+            self._buffer = open_buffer() if open_buffer else None
+            self._launch = msgspec.structs.asdict(request)
+            self.exit_code, self._phase, self._pause = None, _Phase.QUEUED, ""
             if self.report:
                 self._start_kernel()
 
         return self._call(begin)
+
+    def pause_if_idle(self, notice: str = "The kernel is moving to a new slot.") -> bool:
+        """If the kernel is ready and runs no cell, hold all that is sent to it until `resume`."""
+
+        def pause() -> None:
+            is_busy = self._buffer and self._buffer.has_running_cell
+            if self.is_ready and self.connected and not is_busy and not self.end_reason:
+                self._pause = notice
+
+        self._call(pause).result()
+        return bool(self._pause)
+
+    def resume(self) -> None:
+        self._pause = self.move_hint = ""
+        self._call(lambda: None)
+
+    def hand_over(self, other: Relay) -> None:
+        """Give Jupyter's connections and the held requests to another relay, which is paused."""
+        taken: list[RequestBuffer | None] = []
+
+        def give() -> None:
+            taken.append(self._buffer)
+            self._buffer = None
+
+        def take() -> None:
+            other._buffer, other._pause = taken[0], "The kernel is moving to a new slot."
+            if other._buffer:
+                other._buffer.kernel_info = other._kernel_info
+
+        self._call(give).result()
+        other._call(take).result()
+
+    def copy_folder(self) -> Future[None]:
+        """Bring the slot's copy of the folder up to date. `is_copying` says when that is done."""
+        return self._call(lambda: self.folder.look_again() if self.folder else None)
 
     def attach_agent(self, connection: ssl.SSLSocket, hello: dict[str, Any]) -> None:
         def attach() -> None:
@@ -116,6 +176,7 @@ class Relay:
                 self._tunnel.adopt_position(hello)
                 tunnel.send_hello(connection, self._tunnel.position)
                 self._tunnel.attach(connection, hello["received"])
+                self.connections += 1
             except OSError:
                 connection.close()
 
@@ -138,11 +199,12 @@ class Relay:
     def send_signal(self, number: int) -> Future[None]:
         def deliver() -> None:
             ready = self._phase is _Phase.READY and not self.end_reason
+            is_holding = self.is_copying or self._pause
             if ready or (self.report and number != signal.SIGINT):
                 self._tunnel.send_event("signal", number=number)
             if number == signal.SIGKILL or (number == signal.SIGTERM and not ready):
                 self._stopped(-number)
-            elif number == signal.SIGINT and self._buffer and (not ready or self._is_copying):
+            elif number == signal.SIGINT and self._buffer and (not ready or is_holding):
                 self._buffer.interrupt()
 
         return self._call(deliver)
@@ -150,6 +212,7 @@ class Relay:
     def wait_for_files(self, timeout: float) -> None:
         """Have the slot return what was written since the last cell, as by a terminal."""
         if (folder := self.folder) and self.connected and not self.end_reason:
+            folder.all_returned.clear()
             self.send_event("return_files")
             for _ in attempts(timeout, shortest=0.01):
                 if folder.all_returned.is_set() or not self.connected:
@@ -247,10 +310,8 @@ class Relay:
                 and self._buffer.say(f"[HTCondor: {printable(notes[0])}]\n", cell)
             ):
                 del notes[0]
-
-    @property
-    def _is_copying(self) -> bool:
-        return bool(self.folder and self.folder.is_sending)
+        if self.offer and self._buffer and self._buffer.say(f"[HTCondor: {self.offer}]\n", cell):
+            self.offer = None
 
     def _poll(self) -> dict[object, int]:
         poller, poll_timeout = zmq.Poller(), self._tunnel.poll_timeout
@@ -277,12 +338,12 @@ class Relay:
         if not self._buffer:
             return
         if self.end_reason:
-            shutdown = self._buffer.answer_after_end(f"{self.end_reason}\n{self.end_hint}")
+            shutdown = self._buffer.answer_after_end(self.end_text)
         elif self._phase is _Phase.READY:
             shutdown = False
-            for request in self._buffer.release(hold_cells=self._is_copying):
+            for request in self._buffer.release(self.is_copying, bool(self._pause)):
                 self._tunnel.send(request.channel, request.frames)
-            self._buffer.notify("The notebook's folder is being copied to the slot.")
+            self._buffer.notify(self._pause or "The notebook's folder is being copied to the slot.")
             self._show_notes()
         else:
             shutdown = self._buffer.answer_while_waiting(
@@ -310,8 +371,14 @@ class Relay:
             self.usage = msgspec.convert(event, Usage)
         elif kind == "leaving":
             self.end(msgspec.convert(event, Leaving).reason)
-        elif kind == "ready" and current and self._buffer and self._phase is _Phase.STARTING:
-            self._buffer.kernel_info = msgspec.convert(event, Ready).info
+        elif kind == "files_only_here":
+            files = msgspec.convert(event, FilesOnlyHere)
+            self.files_only_there = files.first, files.count
+        elif kind == "ready" and current and self._phase is _Phase.STARTING:
+            started = msgspec.convert(event, Ready)
+            self._kernel_info, self.can_move = started.info, started.can_move
+            if self._buffer:
+                self._buffer.kernel_info = started.info
             self._phase = _Phase.READY
         elif kind == "exited" and current:
             exited = msgspec.convert(event, Exited)

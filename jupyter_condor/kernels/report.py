@@ -88,6 +88,14 @@ class Ready(msgspec.Struct):
     """The kernel has started. `info` is its kernel_info."""
 
     info: dict[str, Any]
+    can_move: bool = False
+
+
+class FilesOnlyHere(msgspec.Struct):
+    """The user's files that are lost with the slot."""
+
+    first: list[str]
+    count: _Count
 
 
 class Exited(msgspec.Struct):

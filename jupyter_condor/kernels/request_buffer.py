@@ -51,15 +51,20 @@ class RequestBuffer:
                 self._held.append(Request(channel, frames, header, time.monotonic()))
         return any(each.kind == "execute_request" for each in self._held[before:])
 
-    def release(self, hold_cells: bool = False) -> list[Request]:
+    @property
+    def has_running_cell(self) -> bool:
+        return bool(self._running)
+
+    def release(self, hold_cells: bool = False, hold_shell: bool = False) -> list[Request]:
         """The held requests, for a kernel that is ready. A held cell holds those behind it too."""
-        if self.ports.awaiting_viewer:  # The kernel's own answer would wait with its output.
+        if self.ports.awaiting_viewer or hold_shell:  # The kernel's own answer would be late.
             self._answer_kernel_info()
         released: list[Request] = []
         requests, self._held = self._held, []
         for each in requests:
             waits = each.kind == "execute_request" or (self._held and each.channel == "shell")
-            (self._held if hold_cells and waits else released).append(each)
+            is_held = (hold_cells and waits) or (hold_shell and each.channel == "shell")
+            (self._held if is_held else released).append(each)
         for request in released:
             if request.notice:
                 self._publish(request, "clear_output", {"wait": False})

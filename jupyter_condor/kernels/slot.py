@@ -10,10 +10,10 @@ import threading
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from ..credentials import copies, tickets
-from ..errors import CondorError, JobNotFound, NoPool
+from ..errors import CondorError, JobNotFound, NoPool, WrongState
 from ..jobs.job import Job
 from ..jobs.job_set import JobSet
 from ..logs import dropped, tolerate
@@ -22,13 +22,23 @@ from ..settings import CondorSettings
 from ..submit import forwarding
 from ..submit.options import SubmitOptions
 from ..threads import ThreadGroup
-from . import connection_setup, description, leftovers, reasons, records, ssh_forward, status
+from . import (
+    connection_setup,
+    description,
+    leftovers,
+    reasons,
+    records,
+    saved_variables,
+    ssh_forward,
+    status,
+)
 from .control_socket import ControlSocket
 from .folder_sync import FolderSync
 from .listener import Listener, new_identity
 from .other_nodes import OtherNodes
 from .profiles import Profile
 from .relay import Relay
+from .slot_variables import SlotVariables
 from .submitter import KernelSubmitter
 from .ticket_forwarder import TicketForwarder
 
@@ -37,6 +47,12 @@ _CHECK_SECONDS = 0.25
 _EXPLAIN_AFTER = 2
 _SSH_AFTER = 8
 _LEAVE_SECONDS = 1
+
+
+class Mover(Protocol):
+    def handle(self, message: dict[str, Any]) -> None: ...
+
+    def to_dict(self) -> dict[str, Any] | None: ...
 
 
 class KernelSlot:
@@ -54,7 +70,10 @@ class KernelSlot:
         limit, cwd = self.profile.folder_bytes(settings) or 0, Path(record.fields.cwd)
         folder = FolderSync(cwd, self.profile.sent_files, limit, record.folder / "synced.json")
         self.relay = Relay(self.profile.objection_to, record.fields.grace, noun, folder)
+        self.variables = SlotVariables(record, self.relay, settings.kernel_variables_limit)
+        self.mover: Mover | None = None
         self.job: Job | None = None
+        self._folder = folder
         self.ending: reasons.Ending | None = None
         self._settings = settings
         self._listener = listener
@@ -65,7 +84,7 @@ class KernelSlot:
         self._ssh = ssh_forward.SshForward(
             record.fields.ssh_ports, record.fields.host, listener, record.folder
         )
-        self._control = ControlSocket(record.fields.sockets, self.relay, self.status)
+        self._control = self._open_control_socket()
         self._threads = ThreadGroup("kernel")
         self._remove_lock = threading.Lock()
         self._serving = self._removed = self._was_running = self._ran_again = False
@@ -88,11 +107,12 @@ class KernelSlot:
         replaces: KernelSlot | None = None,
         root: Path | None = None,
         noun: str = "kernel",
+        spare_for: KernelSlot | None = None,
     ) -> KernelSlot:
         """Queue a job. `root` is the Jupyter server's folder, and `noun` is "kernel" or "shell".
 
         `replaces` is a slot that has ended. It is closed only once the new job is queued, so after
-        a failure it can still tell the notebook why.
+        a failure it can still tell the notebook why. `spare_for` is a slot whose kernel is to move.
         """
         if replaces:
             replaces._free_resources()
@@ -112,6 +132,7 @@ class KernelSlot:
             last_withdrawal=withdrawn_at,
             identity=new_identity(),
             grace=settings.kernel_grace,
+            is_spare=spare_for is not None,
             # The steps below fill in the rest before the record is saved.
             host="",
             port=0,
@@ -136,7 +157,8 @@ class KernelSlot:
                 reboot_safe=False,
                 check=False,
             )
-            submitter = KernelSubmitter(pool, profile, record, options, root, trusted_nodes)
+            made = spare_for._folder.made_by_kernel if spare_for else []
+            submitter = KernelSubmitter(pool, profile, record, options, root, trusted_nodes, made)
             if job := submitter.queue_at_once():
                 undo.callback(job.remove)
             if replaces:
@@ -148,7 +170,7 @@ class KernelSlot:
             record.save_when_possible() if replaces else record.save()
             slot = cls(record, settings, listener, noun)
             undo.pop_all()
-        slot.job, slot._submitter = job, submitter
+        slot.job, slot._submitter, slot._folder.inherited = job, submitter, made
         slot._other_nodes = OtherNodes(pool, submitter.queue)
         slot.relay.notes += submitter.warnings
         if slot._forwarder:
@@ -179,7 +201,45 @@ class KernelSlot:
     def status(self) -> status.Row:
         row = status.describe(self.record, self.relay, self._info)
         ticket = self._forwarder.summary if self._forwarder and not self.relay.end_reason else None
-        return row | {"ticket": ticket, "problem": self._problem}
+        row |= {"ticket": ticket, "problem": self._problem}
+        if not self.mover:
+            return row
+        saved, has_ended = saved_variables.offered_to(self.record), bool(self.relay.end_reason)
+        has_variables = self.variables.last and saved if has_ended else self.relay.is_ready
+        can_move = bool(has_variables and self.relay.can_move and self.variables.limit)
+        offer = saved and saved.to_dict()
+        return row | {"can_move": can_move, "move": self.mover.to_dict(), "saved": offer}
+
+    def inherit_files(self, old: KernelSlot) -> None:
+        self._folder.inherited = old._folder.made_by_kernel
+
+    def take_over(self, old: KernelSlot) -> None:
+        """Become the kernel's slot, and make `old` the spare. Clients keep their addresses."""
+        ours, theirs = self.record.fields, old.record.fields
+        ours.sockets, theirs.sockets = theirs.sockets, ours.sockets
+        try:
+            control = self._open_control_socket()
+        except OSError:
+            ours.sockets, theirs.sockets = theirs.sockets, ours.sockets
+            raise
+        old.relay.hand_over(self.relay)
+        control, self._control = self._control, control
+        control.close()
+        ours.kernelspec, ours.server = theirs.kernelspec, theirs.server
+        ours.session, ours.is_spare, theirs.is_spare = theirs.session, False, True
+        self.record.save_when_possible()
+        old.record.save_when_possible()
+
+    def _open_control_socket(self) -> ControlSocket:
+        return ControlSocket(self.record.fields.sockets, self.relay, self.status, self._on_move)
+
+    def _on_move(self, message: dict[str, Any]) -> None:
+        if not self.mover:
+            raise WrongState(
+                f"Job {self.record.fields.job} has no kernel, so it has no variables.",
+                "To list your kernels, run: jupyter-condor kernel status",
+            )
+        self.mover.handle(message)
 
     def explain_failed_restart(self, error: CondorError) -> None:
         """From now on each cell fails with this error, instead of the reason why the job ended."""
@@ -210,17 +270,20 @@ class KernelSlot:
 
     def _free_resources(self) -> None:
         """Free the port and return the output files, because the next job may need both."""
+        self.variables.wait_for_last(self._settings.submit_timeout)
         self._listener.close()
         self._remove_job()
 
     def _at_exit(self) -> None:
         """A server can exit without stopping its extensions, for example if its port is taken."""
-        self.detach() if self.record.fields.server else self.close()
+        fields = self.record.fields
+        self.detach() if fields.server and not fields.is_spare else self.close()
 
     def _stop_serving(self, end_agent: bool) -> None:
         atexit.unregister(self._at_exit)
         self._threads.stopping.set()
         self._listener.close()
+        self.variables.close()
         self.relay.close(end_agent)
 
     def _on_connect(self, connection: ssl.SSLSocket, hello: dict[str, Any]) -> None:
@@ -232,6 +295,8 @@ class KernelSlot:
         if instance != self.record.fields.instance:
             connection.close()
             self._ran_again = True
+        elif "variables" in hello:
+            self.variables.attach(connection, hello)
         elif "terminal" in hello:
             self._control.attach_terminal(connection, hello["terminal"])
         else:
@@ -312,6 +377,7 @@ class KernelSlot:
     def _follow(self) -> None:
         while not self.relay.end_reason:
             self.record.touch()
+            self.variables.update_offer()
             try:
                 self._check_job()
             except (JobNotFound, NoPool) as error:
@@ -324,6 +390,7 @@ class KernelSlot:
             if not self._threads.sleep(_CHECK_SECONDS):
                 return
         self._remove_job()
+        self.variables.wait_for_last(None, self._threads.stopping)  # They may need the forward.
         self._ssh.close()
         while self._threads.sleep(1):
             self.record.touch()

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .relay import Relay
 
 Row = dict[str, Any]
+_SIZES = ("cpus", "memory", "gpus", "time")
 _MIN_PREFIX = 8  # Longer than a job's number is likely to be.
 # JupyterLab starts a session under a random path, and gives it the notebook's path a moment later.
 _TEMPORARY_PATH = re.compile(r"(.*/)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -34,8 +35,13 @@ def running() -> list[Row]:
         >>> [(row["job_id"], row["state"]) for row in status.running()]
         [('ap1.example.org#12.0', 'running')]
     """
-    pairs = ((record, of(record)) for record in records.stored())
+    pairs = ((record, of(record)) for record in _current())
     return [row for record, row in pairs if row["state"] != "away" or not record.expired]
+
+
+def _current() -> list[records.Record]:
+    """A kernel that moves has two records, and for a moment neither is the spare."""
+    return list({r.fields.id: r for r in records.stored() if not r.fields.is_spare}.values())
 
 
 def of(record: records.Record) -> Row:
@@ -46,8 +52,9 @@ def of(record: records.Record) -> Row:
 
     Returns:
         A dict as in the REST API, with `id`, `profile`, `notebook`, `job_id`, `state`, `summary`,
-        `job`, `slot`, `usage`, `ticket` and `problem`. The state is "queued", "starting",
-        "running", "unreachable", "ended", or "away" if no process serves the kernel.
+        `job`, `slot`, `usage`, `ticket`, `problem`, `request`, `can_move`, `move` and `saved`. The
+        state is "queued", "starting", "running", "unreachable", "ended", or "away" if no process
+        serves the kernel.
     """
     try:
         connection, row = control_socket.request(record.sockets, {})
@@ -77,7 +84,7 @@ def find(id: str) -> records.Record:
         NotFound: No kernel or shell has that id.
         AmbiguousJob: Several have it, on different schedds.
     """
-    found = [record for record in records.stored() if _matches(record, id)]
+    found = [record for record in _current() if _matches(record, id)]
     if len(found) > 1:
         names = " or ".join(record.fields.job for record in found)
         raise AmbiguousJob(
@@ -108,7 +115,7 @@ def describe(record: records.Record, relay: Relay, job: JobInfo | None) -> Row:
     """
     report, usage = relay.report, relay.usage
     if relay.end_reason:
-        row = _row(record, "ended", f"{relay.end_reason}\n{relay.end_hint}")
+        row = _row(record, "ended", relay.end_text)
     elif not report:
         idle = job is None or job.status is Status.IDLE
         row = _row(record, "queued" if idle else "starting", relay.notice)
@@ -138,4 +145,8 @@ def _row(record: records.Record, state: str, summary: str) -> Row:
         "usage": None,
         "ticket": None,
         "problem": None,
+        "request": {name: record.fields.profile.get(name) for name in _SIZES},
+        "can_move": False,
+        "move": None,
+        "saved": None,
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,10 @@ from .report import SlotReport
 
 
 class KernelSubmitter:
-    """`root` is the Jupyter server's folder, and `requirement` is added to each job's own."""
+    """`root` is the Jupyter server's folder, and `requirement` is added to each job's own.
+
+    `inherited` are files that are copied whatever their size, because the kernel has made them.
+    """
 
     def __init__(
         self,
@@ -38,7 +42,9 @@ class KernelSubmitter:
         options: SubmitOptions,
         root: Path | None,
         requirement: str | None,
+        inherited: Sequence[str] = (),
     ) -> None:
+        self._inherited = inherited
         self._pool, self._profile, self._record = pool, profile, record
         self._options, self._root, self._requirement = options, root, requirement
         self._python = choice.python_to_send(pool.site, profile.runtime, profile.send_environment)
@@ -99,4 +105,5 @@ class KernelSubmitter:
     def _room_for_folder(self, folder: Path) -> int:
         limit = self._profile.folder_bytes(self._pool.settings)
         named = selection.Patterns(self._profile.sent_files, folder).files()
-        return (limit or 0) + sum(map(os.path.getsize, named))
+        made = filter(os.path.isfile, (folder / name for name in self._inherited))
+        return (limit or 0) + sum(map(os.path.getsize, named)) + sum(map(os.path.getsize, made))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from jupyter_core.utils import ensure_async
 
-from ..kernels import kernelspecs, records
+from ..kernels import kernelspecs, records, saved_variables
 from ..kernels.provisioner import CondorProvisioner
 from ..settings import CondorSettings
 from ..threads import ThreadGroup
@@ -33,7 +33,7 @@ class KernelRestorer:
         """Reconnect to the kernels that an earlier server left. A second call does nothing."""
         stored, self._started = [] if self._started else records.stored(), True
         for record in stored:
-            ours = record.fields.server == self._server.root_dir
+            ours = record.fields.server == self._server.root_dir and not record.fields.is_spare
             if ours and not record.expired and record.claim():
                 record.release()  # It has no owner, and the provisioner will claim it.
                 try:
@@ -42,7 +42,8 @@ class KernelRestorer:
                     self._server.log.warning(
                         "Cannot reconnect to job %s: %s", record.fields.job, error
                     )
-        if any(record.expired for record in stored):
+        self._threads.start(saved_variables.delete_old)
+        if any(record.expired or record.fields.is_spare for record in stored):
             from ..kernels.leftovers import sweep
 
             self._threads.start(lambda: sweep(self._settings, self._threads.stopping))

@@ -5,8 +5,8 @@ info:
   description: >-
     This API manages HTCondor jobs through a Jupyter server or the headless daemon. Every route needs the server's
     token or cookie. Jupyter's Authorizer sees the resource `condor`, with `read` for GET and the
-    stream, and `write` for the rest. The daemon does not have /kernels, /profiles
-    and /room. No GET changes a job, except that reading the output of a completed spooled job
+    stream, and `write` for the rest. The daemon does not have /kernels, /saved-variables,
+    /profiles and /room. No GET changes a job, except that reading the output of a completed spooled job
     fetches its results.
 servers:
   - url: /condor/api/v1
@@ -685,6 +685,71 @@ paths:
             application/json:
               schema: {type: object, required: [name], properties: {name: {type: string}}}
         default: *error
+  /kernels/{kernel}/move:
+    post:
+      summary: Begin to move a kernel to a new slot, with its variables. Its `move` in /kernels shows the progress.
+      parameters: [{name: kernel, in: path, required: true, schema: {type: string}}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              description: A size that is left out stays as it is
+              type: object
+              additionalProperties: false
+              properties:
+                cpus: {type: integer, minimum: 1}
+                memory: {type: [string, integer]}
+                gpus: {type: integer, minimum: 0}
+                time: {type: [string, integer], description: '"none" is no limit'}
+                force: {type: boolean, description: Move even if variables are over the size limit or cannot be loaded}
+                free_first: {type: boolean, description: Save the variables and free the old slot before the new one is there}
+      responses:
+        "202": &move
+          description: It has begun
+          content: {application/json: {schema: {$ref: "#/components/schemas/Move"}}}
+        default: *error
+    delete:
+      summary: Cancel a kernel's move or restore
+      parameters: [{name: kernel, in: path, required: true, schema: {type: string}}]
+      responses:
+        "204": {description: It is being cancelled}
+        default: *error
+  /kernels/{kernel}/restore:
+    post:
+      summary: Begin to load saved variables into a kernel. Its `move` in /kernels shows the progress.
+      parameters: [{name: kernel, in: path, required: true, schema: {type: string}}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                saved: {type: string, description: An id from /saved-variables. By default it is the kernel's `saved`.}
+      responses: {"202": *move, default: *error}
+  /saved-variables:
+    get:
+      summary: List the variables that kernels saved as they lost their slots, newest first
+      responses:
+        "200":
+          description: The sets of variables
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [saved]
+                properties:
+                  saved: {type: array, items: {$ref: "#/components/schemas/SavedVariables"}}
+        default: *error
+  /saved-variables/{saved}:
+    delete:
+      summary: Delete one set of saved variables
+      parameters: [{name: saved, in: path, required: true, schema: {type: string}}]
+      responses:
+        "204": {description: The variables are deleted}
+        default: *error
   /room:
     post:
       summary: Check whether a kernel of this size fits the pool. Nothing is changed.
@@ -1053,6 +1118,46 @@ components:
           description: The latest sample, in MB, busy CPUs and seconds
           type: [object, "null"]
           required: [memory, cpus, time_left, warning]
+        request:
+          description: What its job asks for, in MB and seconds
+          type: object
+          required: [cpus, memory, gpus, time]
+        can_move: *flag
+        move:
+          description: Its latest move or restore
+          oneOf: [{$ref: "#/components/schemas/Move"}, {type: "null"}]
+        saved:
+          description: The newest saved variables of this kernel or its notebook
+          oneOf: [{$ref: "#/components/schemas/SavedVariables"}, {type: "null"}]
+    Move:
+      type: object
+      required: [id, kind, state, summary, job_id, restored, left_behind, error]
+      properties:
+        id: *text
+        kind: {enum: [move, restore]}
+        state: {enum: [waiting, copying, done, failed, cancelled]}
+        summary: *text
+        job_id: {type: string, description: The job that gets the variables. It is empty until that is queued.}
+        restored: {type: array, items: *text}
+        left_behind: &left_behind
+          type: array
+          items: {type: object, required: [name, reason], properties: {name: *text, reason: *text}}
+        error: {type: [object, "null"], required: [code, message, hint]}
+        warnings: {type: array, items: *text}
+    SavedVariables:
+      type: object
+      required: [id, kernel, notebook, job_id, saved, expires, bytes, names, left_behind, summary]
+      properties:
+        id: *text
+        kernel: *text
+        notebook: *maybe_text
+        job_id: *text
+        saved: {type: number, description: Seconds since 1970}
+        expires: {type: number}
+        bytes: {type: integer}
+        names: {type: array, items: *text}
+        left_behind: *left_behind
+        summary: *text
     Form:
       description: The submit form's fields, as typed
       type: object

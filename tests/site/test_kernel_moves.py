@@ -1,0 +1,47 @@
+"""A kernel's variables go to another slot where the nodes share no disk with anything."""
+
+import contextlib
+from pathlib import Path
+
+import pytest
+
+import jupyter_condor as jc
+import kernel_support
+from jupyter_condor.kernels import moving
+from site_lab import SHAPES
+
+pytestmark = pytest.mark.slow
+WORK = """
+import os, helper
+tool, blob = helper.Tool(), os.urandom(30 << 20)
+os.mkdir("out"); os.chdir("out"); open("made.bin", "wb").write(blob[: 2 << 20]);
+"""
+CHECK = "print(tool.name, open('made.bin', 'rb').read() == blob[: 2 << 20], step)"
+
+
+@pytest.mark.parametrize("shape", [*SHAPES, "ssh"])
+def test_a_move_and_then_an_eviction(shape, site, request):
+    if shape == "ssh":
+        request.getfixturevalue("laptop")()
+    pool = jc.Pool() if shape == "ssh" else request.getfixturevalue("bare")(shape)
+    Path("helper.py").write_text("class Tool: name = 'tool'")
+    with contextlib.closing(kernel_support.start(pool, folder_limit="1MB")) as kernel:
+        id, _ = kernel.manager.kernel_id, kernel.run(f"{WORK}step = 1")
+        done = moving.move(id, cpus=2)
+        assert (done["left_behind"], kernel.slot.status()["slot"]["cpus"]) == ([], 2)
+        assert kernel.run(CHECK) == f"[HTCondor: {done['summary']}]\ntool True 1"
+
+        cell = kernel.client.execute("step = 2; input()")
+        kernel.client.get_stdin_msg(timeout=60)
+        site.tool("condor_vacate_job", kernel.job.id.local)
+        assert "5 variables" in kernel.reply_to(cell)["evalue"]
+        moving.move(id)
+        assert kernel.run(CHECK).endswith("\ntool True 2")
+
+
+def test_at_the_sites_time_limit_the_variables_are_saved(bare):
+    pool = bare(SHAPES[0], default_time=6)
+    with contextlib.closing(kernel_support.start(pool)) as kernel:
+        assert "time limit" in kernel.run("x = 1; import time; time.sleep(600)")
+        kernel.restart()
+        assert moving.restore(kernel.manager.kernel_id)["restored"] == ["time", "x"]
