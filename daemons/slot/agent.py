@@ -38,6 +38,7 @@ _MAX_AT_ONCE = 200
 _LAST_FILES_SECONDS = 100
 _SIGNAL_SECONDS = 30  # Compiled code does not notice a signal until it returns.
 _LAST_VARIABLES_SECONDS = 600
+_EVICTION_SIGNALS = (signal.SIGTERM, signal.SIGWINCH)  # Over ssh a job gets the second.
 _EVICTED = 128 + signal.SIGTERM
 
 
@@ -156,7 +157,8 @@ class Agent:
         kernel = self._kernel
         if not (kernel and kernel.ready and kernel.is_ipython and self._tunnel.connected):
             return
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A hold is soon followed by a removal.
+        for number in _EVICTION_SIGNALS:  # A hold is soon followed by a removal.
+            signal.signal(number, signal.SIG_IGN)
         hello = {"variables": "last", "cell_is_running": self._cells_running > 0}
         link = VariableLink(self._last_address, self._connector, hello, _SIGNAL_SECONDS)
         link.start()
@@ -364,7 +366,8 @@ def main() -> None:
     # Daemons that were started in the background ignore these, and so would a terminal's programs.
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         signal.signal(number, signal.SIG_DFL)
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    for number in _EVICTION_SIGNALS:
+        signal.signal(number, lambda number, frame: sys.exit(_EVICTED))
     secret = json.loads(Path(SECRET).read_text())
     os.unlink(SECRET)
     with workspace.private_folder() as folder:

@@ -71,7 +71,20 @@ def time_limit(pool: PoolConnection, profile: Profile) -> float | None:
 
 def write_files(folder: Path, secret: dict[str, Any]) -> None:
     archive.install(folder, _agent_archive())
+    # Until the agent runs, the launcher would ignore the signal that `_kill_signal` chooses.
+    first, rest = (folder / archive.LAUNCHER).read_text().split("\n", 1)
+    write_private(folder / archive.LAUNCHER, f"{first}\ntrap 'exit 143' WINCH\n{rest}", 0o700)
     write_private(folder / _SECRET, json.dumps(secret))
+
+
+def _kill_signal(pool: PoolConnection, profile: Profile) -> dict[str, str]:
+    """At an eviction, the sshd of condor_ssh_to_job gets the job's signal too.
+
+    If that is the slot's only way to us, it must outlast the signal to carry files and variables.
+    """
+    needs_sshd = pool.site.ssh or pool.settings.kernel_transport == "ssh"
+    is_chosen = "kill_sig" in in_submit_language(pool.site.submit_defaults | profile.submit)
+    return {"kill_sig": "SIGWINCH"} if needs_sshd and not is_chosen else {}
 
 
 def submit_keys(
@@ -96,7 +109,7 @@ def submit_keys(
         # The agent exits at the time limit and returns its files. This key ends one that hangs.
         backstop = {"allowed_job_duration": profile.time + _EXIT_SECONDS}
         keys |= backstop if time_limits.OWN_KEY in asked else asked
-    keys |= profile.submit
+    keys |= _kill_signal(pool, profile) | profile.submit
     if requirement:
         given = in_submit_language(pool.site.submit_defaults | keys)
         keys = {key: value for key, value in keys.items() if key.lower() != "requirements"}

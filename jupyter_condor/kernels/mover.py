@@ -271,9 +271,9 @@ class KernelMover:
 
     def _switch(self, old: KernelSlot, new: KernelSlot) -> None:
         """From here on, Jupyter's messages go to the new kernel."""
-        old.variables.is_wanted = False
+        new.mover = self
         new.take_over(old)
-        self.slot, new.mover = new, self
+        old.variables.is_wanted, self.slot = False, new
         self._on_move(new)
 
     def _restore(self, saved: Saved) -> None:

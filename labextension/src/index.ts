@@ -17,6 +17,7 @@ import { addEditorCheck } from './panel/editor-check';
 import { condorIcon } from './panel/icon';
 import { addKernelDialog, NEW_KERNEL } from './panel/kernel-dialog';
 import { KernelList } from './panel/kernel-list';
+import { notifyOfKernels } from './panel/kernel-notifications';
 import { KernelStatus } from './panel/kernel-status';
 import { Kernels } from './panel/kernels';
 import { addSubmitFiles } from './panel/language';
@@ -61,6 +62,7 @@ function activate(
   const kernels = new Kernels(store.api, app.serviceManager);
   const sidebar = new Sidebar(store, navigation, new KernelList(app, kernels, navigation));
   addKernelDialog(app, store, browser, launcher);
+  notifyOfKernels(kernels, () => app.shell.activateById(SIDEBAR));
   if (notebooks) {
     const item = new KernelStatus(kernels, notebooks, () => app.shell.activateById(SIDEBAR));
     statusBar?.registerStatusItem(ID, { item, align: 'left', rank: 2 });

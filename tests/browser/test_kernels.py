@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from jupyter_condor.kernels import kernelspecs, profiles
-from support import SLEEPER, cli, eventually, shoot
+from support import SLEEPER, cli, eventually, shoot, tool
 
 
 @pytest.mark.slow
@@ -133,3 +133,43 @@ def test_an_idle_kernel_is_warned(start_lab, page, pool):
         expect(page.locator(".Toastify")).to_contain_text("will be released")
         shoot(page, "kernel-idle")
         expect(page.locator(".jc-kernel-status")).to_contain_text("was idle for")
+
+
+@pytest.mark.slow
+def test_a_kernel_moves_and_gets_its_variables_back_after_an_eviction(lab, page, pool):
+    def run(code):
+        page.locator(".jp-Cell .cm-content").last.fill(code)
+        page.keyboard.press("Shift+Enter")
+
+    outputs = lab.run_notebook(page, "x, numbers = 41, (n for n in [])", "x", "", kernel="htcondor")
+    expect(outputs.nth(1)).to_contain_text("41")
+    row, dialog = lab.open_sidebar(page).locator(".jc-kernel"), page.locator(".jp-Dialog")
+    toasts = page.locator(".Toastify")
+    row.get_by_role("button", name="Move…").click()
+    expect(dialog.get_by_label("Memory")).to_have_value("2GB")
+    dialog.get_by_label("Memory").fill("3GB")
+    expect(dialog.get_by_role("status")).to_contain_text("1 CPU, 3 GB")
+    shoot(page, "kernel-move")
+    dialog.get_by_role("button", name="Move").click()
+    expect(toasts).to_contain_text("test.ipynb has moved. Left behind: numbers")
+    expect(page.locator(".jc-kernel-status")).to_contain_text("of 3 GB")
+    run("x += 1; x")
+    expect(outputs.nth(2)).to_contain_text("42")
+    shoot(page, "kernel-moved")
+
+    tool(pool, "condor_vacate_job", pool.jobs().ids[0].local)
+    expect(row).to_contain_text("was evicted")
+    shoot(page, "kernel-evicted")
+    page.get_by_role("menuitem", name="Kernel", exact=True).click()
+    page.locator('.lm-Menu [data-command="kernelmenu:restart"]').click()
+    dialog.locator(".jp-mod-accept").click()
+    expect(toasts).to_contain_text("1 variable from its last slot")
+    expect(row.get_by_role("button", name="Discard")).to_be_visible()
+    shoot(page, "kernel-offer")
+    row.get_by_role("button", name="Restore").click()
+    expect(toasts).to_contain_text("has its variables back")
+    run("x + 1")
+    expect(outputs.nth(3)).to_contain_text("43")
+    (kernel,) = lab.get("kernels")["kernels"]
+    assert (kernel["saved"], kernel["slot"]["memory"]) == (None, 3072)
+    lab.api(f"kernels/{kernel['id']}", "DELETE")

@@ -26,7 +26,7 @@ def timed_kernels(pool, home, tmp_path_factory):
         with pytest.MonkeyPatch.context() as patch:
             patch.chdir(folder := tmp_path_factory.mktemp("timed"))
             limited = undo.enter_context(contextlib.closing(kernel_support.start(pool, time="6s")))
-            sleep = limited.client.execute(SLEEP)
+            sleep = limited.client.execute(f"x = 1; {SLEEP}")
             patch.setenv(*write_settings(folder, kernel_idle_limit=6).popitem())
             idle = undo.enter_context(contextlib.closing(kernel_support.start(pool)))
             work = idle.client.execute("import time; time.sleep(7)")
@@ -84,7 +84,9 @@ def test_stop_from_another_process(start_kernel, pool):
 
 def test_the_time_limit(timed_kernels, pool):
     kernel, cell = timed_kernels["limited"]
-    assert "time limit of 6 s was reached" in kernel.reply_to(cell)["evalue"]
+    said = kernel.reply_to(cell)["evalue"]
+    assert "time limit of 6 s was reached" in said
+    assert "in the middle of a cell: time, x." in said
     assert "time limit is less than 3 s away" in kernel.slot.relay.usage.warning
     assert leaves_the_queue(kernel, pool)
 

@@ -37,11 +37,3 @@ def test_a_move_and_then_an_eviction(shape, site, request):
         assert "5 variables" in kernel.reply_to(cell)["evalue"]
         moving.move(id)
         assert kernel.run(CHECK).endswith("\ntool True 2")
-
-
-def test_at_the_sites_time_limit_the_variables_are_saved(bare):
-    pool = bare(SHAPES[0], default_time=6)
-    with contextlib.closing(kernel_support.start(pool)) as kernel:
-        assert "time limit" in kernel.run("x = 1; import time; time.sleep(600)")
-        kernel.restart()
-        assert moving.restore(kernel.manager.kernel_id)["restored"] == ["time", "x"]

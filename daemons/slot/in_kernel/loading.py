@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from typing import Any
 
-from . import saving, surroundings
+from . import FIRST_FOLDER, saving, surroundings
 from .shipped import by_value, variable_stream
 
 
@@ -15,6 +17,8 @@ def load(
     namespace, present = shell.user_ns, saving.variables_of(shell)
     before, restored, failed = dict(namespace), [], []
     by_value.use_as_main(namespace)
+    beside = os.path.join(FIRST_FOLDER, "")  # A module may have been imported before a `%cd`.
+    sys.path.append(beside)
     try:
         for part in parts:
             name = part["name"]
@@ -41,6 +45,7 @@ def load(
                 namespace[name] = value
                 restored.append(name)
     finally:
+        sys.path.remove(beside)
         by_value.use_as_main(None)  # type: ignore[arg-type]
         # by_value names a class or function before it is complete, and cloudpickle sets builtins.
         for name in namespace.keys() - before.keys() - set(restored):

@@ -28,3 +28,7 @@ def answer(connection: socket.socket) -> None:
         with contextlib.suppress(variable_stream.Broken):
             is_interrupt = isinstance(error, KeyboardInterrupt)
             stream.give_up("the kernel was interrupted" if is_interrupt else saving.describe(error))
+    else:
+        # Until Jupyter hangs up, data may be on its way, and the job must not end.
+        with contextlib.suppress(OSError, KeyboardInterrupt):
+            connection.recv(1)

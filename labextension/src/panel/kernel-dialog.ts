@@ -18,7 +18,7 @@ import type { ServerStatus, Store } from './store';
 import { showFailure } from './view';
 
 export const NEW_KERNEL = 'jupyter-condor:new-kernel';
-const MARKS = { now: 'completed', later: 'held', never: 'failed' } as const;
+export const MARKS = { now: 'completed', later: 'held', never: 'failed' } as const;
 
 interface Question {
   field: 'memory' | 'time';
@@ -26,7 +26,7 @@ interface Question {
   answers: string[];
 }
 
-interface Room {
+export interface Room {
   fits: keyof typeof MARKS;
   summary: string;
   size: string;

@@ -6,8 +6,9 @@ import { PathExt } from '@jupyterlab/coreutils';
 import { button, element, redraw, section } from '../shared/dom';
 import { shortId } from '../shared/format';
 import { COMMANDS } from './commands';
+import { askToMove, cancelMove, discardSaved, restoreSaved } from './kernel-move';
 import type { Kernels, SlotKernel } from './kernels';
-import { detailsOf, nameOf } from './kernels';
+import { detailsOf, nameOf, progressOf } from './kernels';
 import type { Navigation } from './view';
 import { showFailure } from './view';
 
@@ -30,13 +31,17 @@ export class KernelList {
   private draw(): void {
     const { rows } = this.kernels;
     // The figures change all the time. Redrawing the buttons that often would lose clicks.
-    const stable = rows.map((row) => [row.job_id, row.state, row.notebook, row.slot, row.problem]);
+    const stable = rows.map((row) => [
+      [row.job_id, row.state, row.notebook, row.slot, row.problem],
+      [row.can_move, row.saved, row.move?.id, !progressOf(row)],
+    ]);
     redraw(this.node, stable, () => {
       this.summaries.clear();
       return rows.length ? [section('Kernels', ...rows.map((row) => this.drawRow(row)))] : [];
     });
     for (const row of rows) {
-      const texts = [[row.summary, row.usage?.warning].filter(Boolean).join('\n'), detailsOf(row)];
+      const summary = [row.summary, row.usage?.warning].filter(Boolean).join('\n');
+      const texts = [summary, detailsOf(row), progressOf(row) ?? row.move?.summary ?? ''];
       this.summaries.get(row.id)!.forEach((node, n) => redraw(node, texts[n], () => [texts[n]!]));
     }
   }
@@ -46,7 +51,11 @@ export class KernelList {
     job.hidden = !row.job_id; // Its environment is still being packed.
     const summary = element('div', 'jc-hint');
     const limits = element('div', '');
-    this.summaries.set(row.id, [summary, limits]);
+    const progress = element('div', '');
+    this.summaries.set(row.id, [summary, limits, progress]);
+    const move = button('Move…', () => askToMove(this.kernels, row));
+    move.disabled = !row.can_move || !!progressOf(row);
+    move.title = 'Move to a new slot, and keep the variables';
     const terminal = button('Terminal', () =>
       this.report('open a terminal', this.openTerminal(row)),
     );
@@ -67,8 +76,36 @@ export class KernelList {
       ...(folder ? [element('div', 'jc-hint', `in ${folder}/`)] : []),
       summary,
       details,
-      element('div', 'jc-actions', lacksTicket ? signIn : terminal, stop),
+      element('div', 'jc-actions', lacksTicket ? signIn : terminal, move, stop),
+      ...this.drawMove(row, progress),
+      ...this.drawOffer(row),
     );
+  }
+
+  private drawMove(row: SlotKernel, progress: HTMLElement): HTMLElement[] {
+    if (progressOf(row)) {
+      const cancel = button('Cancel', () => cancelMove(this.kernels, row));
+      return [element('div', 'jc-explanation', progress, element('div', 'jc-actions', cancel))];
+    }
+    if (!row.move || row.move.state === 'cancelled') {
+      return [];
+    }
+    const hasFailed = row.move.state === 'failed';
+    const title = `${hasFailed ? 'Failed' : 'Last'} ${row.move.kind}`;
+    const details = element('details', '', element('summary', '', title), progress);
+    details.open = hasFailed || row.move.left_behind.length > 0;
+    return [details];
+  }
+
+  /** The summary of a kernel that has ended names its saved variables already. */
+  private drawOffer(row: SlotKernel): HTMLElement[] {
+    if (!row.saved || progressOf(row) || row.state === 'ended' || row.state === 'away') {
+      return [];
+    }
+    const restore = button('Restore', () => restoreSaved(this.kernels, row));
+    const discard = button('Discard', () => discardSaved(this.kernels, row), 'jc-danger');
+    const actions = element('div', 'jc-actions', restore, discard);
+    return [element('div', 'jc-explanation', row.saved.summary, actions)];
   }
 
   private async openTerminal({ id }: SlotKernel): Promise<void> {

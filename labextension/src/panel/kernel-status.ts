@@ -5,7 +5,7 @@ import { Widget } from '@lumino/widgets';
 
 import { element } from '../shared/dom';
 import type { Kernels } from './kernels';
-import { detailsOf } from './kernels';
+import { detailsOf, progressOf } from './kernels';
 
 export class KernelStatus extends Widget {
   private readonly label = element('button', 'jc-kernel-status');
@@ -22,7 +22,7 @@ export class KernelStatus extends Widget {
         const warning = row.usage?.warning;
         const normal = ['queued', 'starting', 'running'].includes(row.state) && !warning;
         const line = row.summary.split('\n')[0]!.replace(`Job ${row.job_id} `, 'the kernel ');
-        this.label.textContent = `HTCondor: ${warning ?? line}`;
+        this.label.textContent = `HTCondor: ${progressOf(row) ?? warning ?? line}`;
         this.label.title = `${row.summary}\n${detailsOf(row)}`.trim();
         this.label.classList.toggle('jc-alarm', !normal);
       }

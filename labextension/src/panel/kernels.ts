@@ -1,13 +1,19 @@
 /** The kernels that have a slot or wait for one. The server answers from memory, so they are polled. */
 
-import { Notification } from '@jupyterlab/apputils';
 import type { ServiceManager } from '@jupyterlab/services';
 import { Signal } from '@lumino/signaling';
 
-import { shortId } from '../shared/format';
 import { coalesced, pollWhileVisible } from '../shared/scheduling';
 import type { Api } from './api';
 import { isInSlot } from './kernel-profiles';
+
+export interface Move {
+  id: string;
+  kind: 'move' | 'restore';
+  state: 'waiting' | 'copying' | 'done' | 'failed' | 'cancelled';
+  summary: string;
+  left_behind: { name: string; reason: string }[];
+}
 
 export interface SlotKernel {
   id: string;
@@ -19,7 +25,17 @@ export interface SlotKernel {
   slot: { limits: string; container: string; folder: string; copied: boolean } | null;
   ticket: string | null;
   problem: string | null;
-  usage: { warning: string | null } | null;
+  usage: { warning: string | null; time_left: number | null } | null;
+  request: { cpus: number; memory: number; gpus: number; time: number | null };
+  can_move: boolean;
+  move: Move | null;
+  saved: { id: string; names: string[]; summary: string } | null;
+}
+
+/** A line about the move or restore that is under way, if one is. */
+export function progressOf({ move }: SlotKernel): string | null {
+  const isActive = move?.state === 'waiting' || move?.state === 'copying';
+  return isActive ? `${move.kind === 'move' ? 'Moving' : 'Restoring'}. ${move.summary}` : null;
 }
 
 export function nameOf({ notebook, profile }: SlotKernel): string {
@@ -34,7 +50,6 @@ export function detailsOf({ slot, ticket }: SlotKernel): string {
 export class Kernels {
   readonly changed = new Signal<this, void>(this);
   rows: SlotKernel[] = [];
-  private warned = new Map<string, string>();
 
   constructor(
     readonly api: Api,
@@ -50,9 +65,8 @@ export class Kernels {
       this.rows = (await this.api.get<{ kernels: SlotKernel[] }>('kernels')).kernels;
     } catch {
       const summary = 'The Jupyter server does not answer.';
-      this.rows = this.rows.map((row) => ({ ...row, state: 'away', summary }));
+      this.rows = this.rows.map((row) => ({ ...row, state: 'away', summary, can_move: false }));
     }
-    this.warn();
     this.changed.emit();
   }, 200);
 
@@ -65,18 +79,5 @@ export class Kernels {
     if (used || this.rows.length) {
       this.refresh();
     }
-  }
-
-  /** Each warning is shown once, and is dismissed when it no longer applies. */
-  private warn(): void {
-    const shown = new Map<string, string>();
-    for (const row of this.rows) {
-      if (row.usage?.warning) {
-        const text = `${nameOf(row)} (${shortId(row.job_id)}): ${row.usage.warning}`;
-        shown.set(text, this.warned.get(text) ?? Notification.warning(text, { autoClose: false }));
-      }
-    }
-    this.warned.forEach((id, text) => shown.has(text) || Notification.dismiss(id));
-    this.warned = shown;
   }
 }
