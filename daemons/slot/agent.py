@@ -17,7 +17,7 @@ from typing import Any
 
 import zmq
 
-from jupyter_condor.kernels import messages, multipart, tunnel
+from jupyter_condor.kernels import messages, tunnel
 from jupyter_condor.transfer import sync
 
 from . import confinement, workspace
@@ -58,6 +58,7 @@ class Agent:
         self._terminals: list[Terminal] = []
         self._link: VariableLink | None = None
         self._last_address = self._sockets / "last-variables"
+        self._evicted: list[int] = []
         self._launch_id = ""
         self._last_event: dict[str, Any] = {}  # The last event about that launch.
         self._cells_running = 0
@@ -76,12 +77,12 @@ class Agent:
         signal.set_wakeup_fd(self._wake_writer, warn_on_full_buffer=False)
         try:
             self._connect(min(_FIRST_CONNECT_TIMEOUT, self._secret["grace"]))
-            while True:
+            for number in _EVICTION_SIGNALS:  # An exit in the middle of a step would cut a message.
+                signal.signal(number, lambda number, frame: self._evicted.append(number))
+            while not self._evicted:
                 self._step()
-        except SystemExit as leaving:
-            if leaving.code == _EVICTED:
-                self._save_last_variables()
-            raise
+            self._save_last_variables()
+            sys.exit(_EVICTED)
         finally:
             if self._kernel:
                 self._kernel.close()
@@ -124,7 +125,7 @@ class Agent:
 
     def _return_last_files(self) -> None:
         """At a time limit or an eviction, the files of the running cell are returned too."""
-        self._files = None  # A signal may have ended it in the middle of a file.
+        self._files = None  # An error may have ended it in the middle of a file.
         self._return_files()
         deadline = time.monotonic() + _LAST_FILES_SECONDS
         while self._workspace.copy and self._tunnel.connected and time.monotonic() < deadline:
@@ -157,8 +158,6 @@ class Agent:
         kernel = self._kernel
         if not (kernel and kernel.ready and kernel.is_ipython and self._tunnel.connected):
             return
-        for number in _EVICTION_SIGNALS:  # A hold is soon followed by a removal.
-            signal.signal(number, signal.SIG_IGN)
         hello = {"variables": "last", "cell_is_running": self._cells_running > 0}
         link = VariableLink(self._last_address, self._connector, hello, _SIGNAL_SECONDS)
         link.start()
@@ -219,7 +218,7 @@ class Agent:
         elif channel == "files" and self._workspace.copy:
             self._workspace.copy.receive(json.loads(bytes(frames[0])), frames[1])
         elif self._kernel:
-            multipart.send(self._kernel.sockets[channel], frames)
+            self._kernel.send(channel, frames)
             kind = messages.kind(frames)
             self._cells_running += kind == "execute_request"
             code = kind == "execute_request" and messages.part(frames, messages.CONTENT).get("code")

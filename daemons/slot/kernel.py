@@ -40,6 +40,7 @@ class Kernel:
         self._log = folder / "kernel.log"
         self._answered_at: float | None = None
         self._publishes = False
+        self._subshells: set[str] = set()
         self.calls_running, self.call_has_failed = 0, False
         connection = {"transport": "ipc", "ip": str(folder / "k"), "key": request["key"]}
         connection["signature_scheme"] = request["signature_scheme"]
@@ -95,12 +96,21 @@ class Kernel:
         """Make the kernel publish something. Until that arrives, its output could be lost."""
         self.sockets["shell"].send_multipart(self._signer.make("kernel_info_request", {}, {}))
 
+    def send(self, name: str, frames: list[bytes]) -> None:
+        """After a move, a page still names the old kernel's subshells, and would get no answer."""
+        header = messages.part(frames, messages.HEADER) if name == "shell" else {}
+        if (subshell := header.pop("subshell_id", None)) and str(subshell) not in self._subshells:
+            frames = self._signer.with_header(frames, header)
+        multipart.send(self.sockets[name], frames)
+
     def receive(self, name: str) -> list[bytes] | None:
         """The next message that is meant for Jupyter, if one is waiting."""
         while True:
             if not (frames := multipart.receive(self.sockets[name])):
                 return None
             self._publishes |= name == "iopub"
+            if name == "control" and messages.kind(frames) == "create_subshell_reply":
+                self._subshells.add(str(messages.part(frames, messages.CONTENT).get("subshell_id")))
             if name != "shell" or frames[0] != messages.DELIMITER:
                 return frames
             if messages.kind(frames) == "execute_reply":

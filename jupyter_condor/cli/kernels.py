@@ -195,6 +195,7 @@ def stop(id: str) -> None:
     is_flag=True,
     help="Move even if some variables are over the size limit, or the new slot cannot load them.",
 )
+@click.option("--strict", is_flag=True, help="Do not move if any variable would be left behind.")
 @click.option(
     "--free-first",
     is_flag=True,
@@ -203,22 +204,21 @@ def stop(id: str) -> None:
 @_wait_option
 @click.option("--cancel", is_flag=True, help="Cancel the move or restore that is under way.")
 @json_option
-def move(
-    id: str, force: bool, free_first: bool, wait: bool, cancel: bool, as_json: bool, **sizes: Any
-) -> None:
+def move(id: str, wait: bool, cancel: bool, as_json: bool, **sizes: Any) -> None:
     """Move a kernel to a new slot, with its variables. ID is its own id or its job's id.
 
     A size that you leave out stays as it is. If the move fails, the kernel stays where it is.
     """
     from ..kernels import moving
 
-    if cancel and (force or free_first or any(size is not None for size in sizes.values())):
+    flags = {name: sizes.pop(name) for name in ("force", "strict", "free_first")}
+    if cancel and (any(flags.values()) or any(size is not None for size in sizes.values())):
         raise click.UsageError("--cancel ends a move. Leave out the options that begin one.")
     if cancel:
         row = moving.ask(id, {"cancel": True})
         print_json(row["move"]) if as_json else echo(f"Cancelled the {row['move']['kind']}.")
         return
-    request = moving.checked_request(sizes, force, free_first)
+    request = moving.checked_request(sizes, **flags)
     for question in unit_questions(sizes):
         echo(f"Warning: {question.warning}", err=True)
     _follow(moving.ask(id, request), wait, as_json)

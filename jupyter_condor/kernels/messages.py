@@ -37,5 +37,16 @@ class Signer:
         header.update(session="agent", username="agent")
         header["date"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
         parts = [json.dumps(each).encode() for each in (header, parent, {}, content)]
+        return [DELIMITER, self._sign(parts), *parts]
+
+    def with_header(self, frames: list[bytes], header: dict[str, Any]) -> list[bytes]:
+        """A message with a wrong signature stays as it is, so that the kernel refuses it."""
+        at = frames.index(DELIMITER) + HEADER
+        if not hmac.compare_digest(frames[at - 1], self._sign(frames[at : at + 4])):
+            return frames
+        parts = [json.dumps(header).encode(), *frames[at + 1 :]]
+        return [*frames[: at - 1], self._sign(parts[:4]), *parts]
+
+    def _sign(self, parts: list[bytes]) -> bytes:
         signed = hmac.new(self._key, b"".join(parts), self._digest).hexdigest() if self._key else ""
-        return [DELIMITER, signed.encode(), *parts]
+        return signed.encode()

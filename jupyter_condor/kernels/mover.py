@@ -19,6 +19,7 @@ from typing import Any
 import msgspec
 
 from ..errors import CondorError, NotFound, WrongState
+from ..logs import tolerate
 from ..settings import CondorSettings
 from ..threads import ThreadGroup
 from ..units import count_of
@@ -41,6 +42,7 @@ class MoveRequest(msgspec.Struct, kw_only=True):
     gpus: int | None = None
     time: int | None = None
     force: bool = False
+    strict: bool = False
     free_first: bool = False
 
 
@@ -80,6 +82,7 @@ class KernelMover:
         self._settings, self._root, self._on_move = settings, root, on_move
         self._progress: Progress | None = None
         self._cancelled = ""  # Why.
+        self._has_switched = False
         self._lock = threading.Lock()
         self._threads = ThreadGroup("kernel-move")
 
@@ -99,6 +102,8 @@ class KernelMover:
             raise WrongState("This kernel is not moving, so there is nothing to cancel.")
         else:
             self.cancel("you asked for that")
+            if self._has_switched:
+                raise WrongState("This kernel is in its new slot already.")
 
     def cancel(self, why: str) -> None:
         """When this returns, the kernel's slot does not change any more."""
@@ -156,7 +161,7 @@ class KernelMover:
                     f"A {self._progress.kind} of this kernel is under way.",
                     "Wait for it, or cancel it with `jupyter-condor kernel move ID --cancel`.",
                 )
-            self._cancelled = ""
+            self._cancelled, self._has_switched = "", False
             self._progress = Progress(secrets.token_hex(8), kind, "waiting", summary)
         self._threads.start(lambda: self._run(kind, work))
 
@@ -188,11 +193,12 @@ class KernelMover:
         profile = old.profile.resized(request.cpus, request.memory, request.gpus, request.time)
         with contextlib.ExitStack() as undo:
             undo.callback(old.relay.resume)
+            old.relay.move_hint = "It is moving to a new slot. Run cells again when it is there."
             new = self._start_spare(profile, undo)
             if request.free_first:
-                self._free(old, new, request.force)
+                self._free(old, new, request)
             self._wait_for_spare(old, new)
-            saved = self._save(old, new, request.force)
+            saved = self._save(old, new, request)
             if saved is not old.variables.last:
                 undo.callback(saved.delete)
             self._show("copying", f"The variables are being loaded in job {new.record.fields.job}.")
@@ -209,13 +215,15 @@ class KernelMover:
             undo.pop_all()
         moved = f"The kernel has moved from job {fields.job} to job {new.record.fields.job}"
         moved += f" ({new.profile.size}), with {count_of(len(outcome.restored), 'variable')}."
-        report = self._settle(saved, outcome, moved, old.relay.files_only_there)
         try:
-            old.close()
-            if (last := old.variables.last) and last is not saved:  # It was saved twice.
-                last.delete()
+            report = self._settle(saved, outcome, moved, old.relay.files_only_there)
         finally:
-            report()
+            new.relay.resume()
+            with tolerate(f"clean up after the job {fields.job}", OSError):
+                old.close()
+        if (last := old.variables.last) and last is not saved:  # They were saved twice.
+            last.delete()
+        report()
 
     def _start_spare(self, profile: Profile, undo: contextlib.ExitStack) -> KernelSlot:
         old, fields = self.slot, self.slot.record.fields
@@ -230,23 +238,22 @@ class KernelMover:
         return new
 
     def _wait_for_spare(self, old: KernelSlot, new: KernelSlot) -> None:
-        old.relay.move_hint = "It is moving to a new slot. Run this cell again when it is there."
         for _ in attempts(shortest=0.02, longest=0.25):
             self._check_both(old, new)
             if new.relay.is_ready:
                 return
             self._show("waiting", new.relay.notice, job_id=new.record.fields.job)
 
-    def _free(self, old: KernelSlot, new: KernelSlot, force: bool) -> None:
+    def _free(self, old: KernelSlot, new: KernelSlot, request: MoveRequest) -> None:
         """For a pool that has no room for both jobs."""
-        if (saved := self._save(old, new, force)) is not old.variables.last:
+        if (saved := self._save(old, new, request)) is not old.variables.last:
             old.variables.is_wanted = False
             saved.keep()
             old.variables.last = saved
             old.relay.end_note = saved.summary
             old.relay.end("The kernel has given up its slot.")
 
-    def _save(self, old: KernelSlot, new: KernelSlot, force: bool) -> Saved:
+    def _save(self, old: KernelSlot, new: KernelSlot, request: MoveRequest) -> Saved:
         """The variables of the idle kernel, or else those that it saved as it lost its slot."""
 
         def check() -> None:
@@ -260,7 +267,7 @@ class KernelMover:
             if not old.variables.is_leaving and old.relay.pause_if_idle():
                 self._show("copying", "The variables are being saved.")
                 try:
-                    saved = old.variables.save(check, force)
+                    saved = old.variables.save(check, request.force, request.strict)
                 except CondorError:
                     if old.variables.is_leaving:
                         continue
@@ -273,7 +280,7 @@ class KernelMover:
         """From here on, Jupyter's messages go to the new kernel."""
         new.mover = self
         new.take_over(old)
-        old.variables.is_wanted, self.slot = False, new
+        old.variables.is_wanted, self.slot, self._has_switched = False, new, True
         self._on_move(new)
 
     def _restore(self, saved: Saved) -> None:
@@ -298,7 +305,7 @@ class KernelMover:
         lost: list[LeftBehind] = saved.fields.left_behind + outcome.failed
         said = [headline, *sentences("Left behind", lost)]
         said += ["A cell was cut short, and is not run again."] * saved.fields.cell_was_running
-        said += [f"Files left in the old slot: {listed(*files)}."] if files[0] else []
+        said += [f"The new slot lacks these files: {listed(*files)}."] if files[0] else []
         saved.fields.pending, saved.fields.left_behind = [each.name for each in outcome.failed], []
         try:
             saved.keep() if outcome.failed else saved.delete()
@@ -307,7 +314,6 @@ class KernelMover:
         summary, slot = " ".join(said), self.slot
         slot.variables.update_offer(again=True)
         slot.relay.notes.append(summary)
-        slot.relay.resume()
         facts = {"restored": sorted(outcome.restored), "left_behind": as_dicts(lost)}
         return lambda: self._show("done", summary, job_id=slot.record.fields.job, **facts)
 

@@ -27,6 +27,7 @@ def move(
     gpus: int | None = None,
     time: str | int | None = None,
     force: bool = False,
+    strict: bool = False,
     free_first: bool = False,
     wait: bool = True,
 ) -> Progress:
@@ -42,6 +43,7 @@ def move(
         gpus: The number of GPUs.
         time: The new slot's time limit in seconds, a text such as "8h", or "none".
         force: Move even if some variables are over the size limit, or cannot be loaded.
+        strict: Stay in the old slot if any variable would be left behind.
         free_first: Save the variables and free the old slot before the new one is there. It is for
             a pool that has no room for both.
         wait: Whether to wait until the move is over. A kernel must not wait for its own move.
@@ -61,7 +63,7 @@ def move(
         [{'name': 'log', 'reason': 'it is or holds a file object'}]
     """
     choices = {"cpus": cpus, "memory": memory, "gpus": gpus, "time": time}
-    request = checked_request(choices, force, free_first)
+    request = checked_request(choices, force=force, strict=strict, free_first=free_first)
     for question in unit_questions(choices):
         warn_caller(question.warning)
     return _begin(id, request, wait)
@@ -135,14 +137,17 @@ def wait_for(id: str, say: Callable[[str], None] = lambda text: None) -> Progres
     )
 
 
-def checked_request(choices: dict[str, Any], force: bool, free_first: bool) -> dict[str, Any]:
+def checked_request(choices: dict[str, Any], **flags: bool) -> dict[str, Any]:
     """The message for `ask`. `choices` are sizes as for `Profile.of`, and None keeps one."""
-    if not (isinstance(force, bool) and isinstance(free_first, bool)):
-        raise InvalidInput("`force` and `free_first` are flags.", "Give True or False.")
+    for name, flag in flags.items():
+        if not isinstance(flag, bool):
+            raise InvalidInput(f"`{name}` cannot be {flag!r:.60}.", "Give True or False.")
+    if flags["force"] and flags["strict"]:
+        raise InvalidInput("A move cannot be both forced and strict.", "Choose one of the two.")
     given = {name: value for name, value in choices.items() if value not in (None, "")}
     profile = Profile.of(**given)
     sizes = {name: getattr(profile, name) or 0 for name in given}
-    return {"move": sizes | {"force": force, "free_first": free_first}}
+    return {"move": sizes | flags}
 
 
 def ask(id: str, message: dict[str, Any]) -> status.Row:

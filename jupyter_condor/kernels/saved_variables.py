@@ -56,7 +56,7 @@ class Fields(msgspec.Struct, kw_only=True):
     left_behind: list[LeftBehind]
 
 
-_FORMAT = RecordFormat(Fields, repair="Delete that file's folder.")
+_FORMAT = RecordFormat(Fields, repair="To delete them, run: jupyter-condor kernel discard SET")
 
 
 @dataclass
@@ -142,14 +142,23 @@ def discard(id: str) -> None:
     Raises:
         NotFound: No set has that id.
     """
-    find(id).delete()
+    shutil.rmtree(_folder_of(id), ignore_errors=True)  # It may be unreadable.
 
 
 def find(id: str) -> Saved:
-    for folder in _folders():
-        if folder.name == id and (fields := _FORMAT.read(folder / _FILE)):
-            return Saved(folder, fields)
-    raise NotFound(
+    if fields := _FORMAT.read((folder := _folder_of(id)) / _FILE):
+        return Saved(folder, fields)
+    raise _not_found(id)
+
+
+def _folder_of(id: str) -> Path:
+    if found := [folder for folder in _folders() if folder.name == id]:
+        return found[0]
+    raise _not_found(id)
+
+
+def _not_found(id: str) -> NotFound:
+    return NotFound(
         f"There are no saved variables with the id {id[:80]!r}.",
         "To list them, run: jupyter-condor kernel saved",
     )
@@ -193,7 +202,7 @@ def notebook_of(record: Record) -> str | None:
 def listed(names: Sequence[str], total: int = 0) -> str:
     """`total` is their number, if `names` has only the first ones."""
     more = max(total, len(names)) - len(names[:_MAX_NAMED])
-    return printable(", ".join(names[:_MAX_NAMED])) + f" and {more:,} more" * (more > 0)
+    return _shown(", ".join(names[:_MAX_NAMED])) + f" and {more:,} more" * (more > 0)
 
 
 def sentences(label: str, left_behind: Sequence[LeftBehind]) -> list[str]:
@@ -202,11 +211,16 @@ def sentences(label: str, left_behind: Sequence[LeftBehind]) -> list[str]:
     for each in left_behind:
         by_reason.setdefault(each.reason, []).append(each.name)
     groups = [f"{', '.join(names)} ({reason})" for reason, names in by_reason.items()]
-    return [printable(f"{label}: {'; '.join(groups)}.")] if groups else []
+    return [_shown(f"{label}: {'; '.join(groups)}.")] if groups else []
 
 
 def as_dicts(left_behind: Sequence[LeftBehind]) -> list[dict[str, str]]:
     return [{"name": each.name, "reason": each.reason} for each in left_behind]
+
+
+def _shown(text: str) -> str:
+    """A slot's JSON can hold half a character, which no notebook or terminal would take."""
+    return printable(text.encode(errors="replace").decode())
 
 
 def _folders() -> list[Path]:

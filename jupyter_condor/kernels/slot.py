@@ -22,6 +22,7 @@ from ..settings import CondorSettings
 from ..submit import forwarding
 from ..submit.options import SubmitOptions
 from ..threads import ThreadGroup
+from ..waiting import wait_until
 from . import (
     connection_setup,
     description,
@@ -270,7 +271,7 @@ class KernelSlot:
 
     def _free_resources(self) -> None:
         """Free the port and return the output files, because the next job may need both."""
-        self.variables.wait_for_last(self._settings.submit_timeout)
+        wait_until(lambda: self.variables.is_final, self._settings.submit_timeout)
         self._listener.close()
         self._remove_job()
 
@@ -359,6 +360,7 @@ class KernelSlot:
                 if healthy and self.profile.files("transfer_output_files"):
                     self.relay.send_event("leave")
                     self._wait_for_output_files(job)
+                self._ssh.close()  # Its sshd outlasts the job's signal, and would keep the slot.
                 job.remove()
                 self._removed = True
             except CondorError as error:
@@ -389,8 +391,9 @@ class KernelSlot:
                 self._threads.sleep(self._settings.query_timeout)
             if not self._threads.sleep(_CHECK_SECONDS):
                 return
+        while not self.variables.is_final and self._threads.sleep(0.02):
+            self.record.touch()
         self._remove_job()
-        self.variables.wait_for_last(None, self._threads.stopping)  # They may need the forward.
         self._ssh.close()
         while self._threads.sleep(1):
             self.record.touch()

@@ -15,13 +15,13 @@ from typing import Any
 from ..errors import CondorError
 from ..formatting.tables import printable
 from ..threads import ThreadGroup
-from ..waiting import attempts, wait_until
+from ..waiting import attempts
 from . import saved_variables
 from .records import Record
 from .relay import Relay
 from .saved_variables import Saved
 from .variable_stream import Broken
-from .variable_transfer import Check, Outcome, VariableTransfer, explained, refuse_too_large
+from .variable_transfer import Check, Outcome, VariableTransfer, explained, refuse_losses
 
 log = logging.getLogger(__name__)
 _CONNECT_SECONDS = 30
@@ -40,6 +40,7 @@ class SlotVariables:
         self._awaited: dict[str, queue.SimpleQueue[socket.socket]] = {}
         self._last_began, self._last_ended = threading.Event(), threading.Event()
         self._ended_at: float | None = None
+        self._offered: Saved | None = None
         self._offered_for: object = None
         self._threads = ThreadGroup("variables")
 
@@ -72,19 +73,22 @@ class SlotVariables:
         may_begin = self.is_wanted and relay.can_move and relay.connected and not relay.was_stopped
         return not may_begin or time.monotonic() > self._ended_at + _SIGNAL_SECONDS
 
-    def wait_for_last(self, timeout: float | None, stop: threading.Event | None = None) -> None:
-        wait_until(lambda: self.is_final, timeout, shortest=0.02, stop=stop)
+    @property
+    def _memory(self) -> int | None:
+        """The MB at which a cgroup kills the kernel. Other limits leave time for a last save."""
+        report = self._relay.report
+        return report.memory_limit if report and report.confined else None
 
     def close(self) -> None:
         self._threads.stop()
 
-    def save(self, check: Check, force: bool) -> Saved:
+    def save(self, check: Check, force: bool, strict: bool) -> Saved:
         """The result is deleted with the kernel's record, unless it is kept."""
         hint = "If a variable is the cause, delete it with `del`. Then move the kernel again."
         with explained("saved", hint), self._transfer(check) as transfer:
-            contents = transfer.ask_for_contents(self.limit)
+            contents = transfer.ask_for_contents(self.limit, self._memory)
             if not force:
-                refuse_too_large(contents, self.limit)
+                refuse_losses(contents, strict)
             return transfer.receive(self._record, contents, self.limit, is_last=False)
 
     def load(self, saved: Saved, check: Check) -> Outcome:
@@ -102,10 +106,11 @@ class SlotVariables:
         """Have the next cell name the saved variables. A notebook's path can be known late."""
         fields = self._record.fields
         state = fields.launch and fields.launch.id, fields.session, fields.is_spare
-        if again or state != self._offered_for:
+        is_gone = self._offered and not self._offered.folder.exists()
+        if again or is_gone or state != self._offered_for:
             self._offered_for = state
             is_open = self._relay.noun == "kernel" and not fields.is_spare
-            saved = saved_variables.offered_to(self._record) if is_open else None
+            saved = self._offered = saved_variables.offered_to(self._record) if is_open else None
             how = (
                 "To get them back, click Restore in the HTCondor sidebar, or run: "
                 f"jupyter-condor kernel restore {fields.id[:8]}"
@@ -151,7 +156,7 @@ class SlotVariables:
         try:
             with connection:
                 transfer.wait_for_kernel()
-                contents, saved = transfer.ask_for_contents(self.limit), None
+                contents, saved = transfer.ask_for_contents(self.limit, self._memory), None
                 if contents.has_data:
                     saved = transfer.receive(self._record, contents, self.limit, True, mid_cell)
             relay.end_note = self._keep_last(saved) if saved else ""

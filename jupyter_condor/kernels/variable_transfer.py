@@ -19,7 +19,7 @@ from ..errors import CondorError, TooLarge
 from ..units import format_size
 from . import tunnel, variable_stream
 from .records import Record
-from .saved_variables import PICKLES, Fields, LeftBehind, Part, Saved, listed, notebook_of
+from .saved_variables import PICKLES, Fields, LeftBehind, Part, Saved, notebook_of, sentences
 from .variable_stream import BLOCK_BYTES, Broken, Stream
 
 T = TypeVar("T")
@@ -66,15 +66,15 @@ class VariableTransfer:
             raise Broken("another release of jupyter-condor has started this kernel")
         self._python = greeting.python
 
-    def ask_for_contents(self, limit: int) -> Contents:
-        """`limit` is in MB. The kernel then sends the parts, for `receive`."""
-        self._stream.write_json({"action": "save", "limit": limit << 20})
+    def ask_for_contents(self, limit: int, memory: int | None) -> Contents:
+        """The kernel then sends up to `limit` MB, for `receive`, and uses up to `memory` MB."""
+        self._stream.write_json({"action": "save", "limit": limit << 20, "memory": memory})
         contents = self._read(Contents)
         if sum(part.size for part in contents.parts) > limit << 20:
             raise Broken("the kernel offers more than the limit")
         reason = f"over the limit of {format_size(limit)}"
         contents.left_behind = [
-            LeftBehind(each.name, reason, True) if each.too_large else each
+            each if each.reason else LeftBehind(each.name, reason, True)
             for each in contents.left_behind
             if each.name
         ]
@@ -179,12 +179,18 @@ class VariableTransfer:
                 return call(view)
 
 
-def refuse_too_large(contents: Contents, limit: int) -> None:
-    if names := [each.name for each in contents.left_behind if each.too_large]:
+def refuse_losses(contents: Contents, strict: bool) -> None:
+    """Without `strict`, a move goes on if a variable can never be pickled."""
+    label = "These variables would be left behind"
+    if large := [each for each in contents.left_behind if each.too_large]:
         raise TooLarge(
-            f"The variables are over the limit of {format_size(limit)}, so {listed(names)} would "
-            "be left behind.",
+            sentences(label, large)[0],
             "Delete some with `del`, raise the setting kernel_variables_limit, or force the move.",
+        )
+    if strict and contents.left_behind:
+        raise CondorError(
+            sentences(label, contents.left_behind)[0],
+            "Save what you need of them, delete them with `del`, and move the kernel again.",
         )
 
 

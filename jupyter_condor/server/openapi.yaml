@@ -703,6 +703,7 @@ paths:
                 gpus: {type: integer, minimum: 0}
                 time: {type: [string, integer], description: '"none" is no limit'}
                 force: {type: boolean, description: Move even if variables are over the size limit or cannot be loaded}
+                strict: {type: boolean, description: Do not move if any variable would be left behind}
                 free_first: {type: boolean, description: Save the variables and free the old slot before the new one is there}
       responses:
         "202": &move

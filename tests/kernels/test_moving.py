@@ -87,6 +87,10 @@ def test_a_move_keeps_the_variables_and_names_the_rest(start_kernel, pool):
         "12 True True {'rows': [1]} helper",
         "7 xml.dom.minidom 0.8474337369372327 True",
     ]
+    stale = kernel.client.session.msg("execute_request", {"code": "scale", "silent": False})
+    stale["header"]["subshell_id"] = "of the old kernel"  # As JupyterLab sends for widgets.
+    kernel.client.shell_channel.send(stale)
+    assert kernel.reply_to(stale["msg_id"])["status"] == "ok"
     assert Path("runs").read_text() == "x"
     assert pool.jobs().ids == [kernel.job.id] != [first]
     assert (kernel.slot.status()["slot"]["memory"], len(records.stored())) == (640, 1)
@@ -108,9 +112,12 @@ def test_a_move_that_fails_loses_nothing(start_kernel, pool, configure):
     cli("kernel", "move", id, "--cancel")
     with pytest.raises(jc.CondorError, match="cancelled"):
         moving.wait_for(id)
-    with pytest.raises(jc.TooLarge, match="1 MB, so big would be left behind"):
+    with pytest.raises(jc.TooLarge, match=r"big \(over the limit of 1 MB"):
         moving.move(id)
     assert kernel.run("print(len(big) >> 20); del big").endswith("\n2")
+    kernel.run("numbers = (n for n in [])")
+    assert "numbers (TypeError" in cli("kernel", "move", id, "--strict", code=1).stderr
+    kernel.run("del numbers")
     assert "fragile (FileNotFoundError" in cli("kernel", "move", id, code=1).stderr
     assert kernel.run("print(type(fragile).__name__)").endswith("\nFragile")
     assert (pool.jobs().ids, len(records.stored()), saved_variables.stored()) == ([first], 1, [])
@@ -123,8 +130,8 @@ def test_a_move_that_fails_loses_nothing(start_kernel, pool, configure):
     assert saved_variables.stored() == []
 
 
-def test_an_evicted_kernel_saves_its_variables_and_a_restart_offers_them(start_kernel, pool, image):
-    kernel = start_kernel(image=image)
+def test_an_evicted_kernel_saves_its_variables_and_a_restart_offers_them(start_kernel, pool):
+    kernel = start_kernel(image=None)  # In a container, if this machine can run one.
     id = kernel.manager.kernel_id
     kernel.run("y = 'old'")
     said = evict(kernel, pool)

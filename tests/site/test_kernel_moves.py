@@ -19,7 +19,7 @@ os.mkdir("out"); os.chdir("out"); open("made.bin", "wb").write(blob[: 2 << 20]);
 CHECK = "print(tool.name, open('made.bin', 'rb').read() == blob[: 2 << 20], step)"
 
 
-@pytest.mark.parametrize("shape", [*SHAPES, "ssh"])
+@pytest.mark.parametrize("shape", [*SHAPES, "ssh"])  # ALL
 def test_a_move_and_then_an_eviction(shape, site, request):
     if shape == "ssh":
         request.getfixturevalue("laptop")()

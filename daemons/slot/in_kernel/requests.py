@@ -7,7 +7,7 @@ import socket
 import sys
 import warnings
 
-from . import loading, saving
+from . import loading, memory, saving
 from .shipped import variable_stream
 
 
@@ -21,7 +21,8 @@ def answer(connection: socket.socket) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             if request["action"] == "save":
-                saving.save(stream, shell, request["limit"])
+                with memory.limited_to(request["memory"]):
+                    saving.save(stream, shell, request["limit"])
             else:
                 loading.load(stream, shell, request["parts"], set(request["wanted"]))
     except BaseException as error:

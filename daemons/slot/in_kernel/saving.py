@@ -8,6 +8,7 @@ from __future__ import annotations
 import io
 import pickle
 import sys
+import traceback
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -34,7 +35,7 @@ def variables_of(shell: Any) -> dict[str, object]:
 
 
 def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"[:300]
+    return "".join(traceback.format_exception_only(type(error), error)).strip()[:300]
 
 
 def save(stream: variable_stream.Stream, shell: Any, limit: int) -> None:
@@ -70,8 +71,7 @@ def _groups(values: dict[str, object]) -> tuple[list[dict[str, int]], list[dict[
         try:
             sizes[name], objects = _survey(value)
         except (Exception, SystemExit) as error:  # Pickling runs the object's own code.
-            reason = str(error) if isinstance(error, _Refused) else describe(error)
-            left_behind.append({"name": name, "reason": reason})
+            left_behind.append(_failure(name, error))
             continue
         group = group_of[name] = [name]
         for other in {owners.setdefault(each, name) for each in objects}:
@@ -80,7 +80,7 @@ def _groups(values: dict[str, object]) -> tuple[list[dict[str, int]], list[dict[
                 group_of.update(dict.fromkeys(group, joined))
                 group = joined
     groups = [
-        _sizes_together(sorted(names, key=sizes.__getitem__), values)
+        _sizes_together(sorted(names, key=sizes.__getitem__), values, left_behind)
         if names[1:]
         else {names[0]: sizes[names[0]]}
         for names in {id(each): each for each in group_of.values()}.values()
@@ -96,14 +96,11 @@ def _groups(values: dict[str, object]) -> tuple[list[dict[str, int]], list[dict[
 
 def _survey(value: object) -> tuple[int, list[int]]:
     """The size of its pickle, and the ids of its objects that another variable could hold too."""
-    seen: dict[int, object] = {}
-
-    class Surveyor(_Pickler):
-        def persistent_id(self, obj: object) -> None:
-            if type(obj) not in _NEVER_SHARED and _has_identity(obj):
-                seen[id(obj)] = obj
-
-    Surveyor(counter := _Counter()).dump(value)
+    survey = _Survey()
+    # A method in C is several times faster than ours would be, and it is called for each object.
+    surveyor = type("Surveyor", (_Pickler,), {"persistent_id": survey.recent.append})
+    surveyor(survey).dump(value)
+    seen = survey.seen
     # Pickling makes temporary objects, and their ids would be used again.
     lasting, held = [], object()
     only_here = sys.getrefcount(held)
@@ -111,25 +108,34 @@ def _survey(value: object) -> tuple[int, list[int]]:
         held = seen.pop(key)
         if sys.getrefcount(held) > only_here:
             lasting.append(key)
-    return counter.size, lasting
+    return survey.size, lasting
 
 
 def _has_identity(obj: Any) -> bool:
     """Whether it matters that two variables hold this very object. What is imported stays one."""
     kind = type(obj)
-    if kind is str or kind is bytes:
-        return len(obj) > _LONG_TEXT
     if kind is FunctionType:
         return bool(obj.__module__ == "__main__" or "<" in obj.__qualname__)
     return not issubclass(kind, (type, ModuleType)) and kind.__module__ != "numpy.dtypes"
 
 
-def _sizes_together(names: list[str], values: dict[str, object]) -> dict[str, int]:
+def _sizes_together(
+    names: list[str], values: dict[str, object], left_behind: list[dict[str, Any]]
+) -> dict[str, int]:
     pickler, sizes = _Pickler(counter := _Counter()), {}
-    for name in names:
-        pickler.dump(values[name])
-        sizes[name], counter.size = counter.size, 0
+    try:
+        for name in names:
+            pickler.dump(values[name])
+            sizes[name], counter.size = counter.size, 0
+    except Exception as error:
+        left_behind += [_failure(name, error) for name in names[len(sizes) :]]
     return sizes
+
+
+def _failure(name: str, error: BaseException) -> dict[str, Any]:
+    if isinstance(error, MemoryError):
+        return {"name": name, "reason": "too little memory is left to pickle it", "too_large": True}
+    return {"name": name, "reason": str(error) if isinstance(error, _Refused) else describe(error)}
 
 
 class _Refused(Exception):
@@ -141,6 +147,24 @@ class _Counter:
 
     def write(self, data: Any) -> None:
         self.size += pickle.PickleBuffer(data).raw().nbytes
+
+
+class _Survey(_Counter):
+    """Pickle writes after every 64 KB, and at the end. Each time, `recent` is sorted out."""
+
+    def __init__(self) -> None:
+        self.recent: list[Any] = []
+        self.seen: dict[int, object] = {}
+
+    def write(self, data: Any) -> None:
+        super().write(data)
+        for obj in self.recent:
+            if (kind := type(obj)) is str or kind is bytes:
+                if len(obj) > _LONG_TEXT:
+                    self.seen[id(obj)] = obj
+            elif kind not in _NEVER_SHARED and (kind in (dict, list) or _has_identity(obj)):
+                self.seen[id(obj)] = obj
+        self.recent.clear()
 
 
 class _Pickler(by_value.Pickler):

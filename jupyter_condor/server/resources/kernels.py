@@ -16,6 +16,7 @@ from ..service import Service
 
 class MoveBody(msgspec.Struct, kw_only=True):
     force: bool = False
+    strict: bool = False
     free_first: bool = False
     # Profile checks these, because its errors can suggest units.
     cpus: Any = None
@@ -44,7 +45,8 @@ def stop(service: Service, request: Request) -> Reply:
 def move(service: Service, request: Request) -> Reply:
     body = request.body(MoveBody)
     sizes = {"cpus": body.cpus, "memory": body.memory, "gpus": body.gpus, "time": body.time}
-    message = moving.checked_request(sizes, body.force, body.free_first)
+    flags = {"force": body.force, "strict": body.strict, "free_first": body.free_first}
+    message = moving.checked_request(sizes, **flags)
     warnings = [question.warning for question in unit_questions(sizes)]
     progress = moving.ask(request.path["kernel"], message)["move"]
     return Reply.json(progress | {"warnings": warnings}, 202)

@@ -87,7 +87,8 @@ export class KernelList {
       const cancel = button('Cancel', () => cancelMove(this.kernels, row));
       return [element('div', 'jc-explanation', progress, element('div', 'jc-actions', cancel))];
     }
-    if (!row.move || row.move.state === 'cancelled') {
+    const isOutdated = row.move?.state === 'done' && row.state === 'ended';
+    if (!row.move || row.move.state === 'cancelled' || isOutdated) {
       return [];
     }
     const hasFailed = row.move.state === 'failed';

@@ -11,7 +11,11 @@ import type { Kernels, SlotKernel } from './kernels';
 import { nameOf } from './kernels';
 import { showFailure } from './view';
 
-const FORCE = 'Move even if some variables are too large or cannot be loaded';
+const LOSSES = {
+  'Leave it behind, but only if it can never be pickled': {},
+  'Stay in the old slot': { strict: true },
+  'Leave it behind, even if it is only too large or fails to load': { force: true },
+};
 const FREE_FIRST = 'Free the old slot first, if the pool has no room for both';
 
 /** In the largest unit that needs no rounding. */
@@ -25,21 +29,25 @@ class NewSlot {
   private readonly memory = input('Memory');
   private readonly gpus = input('GPUs', '', 'number');
   private readonly time = input('Time limit', 'none');
-  private readonly force = input(FORCE, '', 'checkbox');
+  private readonly losses = element(
+    'select',
+    'jc-input',
+    ...Object.keys(LOSSES).map((label) => new Option(label)),
+  );
   private readonly freeFirst = input(FREE_FIRST, '', 'checkbox');
   private readonly fit = element('div', 'jc-fit');
   readonly node = element(
     'div',
-    'jc-dialog jc-kernel-dialog',
+    'jc-dialog jc-kernel-dialog jc-move-dialog',
     element('div', 'jc-fields', labelled('CPUs', this.cpus), labelled('Memory', this.memory)),
     element('div', 'jc-fields', labelled('GPUs', this.gpus), labelled('Time limit', this.time)),
     this.fit,
+    labelled('If a variable cannot be carried', this.losses),
     labelled(FREE_FIRST, this.freeFirst),
-    labelled(FORCE, this.force),
     element(
       'div',
       'jc-hint',
-      'You can work until the new slot is there. Your variables then move, and no cell is run again. Open files, connections, generators and widgets stay behind, and terminals close.',
+      'You can work until the new slot is there. Your variables then move, and no cell is run again. Open files, connections, generators and widgets cannot be pickled, and terminals close.',
     ),
   );
 
@@ -76,7 +84,8 @@ class NewSlot {
   }
 
   get body(): object {
-    return { ...this.size, force: this.force.checked, free_first: this.freeFirst.checked };
+    const losses = Object.values(LOSSES)[this.losses.selectedIndex];
+    return { ...this.size, ...losses, free_first: this.freeFirst.checked };
   }
 
   /** Shows whether the slot fits the pool. False means that a unit has to be chosen first. */
