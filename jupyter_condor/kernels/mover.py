@@ -332,6 +332,8 @@ class KernelMover:
         if self._cancelled:
             raise _Cancelled
         if target.relay.end_reason:
-            raise CondorError(target.relay.end_reason, _MOVE_AGAIN)
+            if target is self.slot:
+                raise CondorError(target.relay.end_reason, target.relay.end_hint)
+            raise CondorError(f"The new slot was lost. {target.relay.end_reason}", _MOVE_AGAIN)
         if (code := target.relay.exit_code) is not None and target is not self.slot:
             raise CondorError(f"The new kernel exited with code {code}.", _MOVE_AGAIN)

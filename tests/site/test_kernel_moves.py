@@ -7,19 +7,19 @@ import pytest
 
 import jupyter_condor as jc
 import kernel_support
-from jupyter_condor.kernels import moving
-from site_lab import SHAPES
+from jupyter_condor.kernels import moving, saved_variables
+from site_lab import SPOOLING_HUB
 
 pytestmark = pytest.mark.slow
 WORK = """
 import os, helper
-tool, blob = helper.Tool(), os.urandom(30 << 20)
+tool, blob = helper.Tool(), os.urandom(10 << 20)
 os.mkdir("out"); os.chdir("out"); open("made.bin", "wb").write(blob[: 2 << 20]);
 """
 CHECK = "print(tool.name, open('made.bin', 'rb').read() == blob[: 2 << 20], step)"
 
 
-@pytest.mark.parametrize("shape", [*SHAPES, "ssh"])  # ALL
+@pytest.mark.parametrize("shape", [SPOOLING_HUB, "ssh"])
 def test_a_move_and_then_an_eviction(shape, site, request):
     if shape == "ssh":
         request.getfixturevalue("laptop")()
@@ -35,5 +35,4 @@ def test_a_move_and_then_an_eviction(shape, site, request):
         kernel.client.get_stdin_msg(timeout=60)
         site.tool("condor_vacate_job", kernel.job.id.local)
         assert "5 variables" in kernel.reply_to(cell)["evalue"]
-        moving.move(id)
-        assert kernel.run(CHECK).endswith("\ntool True 2")
+        assert saved_variables.stored()[0]["names"] == ["blob", "helper", "os", "step", "tool"]

@@ -69,12 +69,12 @@ def _groups(values: dict[str, object]) -> tuple[list[dict[str, int]], list[dict[
     left_behind = []
     for name, value in values.items():
         try:
-            sizes[name], objects = _survey(value)
+            sizes[name], others = _survey(name, value, owners)
         except (Exception, SystemExit) as error:  # Pickling runs the object's own code.
             left_behind.append(_failure(name, error))
             continue
         group = group_of[name] = [name]
-        for other in {owners.setdefault(each, name) for each in objects}:
+        for other in others & group_of.keys():
             if (joined := group_of[other]) is not group:
                 joined += group
                 group_of.update(dict.fromkeys(group, joined))
@@ -94,8 +94,8 @@ def _groups(values: dict[str, object]) -> tuple[list[dict[str, int]], list[dict[
     return sorted(groups, key=order), left_behind
 
 
-def _survey(value: object) -> tuple[int, list[int]]:
-    """The size of its pickle, and the ids of its objects that another variable could hold too."""
+def _survey(name: str, value: object, owners: dict[int, str]) -> tuple[int, set[str]]:
+    """Its pickle's size, and who holds its objects too. These are added to `owners`, by id."""
     survey = _Survey()
     # A method in C is several times faster than ours would be, and it is called for each object.
     surveyor = type("Surveyor", (_Pickler,), {"persistent_id": survey.recent.append})
@@ -108,7 +108,9 @@ def _survey(value: object) -> tuple[int, list[int]]:
         held = seen.pop(key)
         if sys.getrefcount(held) > only_here:
             lasting.append(key)
-    return survey.size, lasting
+    others = {owners[key] for key in lasting if key in owners}
+    owners.update(dict.fromkeys(lasting, name))
+    return survey.size, others
 
 
 def _has_identity(obj: Any) -> bool:
