@@ -295,6 +295,7 @@ class Agent:
         elif kernel.ready and not self._last_event:
             if kernel.is_ipython:
                 kernel.call("listen", self._last_address)
+                self._limits.can_move = True
             self._send_launch_event(kind="ready", info=kernel.info, can_move=kernel.is_ipython)
             self._sampled_at = 0.0
 

@@ -14,6 +14,7 @@ class TimeLimits:
     def __init__(self, secret: dict[str, Any]) -> None:
         self._time_limit: float | None = secret["time_limit"]
         self._idle_limit: float | None = secret["idle_limit"]
+        self.can_move = False
         self._started_at = self.used_at = time.monotonic()
 
     @property
@@ -24,10 +25,8 @@ class TimeLimits:
     def warning(self) -> str | None:
         """The text does not change as time passes, so that a viewer can show it only once."""
         if notice := _notice(self._time_limit, self._started_at):
-            return (
-                f"The slot's time limit is less than {notice} away. "
-                "Save your work, or move to a new slot."
-            )
+            advice = "Save your work, or move to a new slot" if self.can_move else "Save your work"
+            return f"The slot's time limit is less than {notice} away. {advice}."
         if notice := _notice(self._idle_limit, self.used_at):
             return f"This slot is idle, and will be released within {notice} unless you use it."
         return None

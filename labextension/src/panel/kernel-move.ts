@@ -14,7 +14,7 @@ import { showFailure } from './view';
 const LOSSES = {
   'Leave it behind, but only if it can never be pickled': {},
   'Stay in the old slot': { strict: true },
-  'Leave it behind, even if it is only too large or fails to load': { force: true },
+  'Force the move, even if it is too large or fails to load': { force: true },
 };
 const FREE_FIRST = 'Free the old slot first, if the pool has no room for both';
 
