@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import time
 from pathlib import Path
 
@@ -104,7 +105,9 @@ class Workload:
 
     def _count(self, kernel, expression):
         with Page(self.server, kernel) as page:
-            return page.output_of(page.execute(f"print({expression})")).strip()
+            output = page.output_of(page.execute(f"print({expression})"))
+        # A kernel that was restarted offers the variables that it saved as its job ended.
+        return re.sub(r"\[HTCondor: .* kernel restore \w+\]\n", "", output).strip()
 
     def release_held(self):
         """Release held jobs, as a user does when the cause of the hold has gone."""

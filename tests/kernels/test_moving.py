@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import jupyter_condor as jc
-from jupyter_condor.kernels import moving, records, saved_variables, status
+from jupyter_condor.kernels import moving, reasons, records, saved_variables, status
 from jupyter_condor.paths import state_root
 from kernel_server import jupyter, open_notebook
 from kernel_support import Page
@@ -51,15 +51,20 @@ finally:
 """
 
 
+@pytest.fixture(autouse=True)
+def an_eviction_is_named_at_once(monkeypatch):
+    monkeypatch.setattr(reasons, "_HOLD_TIMEOUT", 0)
+
+
 def move_of(kernel):
     return kernel.slot.status()["move"]
 
 
-def evict(kernel, pool, cell=AT_WORK, how="condor_vacate_job"):
+def evict(kernel, pool):
     """Returns the cell's error."""
-    request = kernel.client.execute(cell)
+    request = kernel.client.execute(AT_WORK)
     kernel.next_message("stream")
-    tool(pool, how, kernel.job.id.local)
+    tool(pool, "condor_vacate_job", kernel.job.id.local)
     return kernel.reply_to(request)["evalue"]
 
 

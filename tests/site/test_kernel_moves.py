@@ -7,7 +7,7 @@ import pytest
 
 import jupyter_condor as jc
 import kernel_support
-from jupyter_condor.kernels import moving, saved_variables
+from jupyter_condor.kernels import moving, reasons, saved_variables
 from site_lab import SPOOLING_HUB
 
 pytestmark = pytest.mark.slow
@@ -20,7 +20,8 @@ CHECK = "print(tool.name, open('made.bin', 'rb').read() == blob[: 2 << 20], step
 
 
 @pytest.mark.parametrize("shape", [SPOOLING_HUB, "ssh"])
-def test_a_move_and_then_an_eviction(shape, site, request):
+def test_a_move_and_then_an_eviction(shape, site, request, monkeypatch):
+    monkeypatch.setattr(reasons, "_HOLD_TIMEOUT", 0)
     if shape == "ssh":
         request.getfixturevalue("laptop")()
     pool = jc.Pool() if shape == "ssh" else request.getfixturevalue("bare")(shape)

@@ -17,6 +17,7 @@ from .shipped import by_value, variable_stream
 
 DEFINITIONS = (ModuleType, FunctionType, type)
 _NEVER_SHARED = {int, float, complex, bool, type(None), tuple, BuiltinFunctionType, CodeType}
+_SET_BY_IPYTHON = ("", "_", "__", "___", "_exit_code")
 _LONG_TEXT = 1 << 16
 _FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 
@@ -28,7 +29,7 @@ def variables_of(shell: Any) -> dict[str, object]:
         name: value
         for name, value in list(shell.user_ns.items())
         if type(name) is str
-        and name.strip("_")
+        and name not in _SET_BY_IPYTHON
         and not name[:2] == name[-2:] == "__"
         and hidden.get(name, missing) is not value
     }
