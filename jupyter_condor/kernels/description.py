@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
 import json
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from ..submitfile import quoting
 from ..submitfile.keys import in_submit_language
 from ..tracking.pool_connection import PoolConnection
 from ..transfer import placing, sync
-from . import framing, messages, multipart, tunnel
+from . import framing, messages, multipart, tunnel, variable_stream
 from .profiles import Profile
 
 KERNEL_ID = rows.KERNEL
@@ -32,7 +33,21 @@ def _agent_archive() -> bytes:
     for module in (errors, units, framing, messages, multipart, tunnel, placing, sync):
         sources[f"{module.__name__.replace('.', '/')}.py"] = Path(str(module.__file__))
     packages = ("jupyter_condor", "jupyter_condor/kernels", "jupyter_condor/transfer")
-    return archive.bundle(sources, {f"{package}/__init__.py": b"" for package in packages})
+    empty = {f"{package}/__init__.py": b"" for package in packages}
+    return archive.bundle(sources | _sources_for_the_kernel(), empty)
+
+
+def _sources_for_the_kernel() -> dict[str, Path]:
+    """They have a package of their own, because the kernel may import the real jupyter_condor."""
+    stream = Path(variable_stream.__file__)
+    ours = [
+        *shipped("slot/in_kernel").glob("*.py"),
+        stream,
+        stream.parents[1] / "tasks/by_value.py",
+    ]
+    library = Path(str(importlib.util.find_spec("cloudpickle").origin))  # type: ignore[union-attr]
+    sources = {f"in-kernel/_jupyter_condor_kernel/{path.name}": path for path in ours}
+    return sources | {f"in-kernel/cloudpickle/{p.name}": p for p in library.parent.glob("*.py")}
 
 
 def _folders_to_bind(notebook_folder: Path, root: Path | None) -> list[Path]:
@@ -56,7 +71,20 @@ def time_limit(pool: PoolConnection, profile: Profile) -> float | None:
 
 def write_files(folder: Path, secret: dict[str, Any]) -> None:
     archive.install(folder, _agent_archive())
+    # Until the agent runs, the launcher would ignore the signal that `_kill_signal` chooses.
+    first, rest = (folder / archive.LAUNCHER).read_text().split("\n", 1)
+    write_private(folder / archive.LAUNCHER, f"{first}\ntrap 'exit 143' WINCH\n{rest}", 0o700)
     write_private(folder / _SECRET, json.dumps(secret))
+
+
+def _kill_signal(pool: PoolConnection, profile: Profile) -> dict[str, str]:
+    """At an eviction, the sshd of condor_ssh_to_job gets the job's signal too.
+
+    If that is the slot's only way to us, it must outlast the signal to carry files and variables.
+    """
+    needs_sshd = pool.site.ssh or pool.settings.kernel_transport == "ssh"
+    is_chosen = "kill_sig" in in_submit_language(pool.site.submit_defaults | profile.submit)
+    return {"kill_sig": "SIGWINCH"} if needs_sshd and not is_chosen else {}
 
 
 def submit_keys(
@@ -81,7 +109,7 @@ def submit_keys(
         # The agent exits at the time limit and returns its files. This key ends one that hangs.
         backstop = {"allowed_job_duration": profile.time + _EXIT_SECONDS}
         keys |= backstop if time_limits.OWN_KEY in asked else asked
-    keys |= profile.submit
+    keys |= _kill_signal(pool, profile) | profile.submit
     if requirement:
         given = in_submit_language(pool.site.submit_defaults | keys)
         keys = {key: value for key, value in keys.items() if key.lower() != "requirements"}
