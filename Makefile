@@ -100,6 +100,7 @@ bench: .venv/installed-dev
 	$(BIN)/python benchmarks/start_up.py
 	$(BIN)/python benchmarks/kernels.py
 	$(BIN)/python benchmarks/python_work.py
+	$(BIN)/python benchmarks/libraries.py
 	$(BIN)/python benchmarks/environments.py
 	$(BIN)/python benchmarks/over_ssh.py
 	$(BIN)/python benchmarks/large_submit.py

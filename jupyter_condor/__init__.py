@@ -6,6 +6,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
+from . import joblib_registration as _joblib_registration
 from .errors import (
     AmbiguousJob,
     BadConfig,
@@ -174,6 +175,7 @@ def _progress_bar() -> _display.ProgressBar:
 
 
 _display.show, _display.progress_bar = _show, _progress_bar
+_joblib_registration.install()
 if _level := os.environ.get("JUPYTER_CONDOR_LOG"):
     importlib.import_module(".logs", __name__).show(_level)
 

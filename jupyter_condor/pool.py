@@ -35,6 +35,7 @@ from .tracking.mirror import Batches
 from .tracking.pool_connection import PoolConnection
 
 if TYPE_CHECKING:
+    from .dask_cluster.cluster import CondorCluster
     from .environments.report import EnvironmentReport
 
 _EVERY_KIND = {"name", "schedd", "cwd", "idempotency_key"}
@@ -496,6 +497,41 @@ class Pool(PoolConnection):
         executor = CondorExecutor(self, Options.of(self, **options))
         self._executors.add(executor)
         return executor
+
+    def dask(
+        self,
+        workers: int = 0,
+        *,
+        dashboard: bool = False,
+        scheduler_job: bool | Mapping[str, Any] | None = None,
+        worker_options: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> CondorCluster:
+        """Start a Dask cluster with one worker in each job. It needs the extra `dask`.
+
+        Args:
+            workers: The number of workers to queue now. `scale` and `adapt` change it.
+            dashboard: Whether to serve Dask's dashboard on this machine's loopback address.
+            scheduler_job: Whether the scheduler runs in a job too, which this call then waits
+                for. By default it does over ssh. A dict has that job's own `options`.
+            worker_options: Arguments for `distributed.Nanny`, such as `resources`.
+            options: As for `map`, for each worker's job. A worker hands its results to the
+                others before its `time` is over, and a new job takes its place.
+
+        Returns:
+            A cluster for `distributed.Client`. Its jobs end when it is closed or this process ends.
+
+        Raises:
+            CondorError: distributed is not installed, or the scheduler cannot start.
+            InvalidInput: An option is wrong.
+
+        Example:
+            >>> with pool.dask(workers=8, time="3h") as cluster, Client(cluster) as client:
+            ...     answer = client.submit(pow, 2, 10).result()
+        """
+        from .dask_cluster.starting import start
+
+        return start(self, workers, dashboard, scheduler_job, worker_options, options)
 
     def run_cell(
         self,
