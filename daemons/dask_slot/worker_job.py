@@ -15,7 +15,7 @@ from distributed import Nanny, Worker
 from . import scratch
 from .shared import scheduler
 
-NO_SCHEDULER, NO_TIME = 69, 70
+NO_SCHEDULER, NO_TIME, NOT_LOADED = 69, 70, 79
 _START_SECONDS = 300
 _CHECK_SECONDS = 0.5
 
@@ -52,6 +52,7 @@ class RetiringWorker(Worker):
         await asyncio.sleep(timetable.drain - time.time())
         with contextlib.suppress(OSError, asyncio.TimeoutError):
             await asyncio.wait_for(self._drain(), timetable.leave - time.time())
+        self.periodic_callbacks["heartbeat"].stop()  # The scheduler would warn of a late one.
         with contextlib.suppress(OSError):
             await self.scheduler.retire_workers(workers=[self.address], remove=True)
         await self.close(executor_wait=False, reason="time-limit")
@@ -90,7 +91,13 @@ def main(config: dict[str, Any]) -> int:
     }
     # Dask always serves HTTP, and anybody on the node could read those pages.
     dask.config.set({"distributed.worker.http.routes": []})
-    asyncio.run(_run(config["address"], options, timetable))
+    try:
+        asyncio.run(_run(config["address"], options, timetable))
+    except Exception as error:
+        cause: BaseException = error
+        while cause.__cause__:  # Dask's own error only says that something has failed.
+            cause = cause.__cause__
+        return _fail(NOT_LOADED, " ".join(f"{type(cause).__name__}: {cause}".split()))
     return 0
 
 

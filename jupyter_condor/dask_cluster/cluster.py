@@ -8,7 +8,6 @@ import contextlib
 import logging
 import os
 import threading
-import time
 import uuid
 from collections.abc import Iterable
 from typing import Any
@@ -18,7 +17,6 @@ from distributed import Adaptive, Scheduler
 from distributed.core import Status, rpc
 from distributed.deploy.cluster import Cluster
 from distributed.exceptions import WorkerStartTimeoutError
-from distributed.objects import SchedulerInfo
 from distributed.utils import NoOpAwaitable, format_dashboard_link, silence_logging_cmgr
 
 from ..errors import CondorError, InvalidInput, WrongState
@@ -28,6 +26,7 @@ from ..paths import state_folder
 from ..tasks.options import Options
 from ..threads import ThreadGroup
 from ..tracking.pool_connection import PoolConnection
+from ..waiting import attempts
 from . import address, options, orphans, relay, scheduler
 from .scheduler_job import SchedulerJob
 from .submitter import Submitter
@@ -84,20 +83,11 @@ class CondorCluster(Cluster):
         schedd, self.security = watcher.schedd, scheduler.security_of(keys)
         self._max_workers = pool.settings.map_jobs
         self._undo.enter_context(silence_logging_cmgr(logging.WARNING))
+        logging.getLogger("distributed.scheduler").addFilter(_is_no_cancellation)
         self._loop_runner.start()
         self._undo.callback(self._loop_runner.stop)
         folder = state_folder("dask", self.name)
-        guard = orphans.Guard(pool, schedd.name, folder)
-
-        def clean_up() -> None:
-            try:
-                orphans.clean_up(PoolConnection.of(watcher), folder)
-                guard.dismiss()
-            except CondorError as error:  # The guard tries it again when this process ends.
-                self._warn(f"Jobs of the Dask cluster may remain in the queue. {error.message}")
-
-        self._guard = guard
-        self._undo.callback(clean_up)
+        self._undo.callback(orphans.Guard(pool, schedd.name, folder).clean_up)
         submitter = Submitter(pool, schedd, folder, for_workers, "worker")
         if for_scheduler:
             own = Submitter(pool, schedd, folder, for_scheduler, "scheduler")
@@ -199,10 +189,18 @@ class CondorCluster(Cluster):
         port = self.scheduler_info["services"]["dashboard"] if self._dashboard else None
         return str(format_dashboard_link(relay.LOOPBACK, port)) if port else ""
 
-    def wait_for_workers(self, n_workers: int, timeout: float | None = None) -> None:
+    def wait_for_workers(self, n_workers: int, timeout: float | str | None = None) -> Any:
         """Wait for that many workers, or raise the error that keeps them from starting."""
-        self._require_running()
-        super().wait_for_workers(n_workers, timeout)
+        if self.asynchronous:
+            return asyncio.to_thread(self.wait_for_workers, n_workers, timeout)
+        options.check_count("n_workers", n_workers)
+        for _ in attempts(parse_timedelta(timeout) or None):
+            self._require_running()
+            if len(self._jobs.ready) >= n_workers:
+                return None
+            if problem := self._jobs.problem_with(n_workers):
+                raise problem.with_traceback(None)
+        raise WorkerStartTimeoutError(len(self._jobs.ready), n_workers, timeout)
 
     def close(self, timeout: float | None = None) -> Any:
         """End the scheduler, remove the jobs and delete the key. It can be called again."""
@@ -230,17 +228,6 @@ class CondorCluster(Cluster):
                 await asyncio.sleep(_REPORT_SECONDS)
         except OSError:
             self._is_disconnected = True
-
-    async def _wait_for_workers(self, n_workers: int = 0, timeout: Any = None) -> None:
-        deadline = time.monotonic() + parse_timedelta(timeout) if timeout else float("inf")
-        while len(self._jobs.ready) < n_workers:
-            self._require_running()
-            if problem := self._jobs.problem_with(n_workers):
-                raise problem.with_traceback(None)
-            if time.monotonic() > deadline:
-                raise WorkerStartTimeoutError(len(self._jobs.ready), n_workers, timeout)
-            await asyncio.sleep(_REPORT_SECONDS / 2)
-        self.scheduler_info = SchedulerInfo(await self.scheduler_comm.identity())
 
     def _maintain(self) -> None:
         while self._threads.sleep(_STEP_SECONDS):
@@ -275,3 +262,8 @@ class CondorCluster(Cluster):
     def _warn(self, message: str) -> None:
         self._log(message)
         log.warning("%s", message)
+
+
+def _is_no_cancellation(record: logging.LogRecord) -> bool:
+    """Dask logs a traceback for each request that is still open when its loop stops."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from ..diagnosis import time_limits
-from ..environments.archive import NO_PYTHON, UNFIT_SLOT
+from ..environments.archive import NO_PYTHON, NOT_LOADED, NOT_UNPACKED, UNFIT_SLOT
 from ..errors import CondorError, JobHeld, Unreachable, WrongState
 from ..jobs.job import Job
 from ..logs import tolerate
 from ..model import JobInfo, Status
 
-NO_SCHEDULER, NO_TIME = 69, 70  # Exit codes of daemons/dask_slot/worker_job.py.
+NO_CLIENT, NO_SCHEDULER, NO_TIME = 68, 69, 70  # Exit codes of daemons/dask_slot.
 _WITHOUT_DASK = "pool.map and pool.executor need no connection to the nodes."
 _NEEDS_PYTHON = (
     "The jobs need this version of Python, with distributed. Set send_environment=True to send "
@@ -46,6 +46,11 @@ def of_job(job: Job, info: JobInfo, role: str, address: str = "") -> CondorError
         return CondorError(f"{subject} could not start. {last_line}", ask_for("time"))
     if info.exit_code in (NO_PYTHON, UNFIT_SLOT):
         return CondorError(f"{subject} could not start. {last_line}", _NEEDS_PYTHON)
+    if info.exit_code == NOT_LOADED:
+        hint = "Check `worker_options`, and the plugins that the workers load."
+        return CondorError(f"{subject} could not start. {last_line}", hint)
+    if info.exit_code == NOT_UNPACKED:
+        return CondorError(f"{subject} could not start. {last_line}", ask_for("request_disk"))
     ended = f"{subject} has ended ({info.detail or 'no exit code'})."
     return CondorError(f"{ended} The end of its stderr is:\n{stderr}" if stderr else ended)
 

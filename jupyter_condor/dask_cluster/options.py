@@ -56,7 +56,8 @@ def for_scheduler_job(
             "Leave `scheduler_job` out.",
         )
     is_needed = pool.site.ssh or pool.settings.kernel_transport == "ssh"
-    if wanted is False or (wanted is None and not is_needed):
+    # The personal pool's only node is this machine.
+    if pool.site.personal or wanted is False or (wanted is None and not is_needed):
         return None
     own = dict(wanted) if isinstance(wanted, Mapping) else {}
     keys = {key: value for key, value in workers.items() if not _FOR_WORKERS_ONLY.fullmatch(key)}

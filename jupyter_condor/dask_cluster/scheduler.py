@@ -65,7 +65,7 @@ class WorkerReport(SchedulerPlugin):
         self._checks: set[asyncio.Task[None]] = set()
         self._replace_at: dict[str, float] = {}  # By address, for those that passed the check.
         self._news: dict[str, str] = {}  # By name: why it cannot be reached, or nothing.
-        self.asked_at = time.monotonic()
+        self.asked_at = 0.0  # When the cluster last asked for a report.
         server.handlers["condor_report"] = self._report
         server.handlers["condor_has_others"] = self._has_others
         server.handlers["condor_cancel"] = self._cancel

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any, cast
 
-from ..errors import CondorError, NotAllowed
+from ..errors import CondorError, NotAllowed, Unreachable
 from ..formatting import display
 from ..jobs.job import Job
 from ..kernels import ssh_forward
@@ -51,7 +51,7 @@ class SchedulerJob:
 
     def why_lost(self) -> CondorError:
         self.close_forward()
-        if job := self._job:
+        if (job := self._job) and not job.refresh().info.stale:
             with tolerate(f"wait for the end of job {job.id}", TimeoutError):
                 job.wait(_END_SECONDS)
             if (info := job.info).stuck or (info.done and info.exit_code != 0):
@@ -79,6 +79,8 @@ class SchedulerJob:
                 if (info := job.info).done or info.stuck:
                     if self._submitter.correct_guess(job.id.cluster, info.exit_code):
                         return False
+                    if info.exit_code == endings.NO_CLIENT:
+                        raise _no_forward(Unreachable, "could not connect", forward)
                     raise endings.of_job(job, info, "scheduler")
                 if error := endings.cannot_start(job):
                     raise error
@@ -92,12 +94,7 @@ class SchedulerJob:
 
     def _open(self, forward: ssh_forward.SshForward, job: Job) -> None:
         if forward.is_forbidden:
-            raise NotAllowed(
-                "A Dask scheduler in a job is reached through condor_ssh_to_job, and this site "
-                f"does not offer that: {forward.log_tail}",
-                "Run Jupyter on the access point, or use pool.map or pool.executor. Or ask the "
-                "site's admin about ENABLE_SSH_TO_JOB.",
-            )
+            raise _no_forward(NotAllowed, "this site does not offer", forward)
         if forward.trouble:
             warn_caller(f"The Dask scheduler's job {job.id} is running.{forward.trouble}")
         forward.keep_open(self._schedd, job.id)
@@ -107,3 +104,12 @@ class SchedulerJob:
             if self._schedd.site.personal:  # No machine will ever join it.
                 raise error
             warn_caller(error.message)
+
+
+def _no_forward(kind: type[CondorError], why: str, forward: ssh_forward.SshForward) -> CondorError:
+    return kind(
+        f"A Dask scheduler in a job is reached through condor_ssh_to_job, which {why}: "
+        f"{forward.log_tail}",
+        "Run Jupyter on the access point, or use pool.map or pool.executor. Or ask the site's "
+        "admin about ENABLE_SSH_TO_JOB.",
+    )

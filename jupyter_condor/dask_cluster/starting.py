@@ -35,7 +35,7 @@ def start(
         raise InvalidInput(f"`dashboard` cannot be {dashboard!r:.60}.", "Give True or False.")
     for_workers, for_nanny = options.for_jobs(pool, given), options.for_nanny(worker_options)
     for_scheduler = options.for_scheduler_job(pool, scheduler_job, given)
-    if dashboard and for_scheduler:
+    if dashboard and (for_scheduler or scheduler_job):
         raise InvalidInput(
             "There is no dashboard when the scheduler runs in a job, as it does over ssh.",
             "Leave `dashboard` out.",

@@ -1,6 +1,7 @@
 """joblib and Dask on nodes that have neither the user's files nor their Python."""
 
 import importlib.metadata
+import os
 import sys
 from pathlib import Path
 
@@ -14,9 +15,14 @@ from jupyter_condor.environments.packages import normalized
 from jupyter_condor.schedd.access import NodesView
 from python_environments import write
 from site_lab import ON_ACCESS_POINT, SHARED_HUB, SPOOLING_HUB
-from support import eventually
+from support import eventually, missing
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Mismatched versions")]
+
+
+def need_sshd():
+    if not os.path.exists("/usr/sbin/sshd"):
+        missing("sshd, which condor_ssh_to_job starts")
 
 
 @pytest.fixture
@@ -34,13 +40,15 @@ def small(layers):
 
 @pytest.fixture
 def use_both(monkeypatch):
-    def use(pool, **options):
+    def use(pool, scheduler_job=None, **options):
         """Returns the cluster, which has one worker."""
         write(".", {"my_reader.py": "def read(name):\n    return open(name).read()"})
         write(".", {"data/a.txt": "a", "data/b.txt": "b"})
         monkeypatch.syspath_prepend(Path.cwd())
         read = importlib.import_module("my_reader").read
-        clusters.append(cluster := pool.dask(1, files=["data/"], **options))
+        clusters.append(
+            cluster := pool.dask(1, scheduler_job=scheduler_job, files=["data/"], **options)
+        )
         with joblib.parallel_config(backend="condor", pool=pool, max_running=1, **options):
             calls = (joblib.delayed(read)(f"data/{name}.txt") for name in "ab")
             assert joblib.Parallel()(calls) == ["a", "b"]
@@ -56,7 +64,6 @@ def use_both(monkeypatch):
         cluster.close()
 
 
-@pytest.mark.filterwarnings("ignore:.*Mismatched versions")
 def test_a_wrong_guess_at_the_nodes_is_corrected(at_site, small, use_both, site):
     pool = at_site(ON_ACCESS_POINT, settings=small)
     for path in (Path.cwd(), Path(sys.executable)):
@@ -65,13 +72,17 @@ def test_a_wrong_guess_at_the_nodes_is_corrected(at_site, small, use_both, site)
     eventually(lambda: not pool.jobs(constraint="JupyterCondorDask isnt undefined"))
 
 
-@pytest.mark.parametrize("shape", [SHARED_HUB, SPOOLING_HUB])
-def test_on_a_hub_with_the_sites_rules(at_site, use_both, site, shape):
+@pytest.mark.parametrize(("shape", "in_job"), [(SHARED_HUB, True), (SPOOLING_HUB, None)])
+def test_on_a_hub_with_the_sites_rules(at_site, use_both, site, shape, in_job):
+    if in_job:
+        need_sshd()
     pool = at_site(shape, profile=True, default_time=600, needs_account=True)
     pool.remember(account="physics")
-    cluster = use_both(pool, python=site.python, time="2h")
+    cluster = use_both(pool, in_job, python=site.python, time="2h")
     (job,) = cluster.jobs
     assert (job.ad["MaxRuntime"], job.ad["AcctGroup"]) == (7200, "physics")
+    in_jobs = pool.jobs(constraint='JobBatchName == "dask scheduler"')
+    assert [job.ad["MaxRuntime"] for job in in_jobs] == [8 * 3600] * bool(in_job)
     cluster.close()
     eventually(lambda: not pool.jobs(constraint="JupyterCondorDask isnt undefined"))
 
