@@ -1,0 +1,105 @@
+"""GridSearchCV from a cold start on an 8-slot personal pool, beside dask-jobqueue."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+
+import joblib
+from dask_jobqueue import HTCondorCluster
+from distributed import Client
+from sklearn.datasets import load_digits
+from sklearn.model_selection import GridSearchCV
+from sklearn.svm import SVC
+
+import jupyter_condor as jc
+from jupyter_condor.settings import CondorSettings
+
+SLOTS, ROUNDS, LOOPBACK = 8, 3, "127.0.0.1"
+GRID = {"C": [0.1, 1, 10, 100], "gamma": [0.0001, 0.0003, 0.001, 0.003]}  # 80 fits.
+Backend = Callable[[jc.Pool], contextlib.AbstractContextManager[object]]
+
+
+def ours(pool: jc.Pool) -> contextlib.AbstractContextManager[object]:
+    return joblib.parallel_config(backend="condor", pool=pool, request_memory="1GB")
+
+
+@contextlib.contextmanager
+def our_dask(pool: jc.Pool) -> Iterator[None]:
+    with pool.dask(SLOTS, request_memory="1GB") as cluster, on_dask(cluster):
+        yield
+
+
+@contextlib.contextmanager
+def dask_jobqueue(pool: jc.Pool) -> Iterator[None]:
+    http = f"{LOOPBACK}:0"
+    with (
+        HTCondorCluster(
+            n_workers=SLOTS,
+            cores=1,
+            memory="1GB",
+            disk="10MB",
+            scheduler_options={"host": LOOPBACK, "dashboard": False, "dashboard_address": http},
+            worker_extra_args=["--host", LOOPBACK, "--no-dashboard", "--dashboard-address", http],
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        on_dask(cluster),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def on_dask(cluster: object) -> Iterator[None]:
+    """The search begins with the first worker, and the others join it."""
+    with Client(cluster) as client:
+        client.wait_for_workers(1, timeout=120)
+        # With -1, joblib would plan for just the workers that are there at the start.
+        with joblib.parallel_config(backend="dask", n_jobs=SLOTS):
+            yield
+
+
+def scores(data: tuple[object, object]) -> list[float]:
+    return list(GridSearchCV(SVC(), GRID).fit(*data).cv_results_["mean_test_score"])
+
+
+def cold(pool: jc.Pool, backend: Backend, data: tuple[object, object], right: list[float]) -> float:
+    """From no claimed slot to the fitted search. Shutting down is not counted."""
+    pool.jobs().remove()
+    while len(pool.jobs()) or pool.slots()[0].free_cpus < SLOTS:
+        time.sleep(0.2)
+    time.sleep(1)
+    started = time.perf_counter()
+    with backend(pool):
+        found, took = scores(data), time.perf_counter() - started
+    assert found == right
+    return took
+
+
+def main() -> None:
+    data = load_digits(return_X_y=True)
+    right = scores(data)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        os.environ |= {"JUPYTER_CONDOR_HOME": f"{folder}/state", "JUPYTER_CONFIG_DIR": folder}
+        own = jc.PersonalPool(CondorSettings(personal_cpus=SLOTS))
+        own.start()
+        try:
+            pool = jc.Pool(personal=True)
+            tools = os.path.dirname(str(pool.site.tool("condor_submit")))
+            os.environ |= pool.site.env | {"PATH": f"{tools}:{os.environ['PATH']}"}
+            backends = (ours, our_dask, dask_jobqueue)
+            rounds = [[cold(pool, each, data, right) for each in backends] for _ in range(ROUNDS)]
+        finally:
+            own.stop()
+    *mine, theirs = (statistics.median(each) for each in zip(*rounds, strict=True))
+    print("| GridSearchCV, 80 fits | Ours | dask-jobqueue | Ratio |\n|---|---|---|---|")
+    for name, took in zip(('`backend="condor"`', "`pool.dask()`"), mine, strict=True):
+        print(f"| {name} | {took:.1f} s | {theirs:.1f} s | {took / theirs:.2f} |")
+
+
+if __name__ == "__main__":
+    main()
