@@ -21,7 +21,7 @@ import jupyter_condor as jc
 from jupyter_condor.settings import CondorSettings
 
 SLOTS, ROUNDS, LOOPBACK = 8, 3, "127.0.0.1"
-GRID = {"C": [0.1, 1, 10, 100], "gamma": [0.0001, 0.0003, 0.001, 0.003]}  # 80 fits.
+GRID = {"C": [1, 3, 10, 100], "gamma": [0.0003, 0.001]}  # 40 fits.
 Backend = Callable[[jc.Pool], contextlib.AbstractContextManager[object]]
 
 
@@ -55,16 +55,21 @@ def dask_jobqueue(pool: jc.Pool) -> Iterator[None]:
 
 @contextlib.contextmanager
 def on_dask(cluster: object) -> Iterator[None]:
-    """The search begins with the first worker, and the others join it."""
+    """With only one worker, joblib would fit in this process. The others join the search."""
     with Client(cluster) as client:
-        client.wait_for_workers(1, timeout=120)
-        # With -1, joblib would plan for just the workers that are there at the start.
-        with joblib.parallel_config(backend="dask", n_jobs=SLOTS):
+        client.wait_for_workers(2, timeout=120)
+        with joblib.parallel_config(backend="dask"):
             yield
 
 
-def scores(data: tuple[object, object]) -> list[float]:
-    return list(GridSearchCV(SVC(), GRID).fit(*data).cv_results_["mean_test_score"])
+def score(model: SVC, *data: object) -> dict[str, float]:
+    return {"right": model.score(*data), "in_job": "_CONDOR_JOB_AD" in os.environ}
+
+
+def search(data: tuple[object, object]) -> tuple[list[float], set[float]]:
+    """`pre_dispatch` lets Dask use the workers that join late. Our backend does not need it."""
+    grid = GridSearchCV(SVC(), GRID, scoring=score, refit="right", pre_dispatch="all").fit(*data)
+    return list(grid.cv_results_["mean_test_right"]), set(grid.cv_results_["mean_test_in_job"])
 
 
 def cold(pool: jc.Pool, backend: Backend, data: tuple[object, object], right: list[float]) -> float:
@@ -75,14 +80,14 @@ def cold(pool: jc.Pool, backend: Backend, data: tuple[object, object], right: li
     time.sleep(1)
     started = time.perf_counter()
     with backend(pool):
-        found, took = scores(data), time.perf_counter() - started
-    assert found == right
+        found, took = search(data), time.perf_counter() - started
+    assert found == (right, {1})
     return took
 
 
 def main() -> None:
     data = load_digits(return_X_y=True)
-    right = scores(data)
+    right, _ = search(data)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         os.environ |= {"JUPYTER_CONDOR_HOME": f"{folder}/state", "JUPYTER_CONFIG_DIR": folder}
         own = jc.PersonalPool(CondorSettings(personal_cpus=SLOTS))
@@ -96,7 +101,7 @@ def main() -> None:
         finally:
             own.stop()
     *mine, theirs = (statistics.median(each) for each in zip(*rounds, strict=True))
-    print("| GridSearchCV, 80 fits | Ours | dask-jobqueue | Ratio |\n|---|---|---|---|")
+    print("| GridSearchCV, 40 fits | Ours | dask-jobqueue | Ratio |\n|---|---|---|---|")
     for name, took in zip(('`backend="condor"`', "`pool.dask()`"), mine, strict=True):
         print(f"| {name} | {took:.1f} s | {theirs:.1f} s | {took / theirs:.2f} |")
 
