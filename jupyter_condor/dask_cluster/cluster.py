@@ -32,8 +32,8 @@ from .scheduler_job import SchedulerJob
 from .submitter import Submitter
 from .worker_jobs import WorkerJobs
 
-_REPORT_SECONDS = 0.1
-_STEP_SECONDS = 0.2
+_REPORT_SECONDS = 0.2
+_STEP_SECONDS = 0.25
 _CLOSE_SECONDS = 5
 _ADAPT_OPTIONS = ("interval", "wait_count", "target_duration", "worker_key", "Adaptive")
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from ..diagnosis import time_limits
 from ..environments.archive import NO_PYTHON, NOT_LOADED, NOT_UNPACKED, UNFIT_SLOT
 from ..errors import CondorError, JobHeld, Unreachable, WrongState
@@ -74,6 +76,15 @@ def unreachable_worker(job: Job, where: str, is_scheduler_here: bool) -> Unreach
         f"The scheduler cannot reach the Dask worker in job {job.id}, at {where}.",
         f"{in_job * is_scheduler_here}If the nodes have only some open ports, name them, as in "
         f'worker_options={{"worker_port": "10000:10100"}}. {_WITHOUT_DASK}',
+    )
+
+
+def evicted(job: Job, info: JobInfo) -> CondorError:
+    said = job.watcher.errors_in_slot.get(job.id, "")
+    for_memory = "memory" in said or (info.memory_used or 0) > (info.request_memory or math.inf)
+    return CondorError(
+        f"The Dask worker in job {job.id} was evicted, so a new job replaces it. {said}".strip(),
+        "It used too much memory. Ask for more: pool.dask(request_memory=…)" * for_memory,
     )
 
 

@@ -172,6 +172,9 @@ class WorkerJobs:
         if worker.unreachable:
             error = endings.unreachable_worker(job, worker.unreachable, bool(self._local_address))
             self._note_failure("unreachable", error)
+        elif worker.has_joined and job.id.local not in self.ready and _was_evicted(info):
+            # The same job would keep its old memory use, and could be evicted again for that.
+            self._warn_once("evicted", endings.evicted(job, info))
         elif not (info.done or info.stuck):
             if worker.has_joined or not (failure := endings.cannot_start(job)):
                 return False
@@ -232,3 +235,7 @@ class WorkerJobs:
     def _warn_once(self, kind: object, error: CondorError) -> None:
         if self._is_new(kind):
             self._warn(str(error))
+
+
+def _was_evicted(info: JobInfo) -> bool:
+    return info.starts > {Status.IDLE: 0, Status.RUNNING: 1}.get(info.status, info.starts)

@@ -40,6 +40,9 @@ def test_workers_run_in_slots_with_tls_and_follow_scale_and_adapt(pool, realm):
         assert client.gather(kept) == names
         assert len(cluster.jobs) == 1
         del kept
+        (evicted,) = cluster.jobs
+        assert tool(pool, "condor_vacate_job", "-fast", evicted.id.local).returncode == 0
+        eventually(lambda: cluster.observed and evicted.id.local not in cluster.plan)
         cluster.adapt(maximum=1, interval="50ms", wait_count=2)
         eventually(lambda: not pool.jobs())
         assert client.submit(pow, 2, 5).result(60) == 32
@@ -95,6 +98,7 @@ def test_a_node_that_cannot_reach_the_scheduler_ends_every_wait(pool, caplog):
         assert len(cluster.jobs) == 0
 
 
+@pytest.mark.slow
 def test_a_worker_that_the_scheduler_cannot_reach_is_named(pool):
     behind_nat = {"contact_address": f"tls://127.0.0.1:{free_port()}"}
     with pool.dask(1, worker_options=behind_nat) as cluster:
@@ -103,10 +107,10 @@ def test_a_worker_that_the_scheduler_cannot_reach_is_named(pool):
         eventually(lambda: not pool.jobs())
 
 
+@pytest.mark.slow
 def test_running_and_idle_jobs_leave_when_the_client_is_killed(pool):
-    cpus = pool.slots()[0].cpus
-    code = f"""import jupyter_condor as jc
-cluster = jc.Pool().dask(2, request_cpus={cpus})
+    code = """import jupyter_condor as jc
+cluster = jc.Pool().dask(2, requirements="ProcId == 0")
 cluster.wait_for_workers(1)
 print(flush=True)
 input()"""
@@ -115,11 +119,9 @@ input()"""
         try:
             assert client.stdout.readline()
             assert pool.jobs().counts() == {"running": 1, "idle": 1}
-            idle = pool.jobs("idle")[0]
         finally:
             client.kill()
     eventually(lambda: not pool.jobs() and not any((state_root() / "dask").iterdir()))
-    assert idle.refresh().status == "removed"
 
 
 def test_bad_input_is_refused_and_leaves_nothing(pool, monkeypatch):

@@ -60,6 +60,7 @@ def test_all_calls_are_handed_over_at_once_and_what_they_share_is_sent_once(pool
     assert 3 * size < sum(stored.values()) < 10 * size
 
 
+@pytest.mark.slow
 def test_an_error_is_raised_as_it_is_and_ends_the_other_calls(pool):
     def work(n):
         return 1 // n and time.sleep(600)

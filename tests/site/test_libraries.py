@@ -87,14 +87,12 @@ def test_on_a_hub_with_the_sites_rules(at_site, use_both, site, shape, in_job):
     eventually(lambda: not pool.jobs(constraint="JupyterCondorDask isnt undefined"))
 
 
-def test_over_ssh_the_scheduler_is_a_job_that_ends_with_the_connection(
-    laptop, small, use_both, site
-):
-    sshd = laptop(small)
+def test_over_ssh_the_scheduler_is_a_job_that_ends_with_the_connection(laptop, use_both, site):
+    sshd = laptop()
     pool = jc.Pool()
     with pytest.raises(jc.InvalidInput, match="cannot reach"):
         pool.dask(scheduler_job=False)
-    cluster = use_both(pool)
+    cluster = use_both(pool, python=site.python, send_environment=False)
 
     def names():
         listed = site.tool(
