@@ -16,7 +16,6 @@ from dask.utils import parse_timedelta
 from distributed import Adaptive, Scheduler
 from distributed.core import Status, rpc
 from distributed.deploy.cluster import Cluster
-from distributed.exceptions import WorkerStartTimeoutError
 from distributed.utils import NoOpAwaitable, format_dashboard_link, silence_logging_cmgr
 
 from ..errors import CondorError, InvalidInput, WrongState
@@ -200,7 +199,10 @@ class CondorCluster(Cluster):
                 return None
             if problem := self._jobs.problem_with(n_workers):
                 raise problem.with_traceback(None)
-        raise WorkerStartTimeoutError(len(self._jobs.ready), n_workers, timeout)
+        raise TimeoutError(
+            f"Only {len(self._jobs.ready)} of {n_workers} workers have started in that time. To "
+            "see why, call cluster.jobs.explain()."
+        )
 
     def close(self, timeout: float | None = None) -> Any:
         """End the scheduler, remove the jobs and delete the key. It can be called again."""

@@ -5,12 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from packaging.version import Version
+
 from ..errors import CondorError, InvalidInput
 from ..tracking.pool_connection import PoolConnection
 from . import options
 
 if TYPE_CHECKING:
     from .cluster import CondorCluster
+
+_OLDEST = "2025.3"
+_INSTALL = 'Run: pip install "jupyter-condor[dask]"'
 
 
 def start(
@@ -22,12 +27,16 @@ def start(
     given: Mapping[str, Any],
 ) -> CondorCluster:
     try:
-        import distributed  # noqa: F401
+        import distributed
     except ImportError as error:
         raise CondorError(
             f"A Dask cluster needs the package distributed, which cannot be imported: {error}.",
-            'Run: pip install "jupyter-condor[dask]"',
+            _INSTALL,
         ) from error
+    if Version(found := distributed.__version__) < Version(_OLDEST):
+        raise CondorError(
+            f"A Dask cluster needs distributed {_OLDEST} or later, not {found}.", _INSTALL
+        )
     from .cluster import CondorCluster
 
     options.check_count("workers", workers)

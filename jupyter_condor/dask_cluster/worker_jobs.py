@@ -158,7 +158,8 @@ class WorkerJobs:
         with self._lock:
             news, self._news = self._news, {}
             for name, worker in self._workers.items():
-                worker.is_leaving |= name in self._leaving
+                if name in self.ready:  # A job that was started again has its whole time again.
+                    worker.is_leaving = name in self._leaving
                 worker.unreachable = news.get(name, worker.unreachable)
                 if news.get(name) == "" and not worker.has_joined:
                     worker.has_joined = self._has_worked = True

@@ -41,6 +41,7 @@ def test_workers_run_in_slots_with_tls_and_follow_scale_and_adapt(pool, realm):
         assert len(cluster.jobs) == 1
         del kept
         (evicted,) = cluster.jobs
+        evicted.edit(requirements="false")  # Otherwise it could start again at once.
         assert tool(pool, "condor_vacate_job", "-fast", evicted.id.local).returncode == 0
         eventually(lambda: cluster.observed and evicted.id.local not in cluster.plan)
         cluster.adapt(maximum=1, interval="50ms", wait_count=2)
@@ -142,8 +143,11 @@ def test_bad_input_is_refused_and_leaves_nothing(pool, monkeypatch):
     ]:
         with pytest.raises(jc.InvalidInput, match=message):
             pool.dask(**options)
-    with pool.dask() as cluster, pytest.raises(jc.InvalidInput, match="maximum_jobs"):
-        cluster.adapt(maximum_jobs=4)
+    with pool.dask() as cluster:
+        with pytest.raises(jc.InvalidInput, match="maximum_jobs"):
+            cluster.adapt(maximum_jobs=4)
+        with pytest.raises(TimeoutError, match="0 of 1"):
+            cluster.wait_for_workers(1, "10ms")
     assert (len(pool.jobs()), list(state_root().glob("dask/*"))) == (0, [])
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(jc.CondorError, match=r"jupyter-condor\[dask\]"):
