@@ -96,13 +96,14 @@ def main() -> None:
             pool = jc.Pool(personal=True)
             tools = os.path.dirname(str(pool.site.tool("condor_submit")))
             os.environ |= pool.site.env | {"PATH": f"{tools}:{os.environ['PATH']}"}
-            backends = (ours, our_dask, dask_jobqueue)
+            backends = (ours, dask_jobqueue)
             rounds = [[cold(pool, each, data, right) for each in backends] for _ in range(ROUNDS)]
+            with_our_dask = cold(pool, our_dask, data, right)
         finally:
             own.stop()
-    *mine, theirs = (statistics.median(each) for each in zip(*rounds, strict=True))
+    mine, theirs = (statistics.median(each) for each in zip(*rounds, strict=True))
     print("| GridSearchCV, 40 fits | Ours | dask-jobqueue | Ratio |\n|---|---|---|---|")
-    for name, took in zip(('`backend="condor"`', "`pool.dask()`"), mine, strict=True):
+    for name, took in (('`backend="condor"`', mine), ("`pool.dask()`, one run", with_our_dask)):
         print(f"| {name} | {took:.1f} s | {theirs:.1f} s | {took / theirs:.2f} |")
 
 
