@@ -13,6 +13,7 @@ DISK_REASON = "Every job must set request_disk"
 class Rules:
     default_time: int = 0  # Seconds. A job with +MaxRuntime gets more, up to `max_time`.
     max_time: int = 86400
+    grace: int = 0  # A job is removed only that long after its time, as at a busy site.
     needs_account: bool = False
     needs_units_and_disk: bool = False
     no_history: bool = False
@@ -33,7 +34,7 @@ class Rules:
             lines += [
                 f"SITE_TIME = min({{MaxRuntime ?: {self.default_time}, {self.max_time}}})",
                 "SYSTEM_PERIODIC_REMOVE = JobStatus == 2 && JobUniverse == 5 && "
-                "time() - EnteredCurrentStatus > $(SITE_TIME)",
+                f"time() - EnteredCurrentStatus > $(SITE_TIME) + {self.grace}",
                 f'SYSTEM_PERIODIC_REMOVE_REASON = strcat("{TIME_REASON}: ", $(SITE_TIME), " s")',
                 "PERIODIC_EXPR_INTERVAL = 1",
             ]

@@ -15,13 +15,13 @@ from pathlib import Path
 from ..errors import CondorError, Unreachable
 from ..jobs import lookup
 from ..logs import log
+from ..schedd import rows
+from ..tasks.orphans import start_guard
 from ..threads import ThreadGroup
 from ..tracking.pool_connection import PoolConnection
 from ..waiting import FAST_BACKOFF, attempts
 
-ATTRIBUTE = "JupyterCondorDask"  # In a job's ad, the id of its cluster.
-# The shell survives a signal that is sent to all processes, as at a logout or by systemd.
-_WAIT_FOR_PARENT = 'trap "" HUP INT TERM; read -r line || exec "$@"'
+ATTRIBUTE = rows.DASK
 _SUBMIT_SECONDS = 3
 
 
@@ -29,20 +29,10 @@ class Guard:
     """A shell that cleans up when our pipe to it closes, unless `clean_up` has done that."""
 
     def __init__(self, pool: PoolConnection, schedd: str, folder: Path) -> None:
-        self._pool, self._folder, site = copy.copy(pool), folder, pool.site
+        self._pool, self._folder = copy.copy(pool), folder
         self._pool.schedd_name = schedd  # No other schedd is asked, so none can delay us.
         self._threads = ThreadGroup("dask-clean-up")
-        where = {"collector": list(filter(None, site.collectors)), "config": site.config}
-        where |= {"ssh": site.ssh.host if site.ssh else "", "schedd": schedd}
-        arguments = [str(folder), json.dumps(where | {"personal": site.personal is not None})]
-        command = [sys.executable, "-P", "-m", __name__, *arguments]
-        self._shell = subprocess.Popen(
-            ["/bin/sh", "-c", _WAIT_FOR_PARENT, "jupyter-condor-dask", *command],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        self._shell = start_guard(pool, __name__, str(folder), subprocess.PIPE, schedd=schedd)
 
     def clean_up(self) -> None:
         """If the schedd cannot be reached, a thread keeps trying, and after that the shell."""

@@ -23,6 +23,7 @@ FOLDER_TEST = "JupyterCondorFolderTest"
 KEPT_LAYERS = "JupyterCondorKeptLayers"
 OWN_JOBS = (FOLDER_TEST, KEPT_LAYERS)  # A job with one of these is ours, and is not listed.
 RUN = "JupyterCondorRun"
+DASK = "JupyterCondorDask"  # It holds the id of the job's Dask cluster.
 KERNEL = "JupyterCondorKernel"
 JOB_ATTRIBUTES = (
     *("ClusterId", "ProcId", "JobStatus", "Owner", "JobBatchName", "Cmd", "Args", "Arguments"),

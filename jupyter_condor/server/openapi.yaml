@@ -633,6 +633,23 @@ paths:
                 properties:
                   warnings: {type: array, items: {type: string}}
         default: *error
+  /runs/{run}/inputs/{index}/output:
+    get:
+      summary: What the function printed for one finished input
+      parameters:
+        - *run_name
+        - {name: index, in: path, required: true, schema: {type: integer, minimum: 0}}
+      responses:
+        "200":
+          description: Its stdout, and then its stderr
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [text]
+                properties:
+                  text: {type: string}
+        default: *error
   /runs/{run}/cancel:
     post:
       summary: Remove the run's jobs, and keep the results that it already has
@@ -1002,6 +1019,15 @@ components:
         state: {enum: [active, held, finished, failed, cancelled]}
         more_failures: *whole
         changed_modules: {type: array, items: *text}
+        rate: {type: [number, "null"], description: Inputs a second}
+        time_left: {type: [number, "null"], description: In seconds}
+        rate_text: *text
+        histogram:
+          type: array
+          items: {type: object, properties: {label: *text, count: *whole}}
+        slowest:
+          type: array
+          items: {type: object, properties: {index: *whole, seconds: {type: number}}}
         created: {type: number}
         total: *whole
         counts: {type: object, additionalProperties: *whole}

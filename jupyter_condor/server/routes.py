@@ -66,6 +66,7 @@ ROUTES: dict[str, Methods] = {
     "/schedds/{schedd}/actions": {"POST": jobs.act},
     "/runs": {"GET": runs.list_all},
     "/runs/{run}": {"GET": runs.show, "DELETE": runs.delete},
+    "/runs/{run}/inputs/{index}/output": {"GET": runs.output},
     "/runs/{run}/cancel": {"POST": runs.cancel},
     "/runs/{run}/retry": {"POST": runs.retry},
     "/credentials/kerberos": {

@@ -58,6 +58,8 @@ def obstacle(ad: Ad) -> str | None:
         return "It belongs to a run, so call run.retry(time=…)."
     if rows.KERNEL in ad:
         return "It was a kernel's job, so give the kernel's profile more --time."
+    if rows.DASK in ad:
+        return "It belongs to a Dask cluster, so give pool.dask() a larger `time`."
     if "DAGManJobId" in ad:
         return "It is a node of a DAG, so change its submit file and submit the DAG again."
     has_our_ticket = "JupyterCondorSharedIn" in ad  # That copy is deleted with its job.

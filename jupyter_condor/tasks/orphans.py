@@ -20,6 +20,24 @@ _WAIT_FOR_PARENT = 'trap "" HUP INT TERM; read -r line || exec "$@"'
 _SUBMIT_TIMEOUT = 3
 
 
+def start_guard(
+    pool: PoolConnection, module: str, what: str, stdin: int, **more: str
+) -> subprocess.Popen[bytes]:
+    """A shell that runs `module` if `stdin` ends with no line. It gets `what` and the pool."""
+    site = pool.site
+    where = {"collector": list(filter(None, site.collectors)), "config": site.config}
+    where |= {"ssh": site.ssh.host if site.ssh else "", **more}
+    arguments = [what, json.dumps(where | {"personal": site.personal is not None})]
+    command = [sys.executable, "-P", "-m", module, *arguments]
+    return subprocess.Popen(
+        ["/bin/sh", "-c", _WAIT_FOR_PARENT, "jupyter-condor-guard", *command],
+        stdin=stdin,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
 class OrphanGuard:
     """A shell that deletes the runs whose names start with `prefix` when our pipe to it closes.
 
@@ -28,23 +46,9 @@ class OrphanGuard:
 
     def __init__(self, pool: PoolConnection) -> None:
         self.prefix = f"executor-{uuid.uuid4().hex[:6]}-"
-        site = pool.site
-        pool_arguments = {"collector": list(filter(None, site.collectors)), "config": site.config}
-        pool_arguments["ssh"] = site.ssh.host if site.ssh else ""
-        arguments = [
-            self.prefix,
-            json.dumps(pool_arguments | {"personal": site.personal is not None}),
-        ]
-        clean_up = [sys.executable, "-P", "-m", __name__, *arguments]
         read_end, self._pipe = os.pipe()
         try:
-            self._shell = subprocess.Popen(
-                ["/bin/sh", "-c", _WAIT_FOR_PARENT, "jupyter-condor-executor", *clean_up],
-                stdin=read_end,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+            self._shell = start_guard(pool, __name__, self.prefix, read_end)
         finally:
             os.close(read_end)
 

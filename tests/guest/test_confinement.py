@@ -64,6 +64,16 @@ def test_ssh_to_job_escapes_a_containers_cgroup_and_nothing_of_ours_does(root_po
     assert not escaped[1].startswith(seen["slot"]["cgroup"])
 
 
+def test_a_map_gets_more_memory_after_a_kill_and_fails_only_what_needs_too_much(root_pool):
+    code = (
+        "import jupyter_condor as jc; "
+        "run = jc.Pool().map(lambda n: len(b'x' * (n << 20)) >> 20, [1, 170, 2, 900, 3], "
+        "request_memory='128MB', max_memory='256MB', max_running=1); "
+        "print([getattr(each, 'kind', each) for each in run.results('return')])"
+    )
+    assert root_pool.sh(f'python3 -c "{code}"', "ada").strip() == "[1, 170, 2, 'memory', 3]"
+
+
 def test_doctor_finds_only_the_escape_in_our_execute_config_and_swap_without_it(root_pool):
     def faults():
         report = json.loads(root_pool.sh("jupyter-condor doctor --json || true", "ada"))

@@ -52,11 +52,11 @@ def check_time_limit(pool, site, **keys):
     ("shape", "no_chirp"), [(SHARED_HUB, True), (SPOOLING_HUB, False)], ids=["no chirp", "spooled"]
 )
 def test_jobs_stop_before_their_limit_and_go_on_in_their_next_slot(at_site, site, shape, no_chirp):
-    check_time_limit(at_site(shape, profile=True, default_time=6, no_chirp=no_chirp), site)
+    check_time_limit(at_site(shape, profile=True, default_time=6, grace=4, no_chirp=no_chirp), site)
 
 
 def test_over_ssh_jobs_pass_their_limit_and_an_executor_stays_warm(laptop, site):
-    laptop(rules={"default_time": 6})
+    laptop(rules={"default_time": 6, "grace": 4})
     check_time_limit(jc.Pool(site="../test-site.toml"), site, send_environment=False)
     keys = {"python": site.python, "send_environment": False, "time": "1min"}
     with jc.Pool(site="../test-site.toml") as pool:
@@ -125,7 +125,7 @@ def test_a_node_that_fails_everything_is_avoided_and_named(at_site, site, shape,
     for node, line in zip(site.nodes, ['exec "$@"', wrapper], strict=True):
         write_private(node.disk / "wrapper", f"#!/bin/sh\n{line}\n", 0o700)
     pool = at_site(shape, node_config="USER_JOB_WRAPPER = $(LOCAL_DIR)/wrapper")
-    first = '(NumShadowStarts ?: 0) > 0 || regexp(strcat("^node", ProcId + 1), TARGET.Machine)'
+    first = '(NumShadowStarts ?: 0) > 0 || regexp("^node2", TARGET.Machine)'
     keys = {"python": site.python, "max_running": 2, "requirements": first}
     run = pool.map(sent(fails_on_node2), range(60), **keys)
     assert run.results(timeout=90) == list(range(60))
@@ -161,7 +161,7 @@ def test_the_proof(at_site, site):
     limit, jobs, rng = 8, 5, random.Random(1)
     count = 10 * limit * jobs * 2
     quick = "POLLING_INTERVAL = 1\nSTARTER_UPDATE_INTERVAL = 1\nPROCD_MAX_SNAPSHOT_INTERVAL = 1"
-    pool = at_site(ON_ACCESS_POINT, default_time=limit, node_config=quick)
+    pool = at_site(ON_ACCESS_POINT, default_time=limit, grace=4, node_config=quick)
     subprocess.run([sys.executable, "-c", PROOF % count, site.python], check=True)
     starts, evicted, schedd = set(), 0, site.access_point.daemon("schedd")
     while not (listed := site.tool("condor_q", "-totals", check=False)) or queue(site):
