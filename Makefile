@@ -101,6 +101,7 @@ bench: .venv/installed-dev
 	$(BIN)/python benchmarks/kernels.py
 	$(BIN)/python benchmarks/python_work.py
 	$(BIN)/python benchmarks/libraries.py
+	$(BIN)/python benchmarks/claims.py
 	$(BIN)/python benchmarks/environments.py
 	$(BIN)/python benchmarks/over_ssh.py
 	$(BIN)/python benchmarks/large_submit.py

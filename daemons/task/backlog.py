@@ -16,6 +16,7 @@ from .claims import Block, ClaimLog, without
 _MAX_SECONDS_OFFLINE = 30
 _MAX_LINGER = 60
 _POLL_PER_JOB = 0.005  # So all the jobs of a run together ask at most 200 times a second.
+_QUICK_POLL, _QUICK_FOR = 0.0003, 0.01  # A program often makes its next call right after a result.
 
 
 class Backlog:
@@ -34,6 +35,7 @@ class Backlog:
         self.held = list(self.held)
         self._keep_warm = config["keep_warm"] if self._log else 0
         self._files = {job: loading.inputs_file()}
+        self._worked_at = 0.0
         self._active_at = self._polled_at = self._connected_at = time.monotonic()
 
     @property
@@ -71,7 +73,7 @@ class Backlog:
         )
 
     def note_activity(self) -> None:
-        self._active_at = time.monotonic()
+        self._active_at = self._worked_at = time.monotonic()
 
     def poll(self) -> float:
         """Look for new work if that is due. Returns the seconds until it is due again."""
@@ -79,12 +81,15 @@ class Backlog:
             return float("inf")
         now, added, left = time.monotonic(), log.state.added, log.state.left
         pause = max(min((now - self._active_at) / 20, 0.25), _POLL_PER_JOB * len(log.state.live))
+        pause = _QUICK_POLL if self._keep_warm and now < self._worked_at + _QUICK_FOR else pause
         if now < (due := self._polled_at + (pause if log.is_connected else 1)):
             return due - now
         self._polled_at, was_connected = now, log.is_connected
-        self._connected_at = now if log.exchange() else self._connected_at
+        self._connected_at = now if log.exchange(self.is_warm) else self._connected_at
+        self.held += (granted := log.granted())
         self._active_at = now if log.state.added > added else self._active_at
-        return 0 if log.state.left > left or log.is_connected > was_connected else pause
+        is_new = granted or log.state.left > left or log.is_connected > was_connected
+        return 0 if is_new else pause
 
     def next(self, most: int, least: int, in_use: Collection[str]) -> tuple[Block, str] | None:
         """A block, and the file with its share's inputs. The shares `in_use` keep their files."""
@@ -125,7 +130,7 @@ class Backlog:
         for block in functools.reduce(without, kept, self.held):
             log.note("give", *block[:3])
         log.note("stop")
-        return not log.exchange() or bool(log.state.left or self.held)
+        return not log.exchange() or bool(log.state.left or self.held or log.granted())
 
     def _fetch(self, share: str, in_use: Collection[str]) -> str:
         if share not in self._files and self._chirp:
@@ -145,6 +150,6 @@ def _started_log(chirp: Chirp, job: str, sizes: dict[str, int], is_warm: bool) -
         chirp.size(f"../{loading.INPUTS}{job}")  # A site can limit chirp to some folders.
         (log := ClaimLog(chirp, job, sizes, is_warm)).note("start")
         if log.exchange():
-            log.state.granted.clear()
+            log.granted()  # Those of its earlier starts are among what it holds.
             return log
     return None

@@ -36,6 +36,12 @@ class Chirp:
             self._request(f"stat {_quoted(path)}")
             return int(self._replies.readline().split()[7])
 
+    def read(self, path: str) -> bytes:
+        """For a small file. It is one request to the shadow, where `get` needs five."""
+        with self._connected():
+            size = self._request(f"getfile {_quoted(path)}")
+            return self._replies.read(size)
+
     def get(self, source: str, target: str) -> None:
         with self._opened(source, "r") as handle, open(target, "wb") as file:
             self._read(handle, 0, file)

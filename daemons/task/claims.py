@@ -158,12 +158,17 @@ class ClaimLog:
         """It is written by the next `exchange` that succeeds."""
         self._unsent.append([verb, self._me, *more])
 
-    def exchange(self) -> bool:
-        """Write what was noted, and read what is new. Returns whether the log was reached."""
-        began = time.monotonic()
+    def exchange(self, is_idle: bool = False) -> bool:
+        """Write what was noted, and read what is new. Returns whether the log was reached.
+
+        A job that `is_idle` claims one of an executor's new calls in the same write.
+        """
+        requests, began = self._requests(), time.monotonic()
+        if requests and is_idle:
+            self.note("take", 1, 1)
+        # The first line break ends a line that a full disk has cut off.
+        text = "".join(f"\n{json.dumps(each)}\n" for each in [*requests, *self._unsent])
         try:
-            # The first line break ends a line that a full disk has cut off.
-            text = "".join(f"\n{json.dumps(e)}\n" for e in [*self._requests(), *self._unsent])
             is_new = text or self._chirp.size(LOG) > self._offset
             self.read(self._chirp.append(LOG, text.encode(), self._offset) if is_new else b"")
         except OSError:
@@ -179,7 +184,11 @@ class ClaimLog:
             return []
         self._client_due = time.monotonic() + self._client_pause
         found, end = [], self.state.copied_to
-        for line in self._chirp.append(CLIENT_LOG, b"", end).split(b"\n")[:-1]:
+        try:
+            new = self._chirp.read(CLIENT_LOG)[end:]
+        except OSError:  # The client has written nothing yet.
+            return []
+        for line in new.split(b"\n")[:-1]:
             end += len(line) + 1
             with contextlib.suppress(ValueError):
                 found.append(["copy", self._me, end, *json.loads(line)])
@@ -192,12 +201,15 @@ class ClaimLog:
             with contextlib.suppress(ValueError):
                 self.state.apply(*json.loads(line))
 
+    def granted(self) -> list[Block]:
+        granted, self.state.granted = self.state.granted, []
+        return granted
+
     def take(self, most: int, least: int) -> list[Block]:
         """While the log cannot be reached, the job goes on with its own share."""
         self.note("take", most, least)
         if self.exchange():
-            granted, self.state.granted = self.state.granted, []
-            return granted
+            return self.granted()
         own = self.state.free.get(self._me, [])
         for entry in (each for each in self._unsent if each[0] == "keep"):
             own = without(own, Block(*entry[2:]))

@@ -215,7 +215,7 @@ class Supervisor:
         in_use = {each.share for each in self._workers if each.block}
         self._pace.jobs = backlog.jobs
         counts = (1, 1) if self._check.is_open else self._pace.counts()
-        may_claim = has_time and (block or backlog.available)
+        may_claim = has_time and (backlog.available or (block and not backlog.is_warm))
         if may_claim and (found := backlog.next(*counts, in_use)):
             if not self._check.is_open:
                 worker.shorten_journal(self._outbox)

@@ -49,7 +49,7 @@ class ExecutorJobs:
         self._added: dict[str, _Added] = {}
         self._keys = itertools.count(_FIRST_ADDED)
         self._number = 0  # The attempt whose jobs have the added calls.
-        self._has_returned = False
+        self._has_returned, self._function = False, PackedFunction.of(operator.call)
         self._notes: set[str] = set()
         self._file_stamps = self._stamps_of_files()
         self.used_at, self.is_closed, self.has_only_copy = time.monotonic(), False, False
@@ -113,9 +113,7 @@ class ExecutorJobs:
                 to = Destination(self._working_folder, time.time(), "input", self.run.folder)
                 self._added[key] = _Added(dict(enumerate(calls)), ReturnedFiles(to))
                 claim_log.append(site, self._folder, ["add", key, len(calls)])
-                self._warn(
-                    PackedFunction.of(operator.call).warnings(packer, len(calls), "executor")
-                )
+                self._warn(self._function.warnings(packer, len(calls), "executor"))
                 if int(key) >= _FIRST_ADDED + _MAX_ADDITIONS:
                     self.close()
                 return True

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 _SLOWEST = 5
-_MIN_WINDOW = 300  # The rate is that of the last seconds, since jobs come and go.
+_MIN_WINDOW = 1800  # The rate is that of the last half hour, since jobs come and go.
+_CLOCK_STEP = 5  # So that a view is not drawn again at each poll.
 _STEPS = {
     "ms": (1, [1, 2, 5, 10, 20, 50, 100, 200, 500]),
     "s": (1000, [1, 2, 5, 10, 20]),
@@ -71,15 +72,16 @@ class Timing:
     def slowest(self) -> list[SlowInput]:
         return [SlowInput(index, milliseconds / 1000) for milliseconds, index in self._slowest]
 
-    def rate(self, is_done: bool) -> float | None:
-        """Inputs a second: over the whole run if it is done, and otherwise of late."""
+    def rate(self, now: float | None) -> float | None:
+        """Inputs a second: in the time before `now`, or without it over the whole run."""
         if not self._parts:
             return None
-        first, last = min(p[0] for p in self._parts), max(p[1] for p in self._parts)
-        window = max(_MIN_WINDOW, 5 * self._slowest[0][0] / 1000)
-        since = first if is_done else max(first, last - window)
+        since, last = min(p[0] for p in self._parts), max(p[1] for p in self._parts)
+        if now is not None:
+            last = max(last, now // _CLOCK_STEP * _CLOCK_STEP)
+            since = max(since, last - max(_MIN_WINDOW, 5 * self._slowest[0][0] / 1000))
         count = sum(count for _, ended, count in self._parts if ended > since)
-        return count / (last - since) if last > since else None
+        return count / (last - since) if count and last > since else None
 
 
 def _label(at: int) -> str:

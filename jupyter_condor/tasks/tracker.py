@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections import Counter
 from typing import Any
 
@@ -311,7 +312,10 @@ class Tracker:
                     counts[jobs.state_of(key)] += count
                     unfetched += jobs.is_unfetched(key)
             timing = self.index.timing
-            rate, left = timing.rate(self.done), self.index.states.count(PENDING)
+            rate, left = (
+                timing.rate(None if self.done else time.time()),
+                self.index.states.count(PENDING),
+            )
             cancelled = "cancelled" if counts["removed"] else None
             ended = cancelled or ("failed" if counts["failed"] else "finished")
             return RunStatus(

@@ -89,7 +89,8 @@ def test_the_rate_is_that_of_late_until_the_run_is_done():
     (timing := Timing()).add([0, 1], [60_000, 40_000], ended=1000)
     for step in range(1, 11):
         timing.add(range(100 * step, 100 * step + 30), [2000] * 30, ended=5000 + 60 * step)
-    assert (timing.rate(is_done=False), timing.rate(is_done=True)) == (150 / 300, 302 / 4700)
+    rates = [timing.rate(now) for now in (5600, 7100, 9000, None)]
+    assert rates == [300 / 1800, 150 / 1800, None, 302 / 4700]
     assert [(each.index, each.seconds) for each in timing.slowest[:2]] == [(0, 60), (1, 40)]
     assert [(each.label, each.count) for each in timing.histogram] == [
         ("2 s to 5 s", 300),
