@@ -47,7 +47,10 @@ class SlotLimits:
         has_failed |= _value(job, "ExitBySignal") == "true"
         # The node of the job's last start, if that has failed.
         self.failed_node = _value(job, "LastRemoteHost").rpartition("@")[2] * has_failed
-        self.seconds = limit = config["time_limit"] or math.inf
+        # A site may give the job one of HTCondor's own limits as it is queued.
+        in_ad = (_number(job, name) for name in ("AllowedExecuteDuration", "AllowedJobDuration"))
+        known = filter(None, [config["time_limit"], *in_ad] if config["may_stop"] else ())
+        self.seconds = limit = min(known, default=math.inf)
         # The site's clock starts before the files are sent. Clocks of two machines can differ.
         began = _number(job, "ShadowBday") or time.time()
         spent = min(max(time.time() - began, 0), limit / 2)

@@ -71,7 +71,7 @@ def submit(
     config["home"] = identify_folder(homes[0]) if homes else None
     write_private(folder / CONFIG, json.dumps(config))
     (folder / RESULTS).mkdir(mode=0o700)
-    both_ways = _what_restarts_need(folder, attempt, spool)
+    both_ways = _what_restarts_need(folder, attempt, spool, bool(pool.site.personal))
     files = [CONFIG, FUNCTION, f"../{SHARED}", f"../{INPUTS}$(chunk)", *taken.entries, *both_ways]
     keys: dict[str, Any] = {"output": "$(chunk).out", "error": "$(chunk).err"}
     keys |= options.runtime.submit_keys(
@@ -154,10 +154,13 @@ def _runner_config(record: Record, attempt: Attempt) -> dict[str, Any]:
     }
 
 
-def _what_restarts_need(folder: Path, attempt: Attempt, spool: bool) -> list[str]:
+def _what_restarts_need(
+    folder: Path, attempt: Attempt, spool: bool, is_personal: bool
+) -> list[str]:
     """Files that go to a job and come back, so that it knows without chirp what it has done."""
     if spool:  # An eviction replaces the spool's folder with the job's, so that must be whole.
         return [RESULTS] * attempt.has_policy
-    for job in attempt.shares if attempt.time_limit else ():
+    is_needed = attempt.has_policy and not is_personal
+    for job in attempt.shares if is_needed else ():
         (folder / f"{_PROGRESS}{job}").touch(0o600)
-    return [f"{_PROGRESS}$(chunk)"] * bool(attempt.time_limit)
+    return [f"{_PROGRESS}$(chunk)"] * is_needed

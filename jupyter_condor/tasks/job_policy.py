@@ -22,6 +22,7 @@ _MAX_OTHER_NODES = 3
 _AVOID_SECONDS = 120  # After that the job takes the same node again, as no other may fit it.
 _NODE_HOLDS = (6, 12, 45)  # The program did not start, left no output, or had no container.
 _NOT_THE_NODE = (0, 1, QUEUE_AGAIN, 128 + 15)  # The exit codes. The last is that of an eviction.
+_TIME_HOLDS, _MAX_LATE_STOPS = (46, 47), 3
 _OWN_RETRIES = ("max_retries", "retry_until", "success_exit_code")  # They replace on_exit_remove.
 _COUNTED_HOLDS = ("JobOutOfResources", "StartdHeldJob", "SystemPolicy")
 _IS_HELD_FOR_MEMORY = (
@@ -64,6 +65,7 @@ class JobPolicy:
     def config(self, inputs: int) -> dict[str, Any]:
         return {
             "time_limit": self.time_limit,
+            "may_stop": not self._has_own_retries,
             "memory": self._memory,
             "node_holds": _NODE_HOLDS,
             "good_exits": _NOT_THE_NODE,
@@ -82,9 +84,12 @@ class JobPolicy:
             below = f"({self._request}) * pow(2.0, {_MEMORY_HOLDS} - 2) < {self._most}"
             may = below if self._most else f"{_MEMORY_HOLDS} < 2"
             releases.append(f"({_IS_HELD_FOR_MEMORY}) && {may}")
+        # The ad counts all exits, so an allowance grows with those at the time limit.
+        more = f" + RemoteWallClockTime * 3 / {self.time_limit}" * bool(self.time_limit)
+        if self.time_limit:  # The job has stopped too late, as when its results took long to send.
+            late = f"member(HoldReasonCode, {_list(_TIME_HOLDS)})"
+            releases.append(f"{late} && NumHolds - ({_MEMORY_HOLDS} ?: 0) <= {_MAX_LATE_STOPS}")
         if self._other_nodes:
-            # The ad counts all exits, so the allowance grows with those at the time limit.
-            more = f" + RemoteWallClockTime * 3 / {self.time_limit}" * bool(self.time_limit)
             final, holds = _list([0, 1, NOT_LOADED, *wrong_guesses]), _list(_NODE_HOLDS)
             failed = f"ExitBySignal =?= true || !member(ExitCode ?: 0, {final})"
             again.append(f"({failed}) && NumJobCompletions <= {self._other_nodes}{more}")

@@ -74,6 +74,13 @@ def test_a_limit_that_we_were_not_told_of_loses_no_input(at_site, site, shape):
     assert run.tracker.record.learned_limit <= 6
 
 
+def test_a_limit_that_the_site_puts_into_the_ad_needs_no_profile(at_site, site):
+    transform = "JOB_TRANSFORM_NAMES = Time\nJOB_TRANSFORM_Time = SET AllowedExecuteDuration 8"
+    pool = at_site(ON_ACCESS_POINT, access_point_config=transform)
+    run = pool.map(sent(sleep), [0.5] * 20, python=site.python, max_running=1)
+    assert (max(run.results(timeout=90)) > 1, len(run.status().batches)) == (True, 1)
+
+
 def test_without_chirp_there_are_more_and_smaller_jobs(at_site, site):
     def jobs(pool):
         run = pool.map(abs, range(100), python=site.python, request_cpus=4)

@@ -113,7 +113,7 @@ def make_one_job(folder, inputs):
     config |= {"chunks": 1, "absolute_paths": False, "sent_python": None}
     config |= {"time_limit": None, "memory": None, "node_holds": [], "check_node": False}
     config |= {"timeout": None, "retries": 0, "inputs_at_once": 1, "balanced": False}
-    config |= {"keep_warm": 0, "good_exits": [0]}
+    config |= {"keep_warm": 0, "good_exits": [0], "may_stop": True}
     config["work"] = outgoing.work_config(Path.cwd(), {}, in_scratch=False, needs_files=False)
     (folder / payload.CONFIG).write_text(json.dumps(config))
 
