@@ -86,7 +86,7 @@ class CondorExtension(ExtensionApp):
             ("renew the Kerberos ticket", maintenance.renew_ticket),
             ("release jobs and update their tickets", maintenance.release_jobs),
             ("fetch the results of spooled jobs", maintenance.fetch_results),
-            ("give more memory to the held jobs of runs", maintenance.retry_with_more_memory),
+            ("maintain the runs", maintenance.maintain_runs),
         ):
             self._repeat(action, functools.partial(self._backend.in_thread, step))
         return math.inf

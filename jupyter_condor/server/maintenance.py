@@ -52,8 +52,8 @@ class Maintenance:
         awaited.deliver()
         return 1
 
-    def retry_with_more_memory(self) -> float:
-        """Give the jobs of runs more memory or what their nodes lack, and deliver their files."""
+    def maintain_runs(self) -> float:
+        """Deliver the files of runs, and submit what their nodes lacked or their site removed."""
         if Store.names():
             self._service.runs.maintain()
         return 5

@@ -333,7 +333,7 @@ class AttemptJobs:
 
     def release_due(self) -> None:
         """Their policy would do it too, but a schedd looks at that only about once a minute."""
-        if due := [self.rows[key] for key in self.due]:
+        if due := [row for key, row in self.rows.items() if key in self.due]:
             self.due = set()
             self._held = None
             self.jobs.only(str(row.id) for row in due).release()

@@ -8,7 +8,15 @@ from collections import Counter
 from typing import Any
 
 from ..environments.archive import NO_FOLDER
-from ..errors import BadConfig, CondorError, InvalidInput, NoPool, Unreachable, WrongState
+from ..errors import (
+    BadConfig,
+    CondorError,
+    InvalidInput,
+    NoPool,
+    NotAuthenticated,
+    Unreachable,
+    WrongState,
+)
 from ..jobs.job_set import JobSet
 from ..logs import dropped, tolerate
 from ..model import Explanation, Status
@@ -236,7 +244,7 @@ class Tracker:
         for number, (keys, retry) in self._cut_short.copy().items():
             try:
                 self.resubmit({number: keys}, retry)
-            except (Unreachable, NoPool) as error:
+            except (Unreachable, NoPool, NotAuthenticated) as error:
                 dropped(f"submit the rest of the run {self.record.name!r}", error)
                 self.problem = error
             except CondorError as error:
@@ -276,11 +284,9 @@ class Tracker:
         for number in self.open_attempts:
             jobs = self.jobs_of(number)
             if (key := jobs.key_of(why.id)) and jobs.is_stuck(key):
-                if not self.record.attempts[number].balanced:
+                if not (attempt := self.record.attempts[number]).balanced:
                     return number, [key]
-                return (
-                    (number, list(self.record.attempts[number].shares)) if jobs.is_blocked else None
-                )
+                return (number, list(attempt.shares)) if jobs.is_blocked else None
         return None
 
     def output(self, index: int) -> str:
@@ -312,10 +318,8 @@ class Tracker:
                     counts[jobs.state_of(key)] += count
                     unfetched += jobs.is_unfetched(key)
             timing = self.index.timing
-            rate, left = (
-                timing.rate(None if self.done else time.time()),
-                self.index.states.count(PENDING),
-            )
+            rate = timing.rate(None if self.done else time.time())
+            left = self.index.states.count(PENDING)
             cancelled = "cancelled" if counts["removed"] else None
             ended = cancelled or ("failed" if counts["failed"] else "finished")
             return RunStatus(

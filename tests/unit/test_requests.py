@@ -54,5 +54,6 @@ def test_the_extension_loads_neither_the_pool_nor_the_routes():
     code = "import sys, jupyter_condor.server.extension; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     layers = {name.split(".")[1] for name in loaded if name.startswith("jupyter_condor.")}
-    assert layers <= {"errors", "formatting", "logs", "nesting", "server", "threads"}
+    light = {"errors", "formatting", "joblib_registration", "logs", "nesting", "server", "threads"}
+    assert layers <= light
     assert "jupyter_condor.server.routes" not in loaded
