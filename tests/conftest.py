@@ -27,7 +27,15 @@ GRIDMANAGER_JOB_PROBE_INTERVAL = 2
 C_GAHP_CONTACT_SCHEDD_DELAY = 1
 """
 # Folders and files of tests.
-LONGEST_FIRST = ["test_api", "browser", "test_removal", "kerberos", "kernels", "test_limits"]
+LONGEST_FIRST = [
+    "test_unattended",
+    "test_api",
+    "browser",
+    "test_removal",
+    "kerberos",
+    "kernels",
+    "test_limits",
+]
 LONGEST_FIRST += ["tasks", "server", "pool"]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)

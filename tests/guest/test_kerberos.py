@@ -142,7 +142,7 @@ def test_a_named_run_is_kept_in_a_home_on_nfs(site):
         f"{AT_HOME}{SIGN_IN} >/dev/null 2>&1; cd\n"
         f"""python3 -c '{code.format('map(abs, [-3], name="scan")')}'\n"""
         "ls .local/state/jupyter-condor/runs\n"
-        + until("condor_history -const JupyterCondorRun -af 'StageInStart > 0' | grep ."),
+        + until("condor_history -const 'JobBatchName == \"scan\"' -af 'StageInStart > 0' | grep ."),
         "ada",
     )
     assert printed.split()[:3] == ["[3]", "scan", "true"]

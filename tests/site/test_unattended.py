@@ -150,11 +150,12 @@ import os, re, sys, time, jupyter_condor as jc
 
 def work(x):
     ad = open(os.environ["_CONDOR_MACHINE_AD"]).read()
-    if x == 33 and int(re.search(r"(?m)^Memory = (\\d+)", ad)[1]) < 256:
+    memory = int(re.search(r"(?m)^Memory = (\\d+)", ad)[1])
+    if x == 33 and memory < 256:
         data = b"x" * (200 << 20)
         time.sleep(600)
     time.sleep(0.5)
-    return x, os.urandom(8)
+    return x, memory
 
 keys = {"request_memory": "128MB", "max_memory": "1GB", "max_running": 5, "name": "week"}
 keys["job_lease_duration"] = 20  # A shadow waits that long if its job is evicted as it starts.
@@ -188,4 +189,4 @@ def test_the_proof(at_site, site):
     assert [x for x, _ in run.results(wait=False)] == list(range(count))
     assert sorted(index for index, _ in run.as_completed()) == list(range(count))
     assert len(run.status().batches) == 1
-    assert "256" in site.tool("condor_history", "-af", "MemoryProvisioned").split()
+    assert run.results()[33][1] >= 256
