@@ -87,6 +87,7 @@ def test_a_kernel_a_notebooks_files_and_the_environment_on_bare_nodes(bare, page
         expect(page.locator(".jp-Notebook:visible")).to_contain_text(
             "slot's copy of your environment"
         )
+        expect(page.locator(".jp-Notebook:visible .jp-InputPrompt").first).to_have_text("[1]:")
         expect(files).to_contain_text("plot.txt", timeout=5000)  # Its own poll takes 10 s.
         shoot(page, "bare-kernel")
 
