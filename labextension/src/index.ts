@@ -69,8 +69,9 @@ function activate(
   }
   // The file browser would show what a cell has returned from its slot only at its next poll.
   const showNewFiles = coalesced(async () => browser?.model.refresh(), 500);
+  // A kernel's first cell can end before we have heard of its slot.
   NotebookActions.executed.connect(
-    () => kernels.rows.some(({ slot }) => slot?.copied) && showNewFiles(),
+    () => kernels.rows.some(({ slot }) => !slot || slot.copied) && showNewFiles(),
   );
   const panel = withToolbar(app, sidebar);
   app.shell.add(panel, 'left', { rank: 250 });
