@@ -240,8 +240,8 @@ def test_profiles_and_kernels(server, pool):
 
 def test_the_debug_log_shows_each_call_once(server):
     before = len(server.log.read_text())
-    server.get("history?constraint=false")
-    assert len(re.findall(r"history.* in \d+ ms", server.log.read_text()[before:])) == 1
+    server.get("history?constraint=OnlyHere")  # The server also reads the history by itself.
+    assert len(re.findall(r"history.*OnlyHere.* in \d+ ms", server.log.read_text()[before:])) == 1
 
 
 def test_an_unknown_route_or_method_is_named(server):
