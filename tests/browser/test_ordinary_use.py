@@ -40,7 +40,7 @@ def test_the_table_finds_failed_jobs_and_acts_only_on_what_is_shown(shared_lab, 
     table.get_by_label("Status").select_option("")
     table.get_by_label("Filter jobs").fill("p")
     table.get_by_label("Finished").uncheck()
-    expect(arguments).to_have_count(2)
+    expect(arguments).to_have_text(["plum", "apple"])  # The filter before also had two rows.
     table.get_by_label("Select all that match").check()
     expect(table).to_contain_text("2 selected")
     expect(table.get_by_label("Select all that match")).to_be_checked()
