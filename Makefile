@@ -102,6 +102,7 @@ bench: .venv/installed-dev
 	$(BIN)/python benchmarks/python_work.py
 	$(BIN)/python benchmarks/libraries.py
 	$(BIN)/python benchmarks/claims.py
+	$(BIN)/python benchmarks/pipelines.py
 	$(BIN)/python benchmarks/environments.py
 	$(BIN)/python benchmarks/over_ssh.py
 	$(BIN)/python benchmarks/large_submit.py

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import tempfile
 import time
 from pathlib import Path
 
 import psutil
+from own_pool import own_pool
 
 import jupyter_condor as jc
 from jupyter_condor.personal import processes
-from jupyter_condor.settings import CondorSettings
 from jupyter_condor.tasks import claim_log
 
 SLOTS, SECONDS = 200, 60
@@ -46,24 +44,15 @@ def measure(pool: jc.Pool, schedd: psutil.Process, seconds: float, chunksize: in
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        os.environ |= {"JUPYTER_CONDOR_HOME": f"{folder}/state", "JUPYTER_CONFIG_DIR": folder}
-        own = jc.PersonalPool(
-            CondorSettings(personal_cpus=SLOTS, personal_config="MEMORY = 100000")
-        )
-        own.start()
-        try:
-            pool = jc.Pool(personal=True)
-            daemons = processes.of_pool(own.folder)
-            (schedd,) = (each for each in daemons if processes.role(each) == "schedd")
-            print("| Each input | Shares | Claims | The schedd's CPU | The shadows' CPU |")
-            print("|---|---|---|---|---|")
-            for seconds in (0.1, 2):
-                for name, chunksize in (("fixed", round(SECONDS / seconds)), ("balanced", None)):
-                    row = measure(pool, schedd, seconds, chunksize)
-                    print(f"| {seconds} s | {name} | {row} |", flush=True)
-        finally:
-            own.stop()
+    with own_pool(SLOTS, "MEMORY = 100000") as pool:
+        daemons = processes.of_pool(jc.PersonalPool().folder)
+        (schedd,) = (each for each in daemons if processes.role(each) == "schedd")
+        print("| Each input | Shares | Claims | The schedd's CPU | The shadows' CPU |")
+        print("|---|---|---|---|---|")
+        for seconds in (0.1, 2):
+            for name, chunksize in (("fixed", round(SECONDS / seconds)), ("balanced", None)):
+                row = measure(pool, schedd, seconds, chunksize)
+                print(f"| {seconds} s | {name} | {row} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,19 +6,18 @@ import contextlib
 import logging
 import os
 import statistics
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 
 import joblib
 from dask_jobqueue import HTCondorCluster
 from distributed import Client
+from own_pool import own_pool
 from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
 
 import jupyter_condor as jc
-from jupyter_condor.settings import CondorSettings
 
 SLOTS, ROUNDS, LOOPBACK = 8, 3, "127.0.0.1"
 GRID = {"C": [1, 3, 10, 100], "gamma": [0.0003, 0.001]}  # 40 fits.
@@ -88,19 +87,10 @@ def cold(pool: jc.Pool, backend: Backend, data: tuple[object, object], right: li
 def main() -> None:
     data = load_digits(return_X_y=True)
     right, _ = search(data)
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        os.environ |= {"JUPYTER_CONDOR_HOME": f"{folder}/state", "JUPYTER_CONFIG_DIR": folder}
-        own = jc.PersonalPool(CondorSettings(personal_cpus=SLOTS))
-        own.start()
-        try:
-            pool = jc.Pool(personal=True)
-            tools = os.path.dirname(str(pool.site.tool("condor_submit")))
-            os.environ |= pool.site.env | {"PATH": f"{tools}:{os.environ['PATH']}"}
-            backends = (ours, dask_jobqueue)
-            rounds = [[cold(pool, each, data, right) for each in backends] for _ in range(ROUNDS)]
-            with_our_dask = cold(pool, our_dask, data, right)
-        finally:
-            own.stop()
+    with own_pool(SLOTS) as pool:
+        backends = (ours, dask_jobqueue)
+        rounds = [[cold(pool, each, data, right) for each in backends] for _ in range(ROUNDS)]
+        with_our_dask = cold(pool, our_dask, data, right)
     mine, theirs = (statistics.median(each) for each in zip(*rounds, strict=True))
     print("| GridSearchCV, 40 fits | Ours | dask-jobqueue | Ratio |\n|---|---|---|---|")
     for name, took in (('`backend="condor"`', mine), ("`pool.dask()`, one run", with_our_dask)):

@@ -6,7 +6,6 @@ import contextlib
 import functools
 import logging
 import operator
-import os
 import pickle
 import random
 import statistics
@@ -20,9 +19,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy
+from own_pool import own_pool
 
 import jupyter_condor as jc
-from jupyter_condor.settings import CondorSettings
 
 SLOTS, ROUNDS, LOOPBACK = 8, 5, "127.0.0.1"
 HISTOGRAMS = 10_000  # They need 10 GB of disk.
@@ -188,38 +187,24 @@ def a_million(pool: jc.Pool) -> str:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        os.environ |= {"JUPYTER_CONDOR_HOME": f"{folder}/state", "JUPYTER_CONFIG_DIR": folder}
-        os.environ |= {"IPYTHONDIR": f"{folder}/ipython"}
-        own = jc.PersonalPool(CondorSettings(personal_cpus=SLOTS))
-        own.start()
-        try:
-            pool = jc.Pool(personal=True)
-            tools = os.path.dirname(str(pool.site.tool("condor_submit")))
-            os.environ |= pool.site.env | {"PATH": f"{tools}:{os.environ['PATH']}"}
-            short = functools.partial(cold, pool, seconds=0.001, count=5000)
-            pairs = [(short(ours), short(by_hand)) for _ in range(ROUNDS)]
-            mine, packed = (statistics.median(each) for each in zip(*pairs, strict=True))
-            long = statistics.median(cold(pool, ours, 2, 32) for _ in range(3))
-            print("| | Ours | Beside it | Ratio |\n|---|---|---|---|")
-            print(
-                f"| 5,000 × 1 ms, by hand | {mine:.2f} s | {packed:.2f} s | {mine / packed:.2f} |"
-            )
-            print(f"| 32 × 2 s, the ideal | {long:.2f} s | 8 s | {long / 8:.2f} |", flush=True)
-            skewed = [2 if x % 8 == 0 else 0.1 for x in range(400)]
-            rng = random.Random(1)
-            print(uneven(pool, "400, every eighth 20× as long", skewed))
-            print(
-                uneven(pool, "400, log-normal", [rng.lognormvariate(-1.5, 1) for _ in range(400)])
-            )
-            print(lone_call(pool), flush=True)
-            for name, peer in (("dask-jobqueue", dask), ("ipyparallel", ipyparallel)):
-                theirs = short(peer)
-                print(f"| 5,000, {name} | {mine:.2f} s | {theirs:.1f} s | {mine / theirs:.2f} |")
-            print(f"\n{histograms(pool, HISTOGRAMS)}")
-            print(f"A million inputs: {a_million(pool)}")
-        finally:
-            own.stop()
+    with own_pool(SLOTS) as pool:
+        short = functools.partial(cold, pool, seconds=0.001, count=5000)
+        pairs = [(short(ours), short(by_hand)) for _ in range(ROUNDS)]
+        mine, packed = (statistics.median(each) for each in zip(*pairs, strict=True))
+        long = statistics.median(cold(pool, ours, 2, 32) for _ in range(3))
+        print("| | Ours | Beside it | Ratio |\n|---|---|---|---|")
+        print(f"| 5,000 × 1 ms, by hand | {mine:.2f} s | {packed:.2f} s | {mine / packed:.2f} |")
+        print(f"| 32 × 2 s, the ideal | {long:.2f} s | 8 s | {long / 8:.2f} |", flush=True)
+        skewed = [2 if x % 8 == 0 else 0.1 for x in range(400)]
+        rng = random.Random(1)
+        print(uneven(pool, "400, every eighth 20× as long", skewed))
+        print(uneven(pool, "400, log-normal", [rng.lognormvariate(-1.5, 1) for _ in range(400)]))
+        print(lone_call(pool), flush=True)
+        for name, peer in (("dask-jobqueue", dask), ("ipyparallel", ipyparallel)):
+            theirs = short(peer)
+            print(f"| 5,000, {name} | {mine:.2f} s | {theirs:.1f} s | {mine / theirs:.2f} |")
+        print(f"\n{histograms(pool, HISTOGRAMS)}")
+        print(f"A million inputs: {a_million(pool)}")
 
 
 if __name__ == "__main__":

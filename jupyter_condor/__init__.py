@@ -64,6 +64,9 @@ if TYPE_CHECKING:
     from .pool import Pool
     from .schedd.site_status import SiteStatus
     from .sites.choosing import list_sites, use_site
+    from .tasks.pipelines.pipeline import Pipeline
+    from .tasks.pipelines.status import PipelineStatus
+    from .tasks.pipelines.step import Step
     from .tasks.run import Run
     from .tasks.status import RunStatus
 
@@ -101,6 +104,8 @@ __all__ = [
     "NotFound",
     "Outcome",
     "PersonalPool",
+    "Pipeline",
+    "PipelineStatus",
     "Pool",
     "Problem",
     "RemovalStuck",
@@ -109,6 +114,7 @@ __all__ = [
     "SiteStatus",
     "Slot",
     "Status",
+    "Step",
     "TaskFailed",
     "Ticket",
     "TicketExpired",
@@ -140,6 +146,9 @@ _HOMES = {
     "JobSet": "jobs.job_set",
     "PersonalPool": "personal.pool",
     "Pool": "pool",
+    "Pipeline": "tasks.pipelines.pipeline",
+    "PipelineStatus": "tasks.pipelines.status",
+    "Step": "tasks.pipelines.step",
     "Run": "tasks.run",
     "RunStatus": "tasks.status",
     "SiteStatus": "schedd.site_status",

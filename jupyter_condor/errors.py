@@ -178,7 +178,8 @@ class TaskFailed(CondorError):
         index: The position of the input.
         input: The input itself.
         kind: One of exception, signal, exit, unpicklable, environment, removed, time, timeout,
-            memory, lost, damaged and cancelled. With `wait=False` it can also be unfinished.
+            memory, lost, damaged and cancelled. With `wait=False` it can also be unfinished. In a
+            pipeline it is skipped if an earlier step has failed.
         summary: One line on the cause.
         traceback: The traceback from the job, as text.
         exception: The function's own exception, if it could be pickled.

@@ -24,13 +24,14 @@ from .submit.kinds import Kind, kind_of
 from .submit.options import Folder, SubmitOptions, Time
 from .submitfile.description import Items, Source
 from .submitfile.findings import Finding
-from .tasks import mapping, tracker
+from .tasks import mapping, opening
 from .tasks.executor import CondorExecutor
 from .tasks.options import Options
+from .tasks.pipelines.pipeline import Pipeline, list_pipelines
+from .tasks.pipelines.status import PipelineStatus
 from .tasks.registry import list_runs
 from .tasks.run import Run
 from .tasks.status import RunStatus
-from .tasks.tracker import Tracker
 from .tracking.mirror import Batches
 from .tracking.pool_connection import PoolConnection
 
@@ -441,7 +442,8 @@ class Pool(PoolConnection):
             function: It takes one input. What it uses from the notebook is sent with it.
             inputs: Values that can be pickled. A path among them, or a text that names a file in
                 the working folder, sends that file to the job that needs it.
-            name: With a name, the same call again returns the same run, and so does `load`.
+            name: With a name, the same call again returns the same run, and so does `load`. A
+                call with more inputs runs only the new ones.
             chunksize: The number of inputs for each job. By default, jobs take inputs as they
                 become free.
             replace: Whether to delete the run of that name once the new one is queued.
@@ -458,7 +460,7 @@ class Pool(PoolConnection):
 
         Raises:
             InvalidInput: An option is wrong, or the function or an input cannot be pickled.
-            WrongState: A run of that name has another function or other inputs.
+            WrongState: A run of that name has another function, or inputs that are not given.
 
         Example:
             >>> run = pool.map(simulate, range(1000), name="scan", request_memory="2GB")
@@ -474,7 +476,7 @@ class Pool(PoolConnection):
         Raises:
             NotFound: There is no such run.
         """
-        return self._own(Run(Tracker(self, name)))
+        return self._own(opening.open_run(self, name))
 
     def runs(self) -> list[RunStatus]:
         """Return the status of each of your runs, newest first."""
@@ -489,7 +491,33 @@ class Pool(PoolConnection):
         Raises:
             NotFound: There is no such run.
         """
-        return tracker.delete(self, name)
+        return opening.delete(self, name)
+
+    def pipeline(self, name: str, *, replace: bool = False, **options: Any) -> Pipeline:
+        """Return the pipeline of that name. Steps that a `with` block adds to it run as one DAG.
+
+        Running the block again submits only what has changed or failed, and what depends on that.
+
+        Args:
+            name: The pipeline's name. Each step is the run "name/step".
+            replace: Whether to run every step again, and delete the old results.
+            options: As for `map`, for all steps that do not set them. `cwd` and `schedd` can only
+                be given here.
+
+        Raises:
+            InvalidSubmit: At the end of the block: this site cannot run a pipeline.
+            WrongState: At the end of the block: it has changed, and unchanged inputs are running.
+
+        Example:
+            >>> with pool.pipeline("study") as steps:
+            ...     best = steps.call(max, steps.map(fit, paths))
+            >>> best.results()
+        """
+        return Pipeline(self, name, replace, options, self._own)
+
+    def pipelines(self) -> list[PipelineStatus]:
+        """Return the status of each of your pipelines, newest first."""
+        return list_pipelines(self)
 
     def executor(self, *, keep_warm: Time = 30, **options: Any) -> Executor:
         """Return a concurrent.futures.Executor whose calls run in jobs.

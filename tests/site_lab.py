@@ -207,7 +207,7 @@ class SiteLab:
         assert shape in SHAPES
         parent = self.root / ("hub" if shape == SPOOLING_HUB else "homes")
         home = Path(tempfile.mkdtemp(dir=parent))
-        for name in ("work", "bin", ".condor/tokens.d"):
+        for name in ("work", "bin", ".condor/tokens.d", ".condor/log"):
             (home / name).mkdir(mode=0o700, parents=True)
         write_private(home / ".condor/tokens.d/user", self.token)
         own = f"SEC_TOKEN_DIRECTORY = {home}/.condor/tokens.d\n{self.rules.for_user()}"

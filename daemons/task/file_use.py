@@ -24,10 +24,12 @@ class FileUse:
         self._warning, self._has_warned, self._is_in_call = "", False, False
         sys.addaudithook(self._audit)
 
-    def given(self, value: Any) -> Any:
-        """Call it just before the function, with that function's input."""
+    def given(self, arguments: list[Any]) -> list[Any]:
+        """Call it just before the function, with that function's arguments."""
         self._is_in_call = True
-        return path_values.with_paths(value, self.folder.to_slot) if self._translates else value
+        if not self._translates:
+            return arguments
+        return [path_values.with_paths(each, self.folder.to_slot) for each in arguments]
 
     def returned(self, result: Any) -> Any:
         return path_values.with_paths(result, self.folder.to_home) if self._translates else result

@@ -24,7 +24,7 @@ def fold(
     places: Sequence[int],
 ) -> Any:
     """The k-th result is the one at `places[k]` in the part `parts[numbers[k]]`."""
-    spans = [_outcomes_in(path) for path in parts]
+    spans = [outcomes_in(path) for path in parts]
 
     def results() -> Iterator[Any]:
         for number, place in zip(numbers, places):
@@ -36,7 +36,7 @@ def fold(
     return functools.reduce(function, results())
 
 
-def _outcomes_in(path: os.PathLike[str]) -> list[tuple[int, int]]:
+def outcomes_in(path: str | os.PathLike[str]) -> list[tuple[int, int]]:
     with open(path, "rb") as file:
         header, at, checksum = json.loads(file.readline()), file.tell(), 0
         while block := file.read(_BLOCK_SIZE):

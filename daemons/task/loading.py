@@ -22,8 +22,8 @@ else:  # The archive has them in this package.
     from . import by_value, module_globals, path_values, placing  # noqa: F401
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-_ARCHIVE = os.path.dirname(_PACKAGE)
-SCRATCH = os.path.dirname(_ARCHIVE)
+ARCHIVE = os.path.dirname(_PACKAGE)
+SCRATCH = os.path.dirname(ARCHIVE)
 INPUTS, CALLS = "jupyter-condor-inputs-", "jupyter-condor-calls-"
 _CURRENT = "JUPYTER_CONDOR_INPUTS"  # It tells a process that multiprocessing spawns what to load.
 
@@ -115,10 +115,10 @@ class _SharedDiskFinder:
         stem = name.replace(".", "/")
         for inside in (f"{stem}/__init__.py", f"{stem}.py"):
             if os.path.isfile(origin := self._origins.get(inside, "")):
-                loader = _CopyLoader(name, origin, f"{_ARCHIVE}/{inside}")
+                loader = _CopyLoader(name, origin, f"{ARCHIVE}/{inside}")
                 spec = importlib.util.spec_from_file_location(name, origin, loader=loader)
                 if spec and spec.submodule_search_locations:
-                    spec.submodule_search_locations.append(f"{_ARCHIVE}/{stem}")
+                    spec.submodule_search_locations.append(f"{ARCHIVE}/{stem}")
                 return spec
         return None
 

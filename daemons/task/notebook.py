@@ -90,7 +90,7 @@ def main(config: dict[str, Any]) -> int:
     with private_folder() as private, _returning_files(folder, job, config["files_to"]):
         client = nbclient.NotebookClient(
             notebook,
-            kernel_name=_kernel_name(config["kernel"], str(private)),
+            kernel_name=install_kernel(config["kernel"], str(private)),
             on_cell_execute=progress.cell_starts,
         )
         client.km = client.create_kernel_manager()
@@ -99,7 +99,7 @@ def main(config: dict[str, Any]) -> int:
         try:
             client.execute(cwd=folder.path, env=_env())
         except Exception as error:
-            if not _is_clean_exit(error):
+            if not is_clean_exit(error):
                 message = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).strip()
                 hint = _hint(error, [] if folder.shared else config["unsent"])
                 print(
@@ -149,13 +149,13 @@ def _hint(error: Exception, unsent: list[str]) -> str:
     return ""
 
 
-def _is_clean_exit(error: Exception) -> bool:
+def is_clean_exit(error: Exception) -> bool:
     """As with papermill, sys.exit() and sys.exit(0) end a notebook early, with success."""
     name, code = getattr(error, "ename", None), getattr(error, "evalue", None)
     return name == "SystemExit" and code in ("", "0", "None", "False")
 
 
-def _kernel_name(kernel: dict[str, Any] | str, folder: str) -> str:
+def install_kernel(kernel: dict[str, Any] | str, folder: str) -> str:
     """A text names a kernel that the slot must have. A dict is a kernelspec to install."""
     if isinstance(kernel, str):
         return kernel

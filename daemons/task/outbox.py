@@ -45,7 +45,10 @@ class Outbox:
     `about` goes into the header of each part.
     """
 
-    def __init__(self, job: str, chirp: Chirp | None, about: dict[str, Any]) -> None:
+    def __init__(
+        self, job: str, chirp: Chirp | None, about: dict[str, Any], is_step: bool = False
+    ) -> None:
+        self._is_step = is_step
         self.about, self.failed, self.sent = about, 0, 0
         self._chirp, self._progress = chirp, Path(_PROGRESS + job)
         self._unsent: list[tuple[str, str]] = []  # Each file's name here and on the submit host.
@@ -100,6 +103,9 @@ class Outbox:
             header["files"] += [each | {"at": count - 1} for each in late.files]
             header["notes"] += late.notes
         name, checksum = f"{block.share}.{block.start}-{block.start + count}", 0
+        staged = [each["blob"] for each in header["files"]]
+        for each in header["files"]:  # A later step is sent all files that begin with the share.
+            each["blob"] = f"{block.share}.{each['blob'].partition('.')[2]}"
         pieces = [(min(_BLOCK_SIZE, end - at), at) for at in range(start, end, _BLOCK_SIZE)]
         for piece in pieces:
             checksum = zlib.crc32(os.pread(journal.handle, *piece), checksum)
@@ -107,9 +113,12 @@ class Outbox:
         with open(os.open(".part", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as part:
             part.write(json.dumps(header, separators=(",", ":")).encode() + b"\n")
             part.writelines(os.pread(journal.handle, *piece) for piece in pieces)
-        for blob in (each["blob"] for each in header["files"]):
-            os.rename(f"{STAGED}/{blob}", f"{_FOLDER}/{blob}")
-            self._unsent.append((blob, blob))
+        notes = _for_scripts(name, header) if self._is_step else {}
+        for note, text in notes.items():
+            Path(_FOLDER, note).write_bytes(os.fsencode(text))
+        for blob, each in zip(staged, header["files"]):
+            os.rename(f"{STAGED}/{blob}", f"{_FOLDER}/{each['blob']}")
+        self._unsent += [(each, each) for each in (*(e["blob"] for e in header["files"]), *notes)]
         os.rename(".part", f"{_FOLDER}/{name}{_LATE}")
         self._unsent.append((name + _LATE, name))
         self.failed, self.sent = self.failed + len(header["failures"]), self.sent + count
@@ -146,6 +155,14 @@ def _describe(file: BinaryIO, start: int, most: int, header: dict[str, Any]) -> 
             times.append(milliseconds)
             end = at
     return end
+
+
+def _for_scripts(part: str, header: dict[str, Any]) -> dict[str, str]:
+    """By name, the files that tell the DAG's shell script what it cannot read in the part."""
+    files = (each for each in header["files"] if not each["failed"] and "\n" not in each["path"])
+    listed = "".join(f"{each['blob']} {each['mode']:o} {each['path']}\n" for each in files)
+    failed = {f"{part}.failed": ""} if header["failures"] else {}
+    return failed | ({f"{part}.files": listed} if listed else {})
 
 
 def _is_whole(name: str) -> bool:

@@ -18,6 +18,7 @@ from .outbox import Outbox
 from .pace import Pace
 from .slot_limits import SlotLimits, megabytes_of
 from .work_folder import WorkFolder
+from .worker import earlier_steps, index_of
 from .worker_process import SIGNALS, WorkerProcess
 
 _EVICTED = 128 + signal.SIGTERM
@@ -42,9 +43,17 @@ def main(config: dict[str, Any]) -> int:
     if (folder := WorkFolder(config)).lacks_files:
         print(f"The slot does not see the folder {folder.home}.", file=sys.stderr)
         return NO_FOLDER
-    folder.fill()
+    folder.fill({} if folder.shared else _files_of_earlier_steps(config, folder))
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
     return Supervisor(config, folder).run()
+
+
+def _files_of_earlier_steps(config: dict[str, Any], folder: WorkFolder) -> dict[str, str]:
+    if not (earlier := earlier_steps(config)):
+        return {}
+    share = config["shares"][job := loading.inputs_file().rpartition("-")[2]]
+    places = range(share if isinstance(share, int) else len(share))
+    return earlier.files((index_of(config, job, at)[1] for at in places), folder.home)
 
 
 class Supervisor:
@@ -53,7 +62,8 @@ class Supervisor:
         self._limits = limits = SlotLimits(config)
         chirp = Chirp() if config["live"] else None
         sees = {"folder": folder.shared, "python": has_python(config["sent_python"])}
-        self._outbox = outbox = Outbox(self._job, chirp, {"sees": sees, "node": limits.node})
+        about = {"sees": sees, "node": limits.node}
+        self._outbox = outbox = Outbox(self._job, chirp, about, "step" in config)
         self._backlog = Backlog(config, self._job, chirp, outbox.done())
         if chirp:
             sees["chirp" if outbox.is_live else "no_chirp"] = True
@@ -271,7 +281,8 @@ class Supervisor:
             print(
                 f"{outbox.failed} of its inputs failed. See: jupyter-condor runs", file=sys.stderr
             )
-        return int(outbox.failed > 0)
+        # DAGMan would not start the later steps, which have work with the other inputs.
+        return int(outbox.failed > 0 and "step" not in self._config)
 
 
 def _is_whole_job_ending(code: int) -> bool:

@@ -7,7 +7,7 @@ import copy
 import glob
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +40,11 @@ class WorkFolder:
         """Whether its files were not sent, because the nodes were taken to share the folder."""
         return self._work["needs"] and not self.shared and not self._manifests
 
-    def fill(self) -> None:
-        """Make the folder's subfolders, so that the work can write in them, and place its files."""
+    def fill(self, more: Mapping[str, str] | None = None) -> None:
+        """Make the folder's subfolders, so that the work can write in them, and place its files.
+
+        `more` has the files of earlier steps: by its path here, the path that each has at home.
+        """
         for name in () if self.shared else (".", *self._work["folders"]):
             if not os.path.lexists(folder := os.path.normpath(f"{self.path}/{name}")):
                 os.makedirs(folder, exist_ok=True)
@@ -49,6 +52,8 @@ class WorkFolder:
             for name, home in json.loads(Path(manifest).read_bytes()).items():
                 if not (self.shared and os.path.exists(home)):
                     self._place(os.path.join(os.path.dirname(manifest), name), home)
+        for sent, home in (more or {}).items():
+            self._place(sent, home)
         if self.path == SCRATCH:
             scratch = Scratch(Path(SCRATCH), [MIRROR])
             os.environ.update(scratch.hide_temporary_files())

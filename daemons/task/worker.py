@@ -18,6 +18,7 @@ from ..slot.shared_folder import is_shared
 from . import NOT_LOADED, UNFIT_SLOT, loading
 from . import worker_state as st
 from .claims import Block
+from .earlier import Earlier, Skipped
 from .file_use import FileUse
 from .journal import NOTE, PRINTED, RESULT, Journal
 from .loading import by_value, module_globals
@@ -90,6 +91,7 @@ class Worker:
         self._printed, self._files = printed, files
         self._pid, self._supervisor, self._share = os.getpid(), os.getppid(), ""
         self._work = load(config, journal)
+        self._earlier = earlier_steps(config)
 
     def serve(self, orders: Iterable[bytes]) -> None:
         self._report()
@@ -120,7 +122,7 @@ class Worker:
     def _run_input(self, path: str, position: int, index: int, tried: int) -> None:
         state = self._state
         for state[st.TRIED] in range(tried, self._config["retries"] + 1):
-            kind, outcome = self._call(path, position)
+            kind, outcome = self._call(path, position, index)
             if os.getpid() != self._pid:  # The function forked, and the child returned too.
                 os._exit(0)
             if isinstance(outcome, bytes) or kind != "exception":
@@ -140,18 +142,27 @@ class Worker:
             fault, exception = _failure(kind, outcome, missing)
             fault |= {"summary": self._memory_fault} if kind == "memory" else {}
             self._journal.add_failure(fault, exception, seconds)
+            state[st.SUCCEEDED] += kind == "skipped"  # The node is not to blame.
 
-    def _call(self, path: str, position: int) -> tuple[str, bytes | BaseException]:
+    def _call(self, path: str, position: int, index: int) -> tuple[str, bytes | BaseException]:
         kind, self._state[st.STARTED_AT] = "environment", time.monotonic()
         try:
             value = self._work.inputs(path)[position]
+            given = self._earlier.arguments(value, index) if self._earlier else [value]
             kind, self._state[st.STARTED_AT] = "exception", time.monotonic()
-            result = self._files.returned(self._work.function(self._files.given(value)))
+            result = self._files.returned(self._work.function(*self._files.given(given)))
             kind = "unpicklable"
             return kind, by_value.dumps(result)
+        except Skipped as error:
+            return "skipped", error
         except BaseException as error:
             is_stopped = isinstance(error, MemoryError) and self._memory_fault
             return "memory" if is_stopped else kind, error
+
+
+def earlier_steps(config: dict[str, Any]) -> Earlier | None:
+    job = loading.inputs_file().rpartition("-")[2]
+    return Earlier(config["step"], job) if "step" in config else None
 
 
 def index_of(config: dict[str, Any], share: str, at: int) -> tuple[int, int]:
@@ -183,6 +194,8 @@ def _failure(kind: str, error: BaseException, missing: list[str]) -> tuple[dict[
     exception = b""
     if kind == "unpicklable":
         summary, trace = f"Its result cannot be pickled ({summary})", ""
+    elif kind == "skipped":
+        summary, trace = str(error), ""
     elif kind == "environment":
         summary = f"The job cannot load it: {summary}"
     elif isinstance(error, SystemExit):

@@ -65,8 +65,8 @@ class AccessPoint:
         with contextlib.suppress(OSError), path.open("a") as file:
             file.write(text)
 
-    def send(self, path: Path) -> None:
-        """Make a new file of ours readable for jobs that are already queued."""
+    def send(self, *paths: Path) -> None:
+        """Make files or folders readable for jobs whose description does not name them."""
 
     def path_there(self, path: Path) -> str:
         return str(path)

@@ -136,8 +136,10 @@ class OverSsh(AccessPoint):
         with tolerate(f"add to {path} on {self.host}"):
             self.call("append", path=self.path_there(path), text=text)
 
-    def send(self, path: Path) -> None:
-        (upload := self.new_upload()).add(str(path))
+    def send(self, *paths: Path) -> None:
+        upload = self.new_upload()
+        for path in paths:
+            upload.add(str(path))
         self.run(["true"], {}, self._settings.submit_timeout, upload=upload)
 
     def path_there(self, path: Path) -> str:

@@ -9,10 +9,10 @@ import click
 from ..formatting import tables
 from ..pool import Pool
 from ..submitfile.keys import parse_key_values
+from ..tasks.opening import open_run, open_tracker
 from ..tasks.options import from_text
 from ..tasks.run import Run
 from ..tasks.status import RunStatus
-from ..tasks.tracker import Tracker
 from .common import echo, json_option, print_json, with_pool
 
 
@@ -49,7 +49,7 @@ def _cells(status: RunStatus) -> tuple[str, ...]:
 @with_pool(start=False)
 def show(pool: Pool, name: str, as_json: bool) -> None:
     """Show a run's progress, its inputs' times, and its failures with their tracebacks."""
-    status = _report(Run(Tracker(pool, name)), as_json)  # `load` would start its maintenance.
+    status = _report(open_run(pool, name), as_json)  # `load` would start its maintenance.
     if status.total > 1 and status.histogram and not as_json:
         echo(f"\n{status.times_text}")
     for group in [] if as_json else status.failures:
@@ -65,7 +65,7 @@ def show(pool: Pool, name: str, as_json: bool) -> None:
 @with_pool(start=False)
 def output(pool: Pool, name: str, index: int, as_json: bool) -> None:
     """Show what the function printed for one input. The first input has the index 0."""
-    text = Tracker(pool, name).output(index)
+    text = open_tracker(pool, name).output(index)
     print_json({"text": text}) if as_json else click.echo(text, nl=False)
 
 

@@ -19,7 +19,7 @@ from ..submitfile.dag_files import DeclaredNode
 from ..tracking.watcher import Watcher
 
 # From HTCondor 25.11 a submit event names its node in an ad.
-_NODE = re.compile(r'DAG Node: (\S+)|\bDAGNodeName = "([^"]+)"')
+NODE = re.compile(r'DAG Node: (\S+)|\bDAGNodeName = "([^"]+)"')
 _AFTER = {events.EXECUTING: "running", events.HELD: "held", events.ABORTED: "failed"}
 _AFTER |= dict.fromkeys((events.SUBMITTED, events.EVICTED, events.RELEASED), "idle")
 _STATE_PRIORITY = ("held", "running", "idle", "failed", "done")
@@ -179,12 +179,12 @@ def _tries(log: Path, manager: JobInfo) -> tuple[dict[str, list[tuple[JobId, str
     states: dict[int, dict[int, str]] = defaultdict(dict)
     for event in events.EventLog(log).read():
         if not event.cluster:  # DAGMan's own event, for a NOOP or a PRE_SKIP.
-            if name := _NODE.search(event.text):
+            if name := NODE.search(event.text):
                 passed = event.code != events.POST_SCRIPT_ENDED or event.exit_code == 0
                 skipped[name[1] or name[2]] = passed
             continue
         procs = states[event.cluster]
-        if event.code == events.SUBMITTED and (name := _NODE.search(event.text)):
+        if event.code == events.SUBMITTED and (name := NODE.search(event.text)):
             names[event.cluster] = name[1] or name[2]
         outcome = "done" if event.exit_code == 0 else "failed"
         if event.code == events.POST_SCRIPT_ENDED:  # Its exit code replaces the job's.

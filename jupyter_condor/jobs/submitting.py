@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InvalidSubmit, WrongState
-from ..schedd.rows import DAG_FILE
+from ..schedd.rows import DAG_FILE, RUN
 from ..submit import dag_manager, site_rules, steps
 from ..submit.dry_run import DryRun, dry_run
 from ..submit.form import SubmitForm
@@ -74,9 +74,10 @@ def submit_dag(
         schedd=schedd.name,
         name=options.name or os.path.basename(file),
         spool=False,
+        idempotency_key=options.idempotency_key,
         forward_ticket=False,
         reboot_safe=False,
-        append={f"MY.{DAG_FILE}": Path(os.path.abspath(path))}
+        append={f"MY.{DAG_FILE}": Path(os.path.abspath(path)), **(options.append or {})}
         | dag_manager.keys_for(schedd, describe(manager, None, cwd)),
     )
     description = steps.read(pool, manager, None, cwd, options)
@@ -84,6 +85,11 @@ def submit_dag(
 
 
 def resume_dag(pool: PoolConnection, job: Job) -> JobSet:
+    if RUN in job.ad:
+        raise WrongState(
+            f"Job {job.id} is the DAG of the pipeline {job.info.name!r}, which is not resumed.",
+            f"Retry it instead: jupyter-condor pipelines retry {shlex.quote(job.info.name)}",
+        )
     if not (dag := job.dag()).rescue:
         raise WrongState(
             f"{dag.file} cannot be resumed, because its last run has not failed.",

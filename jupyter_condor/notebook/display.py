@@ -9,6 +9,7 @@ from ..formatting import tables
 from ..jobs import dag
 from ..jobs.job_set import JobSet
 from ..pool import Pool
+from ..tasks.pipelines.pipeline import Pipeline
 from ..tasks.run import Run
 from ..tasks.status import RunStatus
 from ..units import count_of
@@ -41,12 +42,14 @@ def _add_live(outputs: ViewOutputs, text: str, view: LiveWidget, *around: Widget
 
 
 def show(value: object) -> None:
-    """What IPython calls for a JobSet, a Run or a Pool at the end of a cell."""
+    """What IPython calls for a JobSet, a Run, a Pipeline or a Pool at the end of a cell."""
     match value:
         case JobSet():
             show_jobs(value)
         case Run():
             show_run(value)
+        case Pipeline():
+            show_pipeline(value)
         case Pool():
             show_pool(value)
 
@@ -97,6 +100,19 @@ def show_run(
     view = RunView(run, update, first)
     view.on_open.append(shown.resend)
     _add_live(shown, f"Live view of the run {run.name}", view)
+
+
+def show_pipeline(pipeline: Pipeline) -> None:
+    if not in_kernel() or not pipeline.tracker.store.exists():
+        publish({"text/plain": repr(pipeline)})
+        return
+    from .pipeline_view import PipelineView
+
+    outputs = ViewOutputs({"pipeline": pipeline.name})
+    outputs.add("snapshot", static_view.pipeline(pipeline.status()))
+    view = PipelineView(pipeline, lambda now: outputs.update("snapshot", static_view.pipeline(now)))
+    view.on_open.append(outputs.resend)
+    _add_live(outputs, f"Live view of the pipeline {pipeline.name}", view)
 
 
 def show_pool(pool: Pool) -> None:

@@ -17,6 +17,8 @@ def show(source: str) -> None:
     if "results" in shown:
         run = CellRun(pool.load(shown["run"]), shown["results"], get_ipython().user_ns)
         display(run.start(overwrite=False))
+    elif "pipeline" in shown:
+        display(pool.pipeline(shown["pipeline"]))
     elif "run" in shown:
         display(pool.load(shown["run"]))
     else:

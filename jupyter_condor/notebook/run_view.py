@@ -12,6 +12,7 @@ import traitlets
 from ..errors import CondorError, NotFound, WrongState
 from ..tasks.run import Run
 from ..tasks.status import RunStatus
+from ..tasks.tracker import Tracker
 from .live import LiveWidget
 
 _INTERVAL, _INTERVAL_WHEN_DONE = 0.3, 1.0
@@ -74,12 +75,20 @@ class RunView(LiveWidget):
         return status.state != "gone"
 
     def handle_request(self, name: str, arguments: dict[str, Any]) -> object:
-        if name == "output":
-            return {"text": self._run.output(arguments["index"])}
-        if name == "cancel":
-            self._run.cancel()
-        else:
-            self._run.retry(reload_modules=arguments["reload_modules"], **arguments["changes"])
-        self._run.tracker.poll()
+        reply = act_on(self._run.tracker, name, arguments)
+        if name == "retry":
+            self._run.start_maintenance()
         self._draw()
-        return None
+        return reply
+
+
+def act_on(tracker: Tracker, name: str, arguments: dict[str, Any]) -> object:
+    """Do what a button of a run's card asks for."""
+    if name == "output":
+        return {"text": tracker.output(arguments["index"])}
+    if name == "cancel":
+        tracker.cancel()
+    else:
+        tracker.retry(None, arguments["changes"], arguments["reload_modules"])
+    tracker.poll()
+    return None

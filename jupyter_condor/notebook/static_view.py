@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from ..formatting import tables
 from ..model import JobInfo, Problem
+from ..tasks.pipelines.status import PipelineStatus
 from ..tasks.status import RunStatus
 
 _MAX_ROWS = 20
@@ -60,6 +61,10 @@ def run(status: RunStatus) -> dict[str, str]:
     )
     inside = paragraphs(str(status).split("\n")) + "".join(tracebacks)
     return _snapshot(str(status), inside, f"jc.Pool().load({status.name!r})")
+
+
+def pipeline(status: PipelineStatus) -> dict[str, str]:
+    return _snapshot(str(status), _pre(str(status)), f"jc.Pool().pipeline({status.name!r})")
 
 
 def pool(text: str) -> dict[str, str]:

@@ -623,8 +623,8 @@ paths:
       summary: Remove the run's jobs and delete its results, even if its schedd is gone
       parameters: [*run_name]
       responses:
-        "200":
-          description: The run is deleted. There is a warning if jobs may remain.
+        "200": &deleted
+          description: It is deleted. There is a warning if jobs may remain.
           content:
             application/json:
               schema:
@@ -670,6 +670,43 @@ paths:
                 changes: {type: object, description: Submit keys and options}
                 reload_modules: {type: boolean, default: true, description: Send local modules as they are on disk now}
       responses: {"200": *run, default: *error}
+  /pipelines:
+    get:
+      summary: List the pipelines, newest first
+      responses:
+        "200":
+          description: The pipelines
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [pipelines]
+                properties:
+                  pipelines: {type: array, items: {$ref: "#/components/schemas/Pipeline"}}
+        default: *error
+  /pipelines/{pipeline}:
+    get:
+      summary: Get one pipeline, with its graph and its steps
+      parameters: [&pipeline_name {name: pipeline, in: path, required: true, schema: {type: string}}]
+      responses:
+        "200": &pipeline
+          description: The current state of the pipeline
+          content: {application/json: {schema: {$ref: "#/components/schemas/Pipeline"}}}
+        default: *error
+    delete:
+      summary: Remove the pipeline's jobs, and delete the results of all its steps
+      parameters: [*pipeline_name]
+      responses: {"200": *deleted, default: *error}
+  /pipelines/{pipeline}/cancel:
+    post:
+      summary: Remove the pipeline's jobs, and keep the results that it already has
+      parameters: [*pipeline_name]
+      responses: {"200": *pipeline, default: *error}
+  /pipelines/{pipeline}/retry:
+    post:
+      summary: Run the failed inputs again, and all that depends on them
+      parameters: [*pipeline_name]
+      responses: {"200": *pipeline, default: *error}
   /kernels:
     get:
       summary: List your kernels and shells on this machine that have a slot or wait for one
@@ -1008,6 +1045,27 @@ components:
         dag_file: *text
         remove_reason: *maybe_text
         spooled_from: *text
+    Pipeline:
+      type: object
+      required: [name, state, created, text, steps, notes, svg]
+      properties:
+        name: *text
+        state: {enum: [active, held, finished, failed, cancelled]}
+        created: {type: number}
+        text: *text
+        svg: {type: string, description: The graph. Each box has its run's name in data-run.}
+        notes: {type: array, items: *text}
+        steps:
+          type: array
+          items:
+            type: object
+            required: [name, kind, earlier, state, skipped, summary, run]
+            properties:
+              kind: {enum: [map, call, notebook, submit]}
+              state: {enum: [waiting, idle, running, held, done, failed, skipped, cancelled]}
+              earlier: {type: array, items: *text}
+              skipped: *whole
+              run: {$ref: "#/components/schemas/Run"}
     Run:
       description: Its counts are of inputs, by state. Its size is in bytes.
       type: object
@@ -1016,6 +1074,7 @@ components:
         name: *text
         id: *text
         kind: {enum: [map, cell, executor]}
+        pipeline: {type: [string, "null"], description: The pipeline of which it is a step}
         state: {enum: [active, held, finished, failed, cancelled]}
         more_failures: *whole
         changed_modules: {type: array, items: *text}

@@ -15,6 +15,7 @@ from .resources import (
     job,
     jobs,
     kernels,
+    pipelines,
     pool,
     profiles,
     runs,
@@ -69,6 +70,10 @@ ROUTES: dict[str, Methods] = {
     "/runs/{run}/inputs/{index}/output": {"GET": runs.output},
     "/runs/{run}/cancel": {"POST": runs.cancel},
     "/runs/{run}/retry": {"POST": runs.retry},
+    "/pipelines": {"GET": pipelines.list_all},
+    "/pipelines/{pipeline}": {"GET": pipelines.show, "DELETE": pipelines.delete},
+    "/pipelines/{pipeline}/cancel": {"POST": pipelines.cancel},
+    "/pipelines/{pipeline}/retry": {"POST": pipelines.retry},
     "/credentials/kerberos": {
         "GET": credentials.show,
         "PUT": credentials.sign_in,

@@ -24,7 +24,7 @@ SET_IT = (
 _FILE_KEYS = ("initialdir", "input", "output", "error", "log", "x509userproxy")
 _EVENT_TIMEOUT = 1  # The schedd writes the event before it answers, but NFS can show it late.
 _MAX_TESTS = 5
-_TEST_JOB = {
+TEST_JOB = {
     "hold": True,
     f"MY.{FOLDER_TEST}": True,
     "log": "log",
@@ -106,7 +106,7 @@ def _test(schedd: Schedd, folder: Path, job_keys: Keys) -> bool:
     """Submit a held job whose log is in a new subfolder. Only the schedd writes to a log."""
     try:
         with tempfile.TemporaryDirectory(prefix=".jupyter-condor-test-", dir=folder) as name:
-            job, log = own_jobs.submit(schedd, _TEST_JOB, job_keys, Path(name)), Path(name, "log")
+            job, log = own_jobs.submit(schedd, TEST_JOB, job_keys, Path(name)), Path(name, "log")
 
             def is_written() -> bool:
                 schedd.site.access.catch_up()

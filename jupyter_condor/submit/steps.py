@@ -55,10 +55,12 @@ def read(
     return results_folder.apply(description, options.results_folder, cwd, defaults)
 
 
-def find_mistakes(pool: PoolConnection, description: Description, cwd: Path) -> list[Finding]:
+def find_mistakes(
+    pool: PoolConnection, description: Description, cwd: Path, inputs_exist: bool = True
+) -> list[Finding]:
     defaults = assignments(pool.site.submit_defaults)
     found = checks.find_mistakes(
-        description, cwd, defaults, pool.recent_slots, elsewhere=pool.site.access.finder()
+        description, cwd, defaults, pool.recent_slots, inputs_exist, pool.site.access.finder()
     )
     of_site = site_rules.findings(pool.site, description, cwd)
     return found + [replace(each, file=each.file or description.label) for each in of_site]

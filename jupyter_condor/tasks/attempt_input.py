@@ -84,7 +84,8 @@ class AttemptInput:
         site, must_send = self._pool.site, in_scratch or record.send_files
         is_shared = not must_send and NodesView(site).sees(folder)
         self._attempt.returns_files = not is_shared
-        if withheld := needs_files and is_shared:
+        # A step's job may need the files of earlier steps.
+        if withheld := (needs_files or bool(record.pipeline)) and is_shared:
             self._attempt.retry_on.append(NO_FOLDER)
         elif needs_files:
             common = self._patterns.files()
@@ -96,7 +97,7 @@ class AttemptInput:
         self.config |= {
             "work": work,
             "chunks": record.chunks,
-            "absolute_paths": self._named.absolute,
+            "absolute_paths": self._named.absolute or bool(record.pipeline and not is_shared),
         }
 
     def _paths_of(self, index: int) -> list[str]:

@@ -24,7 +24,8 @@ from ..environments.archive import (
     RESULTS,
     UNFIT_SLOT,
 )
-from ..errors import BadConfig, CondorError, NoPool, NotFound, Unreachable
+from ..errors import BadConfig, CondorError, NoPool, NotFound, Unreachable, WrongState
+from ..jobs.job import Job
 from ..jobs.job_set import JobSet
 from ..logs import dropped, tolerate
 from ..model import Ad, Explanation, JobId, JobInfo, Status
@@ -63,7 +64,7 @@ def was_queued(pool: PoolConnection, store: Store, record: Record) -> bool:
     if not record.attempts:
         return not record.total
     first, results = record.attempts[0], store.attempt_folder(0) / RESULTS
-    if first.cluster or record.attempts[1:]:
+    if first.cluster or first.kept or record.attempts[1:]:
         return True
     schedd = pool.registry.watcher(first.schedd).schedd
     if ids := find_tagged(schedd, _tag_of(first), record.created):
@@ -77,7 +78,9 @@ def remove_all(pool: PoolConnection, store: Store, record: Record) -> list[str]:
     warnings = []
     for number, attempt in enumerate(record.attempts):
         try:
-            if not attempt.over:
+            if attempt.dag and not attempt.over:
+                remove_tagged(pool, attempt.schedd, _tag_of(attempt))
+            elif not attempt.over:
                 AttemptJobs(pool, attempt, store.of(record).attempt_folder(number)).remove()
         except CondorError as error:
             warnings.append(
@@ -85,6 +88,17 @@ def remove_all(pool: PoolConnection, store: Store, record: Record) -> list[str]:
                 f"{attempt.schedd}. {error.message}"
             )
     return warnings
+
+
+def remove_tagged(pool: PoolConnection, schedd: str, tag: str) -> None:
+    """Remove a pipeline's DAG: its manager and its nodes."""
+    watcher = pool.registry.watcher(schedd)
+    if queued := watcher.list_queue([f'{rows.TAG} == "{tag}"', "JobStatus != 3"], all_users=True):
+        # A job may have ended since, and the manager's removal takes the nodes with it.
+        outcomes = JobSet(queued, {schedd: watcher}).act(lambda actions: actions.remove(False))
+        for each in outcomes:
+            if each.error and not isinstance(each.error, WrongState | NotFound):
+                raise each.error
 
 
 def stored_records(stores: list[Store]) -> tuple[list[Record], list[str]]:
@@ -152,14 +166,19 @@ class AttemptJobs:
 
     def refresh(self) -> None:
         """Update `rows`. Raises if the schedd cannot be asked."""
-        self.rows = {self._keys[row.id.proc]: row for row in self.jobs.infos()}
-        for problem in self.jobs.current_problems():
-            kind = NoPool if problem.code == NoPool.code else Unreachable
-            raise kind(problem.message, problem.hint)
+        self._update_rows()
         held = {key: (row.since, row.starts, _is_unsettled(row)) for key, row in self._held_rows()}
         if held != self._held or any(each[2] for each in held.values()):
-            ads = self._query(WILL_RETRY, ["ProcId"]) if held else []
-            self.due, self._held = {self._keys[ad["ProcId"]] for ad in ads} & held.keys(), held
+            ads = self._query(WILL_RETRY, ["ClusterId", "ProcId"]) if held else []
+            due = {f"{ad['ClusterId']}.{ad['ProcId']}" for ad in ads}
+            self.due, self._held = {key for key in held if self.rows[key].id.local in due}, held
+
+    def _update_rows(self) -> None:
+        self.rows = {self._keys[row.id.proc]: row for row in self.jobs.infos()}
+        raise_problems(self.jobs)
+
+    def _job(self, row: JobInfo) -> Job:
+        return self.jobs[row.id.proc]
 
     def _held_rows(self) -> list[tuple[str, JobInfo]]:
         return [(key, row) for key, row in self.rows.items() if row.stuck]
@@ -223,7 +242,7 @@ class AttemptJobs:
 
     def wrong_guesses(self, keys: Iterable[str]) -> dict[str, int]:
         """The exit codes of those ended jobs whose node lacked what they could have been sent."""
-        if not self._attempt.retry_on or (self._folder / _CANCEL_MARKER).exists():
+        if not self._attempt.retry_on or self.is_cancelled:
             return {}
         codes = {key: self.reported_exit_code(key) or 0 for key in keys}
         return {key: code for key, code in codes.items() if code in self._attempt.retry_on}
@@ -237,6 +256,10 @@ class AttemptJobs:
         row = self.rows.get(key) or self._past_rows.get(key)
         return row is not None and row.done and row.exit_code not in (0, 1)
 
+    @property
+    def is_cancelled(self) -> bool:
+        return (self._folder / _CANCEL_MARKER).exists()
+
     def was_replaced(self, key: str) -> bool:
         return (self._folder / f"{key}{_REPLACED}").exists()
 
@@ -246,18 +269,15 @@ class AttemptJobs:
             row = self.rows.get(key) or self._past_rows[key]
             self._removed_after = row.run_seconds // max(row.starts, 1)
             with tolerate(f"read when job {row.id} last started", CondorError, LookupError):
-                ad = self.jobs[row.id.proc].ad
+                ad = self._job(row).ad
                 self._removed_after = int(ad["EnteredCurrentStatus"] - ad["JobCurrentStartDate"])
         return self._removed_after
 
     def fault_of(self, key: str) -> Fault:
         """Why an ended job left inputs undone. Jobs that ended alike get equal faults."""
-        row, tail = self.rows.get(key), ""
-        with contextlib.suppress(OSError), (self._folder / f"{key}.err").open("rb") as file:
-            file.seek(max(os.fstat(file.fileno()).st_size - 2000, 0))
-            tail = file.read().decode(errors="replace").strip()
+        row, tail = self.rows.get(key), last_lines(self._folder / f"{key}.err")
         last_line = "".join(tail.splitlines()[-1:])
-        if (self._folder / _CANCEL_MARKER).exists():
+        if self.is_cancelled:
             return CANCELLED
         row = row or self._past_rows.get(key)
         if row and row.status is Status.REMOVED:
@@ -304,8 +324,7 @@ class AttemptJobs:
         waiting = [row for key in keys if (row := self.rows.get(key)) and not row.done]
         job = next((self.rows[key] for key in keys if self.is_stuck(key)), None)
         if not job and all(row.status is Status.IDLE for row in waiting):
-            idle_before = time.time() - _EXPLAIN_IDLE_AFTER
-            job = next((row for row in waiting if (row.since or 0) < idle_before), None)
+            job = next(filter(has_long_been_idle, waiting), None)
         if not job or not (why := self._cached_explanation(job)):
             return None
         if why.code == "memory" and max_memory:
@@ -320,7 +339,7 @@ class AttemptJobs:
         state, (explained_state, at, why) = (row.id, row.cause, row.since), self._explained
         if state == explained_state and time.monotonic() - at < _EXPLAIN_INTERVAL:
             return why
-        job = self.jobs[row.id.proc]
+        job = self._job(row)
         try:
             why = job.explain()
         except NotFound as error:  # With late materialization, the job may not exist yet.
@@ -381,6 +400,23 @@ class AttemptJobs:
         self._jobs = jobs = self.find()
         wanted = [str(job) for job in jobs.ids if self._keys[job.proc] in (keys or ())]
         (jobs if keys is None else jobs.only(wanted)).remove()
+
+
+def has_long_been_idle(row: JobInfo) -> bool:
+    return row.status is Status.IDLE and (row.since or 0) < time.time() - _EXPLAIN_IDLE_AFTER
+
+
+def last_lines(path: Path) -> str:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        file.seek(max(os.fstat(file.fileno()).st_size - 2000, 0))
+        return file.read().decode(errors="replace").strip()
+    return ""
+
+
+def raise_problems(jobs: JobSet) -> None:
+    for problem in jobs.current_problems():
+        kind = NoPool if problem.code == NoPool.code else Unreachable
+        raise kind(problem.message, problem.hint)
 
 
 def _is_unsettled(row: JobInfo) -> bool:

@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import uuid
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,28 @@ _PROGRESS = "jupyter-condor-progress-"
 _MAX_SHARE_BYTES = 64 << 20  # Another job would take too long to fetch a larger share's inputs.
 
 
+@dataclass(frozen=True)
+class StepInput:
+    """What the jobs of a pipeline's step need besides those of a map.
+
+    `config` is for the runner, and `entries` are for `transfer_input_files`.
+    """
+
+    config: dict[str, Any]
+    entries: list[str]
+    may_balance: bool
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """An attempt whose files are written. `keys` and `items` describe its jobs."""
+
+    attempt: Attempt
+    keys: dict[str, Any]
+    items: list[dict[str, str]]
+    options: SubmitOptions
+
+
 def submit(
     pool: PoolConnection,
     store: Store,
@@ -39,40 +62,78 @@ def submit(
     removals: int = 0,
 ) -> JobSet:
     """Add an attempt to the record, and submit it. Its folder must have the function already."""
+    prepared = prepare(pool, store, record, shares, new_code)
+    before, attempt = store.read(), prepared.attempt
+    folder = store.attempt_folder(len(record.attempts))
+    attempt.removals = removals
+    attempt.tag = receipts.tag_for(attempt.key)  # Another login node might derive another.
+    record.attempts.append(attempt)
+    store.write(record)  # The record comes first, so that no job is queued without one.
+    try:
+        jobs = submitting.submit(pool, prepared.keys, prepared.items, prepared.options)
+    except NoAnswer:
+        raise
+    except (CondorError, OSError) as error:
+        if isinstance(error, OSError):  # It may have been raised after the jobs were queued.
+            with tolerate(f"remove the jobs of the run {record.name!r} after a failed submit"):
+                AttemptJobs(pool, attempt, folder).remove()
+        shutil.rmtree(folder)
+        store.write(before)
+        raise
+    attempt.cluster = jobs.ids[0].cluster
+    jobs.warnings = [each for each in jobs.warnings if each not in record.notes]
+    # The jobs are queued, and can also be found by their tag.
+    with tolerate(f"record the cluster of the run {record.name!r}", OSError):
+        store.write(record)
+    return jobs
+
+
+def prepare(
+    pool: PoolConnection,
+    store: Store,
+    record: Record,
+    shares: Shares,
+    new_code: bool,
+    step: StepInput | None = None,
+) -> Prepared:
+    """Write the files of the record's next attempt."""
     from ..submit.environment_input import EnvironmentInput  # Most commands submit no run.
     from .attempt_input import AttemptInput
 
     options, folder = record.options, store.attempt_folder(len(record.attempts))
     schedd = pool.submit_watcher(options.schedd).schedd
     options.check_inputs_at_once(pool)
-    attempt = Attempt(shares, schedd.name, uuid.uuid4().hex, removals=removals)
+    attempt = Attempt(shares, schedd.name, uuid.uuid4().hex)
     in_scratch = options.value(pool, "transfer_input_files") or not os.path.isdir(options.folder)
     taken = AttemptInput(pool, store, record, attempt)
     taken.add_files(bool(in_scratch))
     taken.add_environment(new_code)
     label = f"run {record.name}"
     sent = EnvironmentInput(record.environment, folder, label) if record.environment else None
-    safe = options.is_reboot_safe(pool.settings)
+    safe = not step and options.is_reboot_safe(pool.settings)
     must_spool = functools.partial(options.must_spool, schedd, folder, taken.folders)
-    spool = safe or site_rules.asking_for_keys(pool.site, must_spool)
+    spool = not step and (safe or site_rules.asking_for_keys(pool.site, must_spool))
     for job in shares:
         if not (inputs := store.files / f"{INPUTS}{job}").exists():
             inputs.symlink_to(f"{INPUTS}{int(job) % record.chunks}")
     policy = JobPolicy(pool, options, record.learned_limit, record.kind == "executor")
     if taken.config.get("version", 1) >= 3:  # An older run keeps the runner that it began with.
         attempt.has_policy, attempt.time_limit = True, policy.time_limit
-        attempt.balanced = not (spool or taken.has_own_files) and _can_balance(
-            store, record, shares
-        )
+        is_fixed = spool or taken.has_own_files or (step and not step.may_balance)
+        attempt.balanced = not is_fixed and _can_balance(store, record, shares)
     config = taken.config | {"shares": shares, "live": not spool}
     config |= policy.config(record.total) | _runner_config(record, attempt)
-    config["folder"] = None if in_scratch else identify_folder(Path(options.folder))
+    config |= step.config if step else {}
+    # Later steps could not get a file that a job has written in place without our knowing.
+    is_apart = in_scratch or (step and attempt.returns_files)
+    config["folder"] = None if is_apart else identify_folder(Path(options.folder))
     homes = options.home_folders(pool)
     config["home"] = identify_folder(homes[0]) if homes else None
     write_private(folder / CONFIG, json.dumps(config))
     (folder / RESULTS).mkdir(mode=0o700)
     both_ways = _what_restarts_need(folder, attempt, spool, bool(pool.site.personal))
     files = [CONFIG, FUNCTION, f"../{SHARED}", f"../{INPUTS}$(chunk)", *taken.entries, *both_ways]
+    files += step.entries if step else []
     keys: dict[str, Any] = {"output": "$(chunk).out", "error": "$(chunk).err"}
     keys |= options.runtime.submit_keys(
         pool,
@@ -94,40 +155,21 @@ def submit(
         }
     else:
         keys["want_io_proxy"] = True
-    if options.max_running and len(shares) > options.max_running:
+    if options.max_running and len(shares) > options.max_running and not step:
         keys["max_materialize"] = options.max_running
-    before = store.read()
-    attempt.tag = receipts.tag_for(attempt.key)  # Another login node might derive another.
-    record.attempts.append(attempt)
-    store.write(record)  # The record comes first, so that no job is queued without one.
-    try:
-        submit_options = SubmitOptions(
-            schedd=schedd.name,
-            name=record.name,
-            cwd=folder,
-            spool=spool,
-            idempotency_key=attempt.key,
-            forward_ticket=options.forward_ticket,
-            reboot_safe=safe,
-            time=options.time,
-            environment=sent,
-        )
-        jobs = submitting.submit(pool, keys, [{"chunk": job} for job in shares], submit_options)
-    except NoAnswer:
-        raise
-    except (CondorError, OSError) as error:
-        if isinstance(error, OSError):  # It may have been raised after the jobs were queued.
-            with tolerate(f"remove the jobs of the run {record.name!r} after a failed submit"):
-                AttemptJobs(pool, attempt, folder).remove()
-        shutil.rmtree(folder)
-        store.write(before)
-        raise
-    attempt.cluster = jobs.ids[0].cluster
-    jobs.warnings = [each for each in jobs.warnings if each not in record.notes]
-    # The jobs are queued, and can also be found by their tag.
-    with tolerate(f"record the cluster of the run {record.name!r}", OSError):
-        store.write(record)
-    return jobs
+    submit_options = SubmitOptions(
+        schedd=schedd.name,
+        name=record.name,
+        cwd=folder,
+        spool=spool,
+        idempotency_key=attempt.key,
+        forward_ticket=options.forward_ticket,
+        reboot_safe=safe,
+        time=options.time,
+        environment=sent,
+        linked_folders=taken.folders if step else (),
+    )
+    return Prepared(attempt, keys, [{"chunk": job} for job in shares], submit_options)
 
 
 def _can_balance(store: Store, record: Record, shares: Shares) -> bool:

@@ -18,10 +18,12 @@ from ..schedd.access import NodesView
 from ..submit import reboot, site_rules
 from ..submitfile import limits
 from ..tracking.pool_connection import PoolConnection
-from . import attempt_jobs, attempt_submit, payload
+from . import attempt_jobs, attempt_submit, growth, kept, payload, retries
+from .kept import Kept
 from .options import Options, check_count
 from .payload import PackedFunction
-from .store import MAX_INPUTS, Record, Shares, Store
+from .retries import Retry
+from .store import MAX_INPUTS, Record, Store
 from .tracker import Tracker, checked
 
 if TYPE_CHECKING:
@@ -51,13 +53,15 @@ def start(
     # In a home that needs a ticket, results arrive only when a job ends. A name is worth that.
     local = (name is None or kind == "executor") and reboot.needs_ticket(pool.site, home_root())
     store = Store(_new_name(function) if name is None else name, local=local)
-    values, packed = _listed(inputs), PackedFunction.of(function, imports)
+    values, packed = listed(inputs), PackedFunction.of(function, imports)
     chunks = checked(options).job_count(pool, len(values), chunksize)
     jobs, notes = None, []
     with store.writing(), store.locked():
-        if not replace and (record := _started_before(pool, store)):
-            _check_unchanged(record, packed, values, options)
-            notes = [_reattach_note(record, options)] if values else []
+        old = None if replace else _started_before(pool, store)
+        _refuse_step(old)
+        moves = _moves_if_grown(store, old, packed, values, options) if old else None
+        if old and moves is None:
+            notes = [_reattach_note(old, options)] if values else []
         else:
             named = to_send or attempt_input.find_input_files(options, kind, values)
             if kind == "map" and chunks < len(values) and not (chunksize or options.chunksize):
@@ -67,9 +71,11 @@ def start(
             record = Record(*identity, *digests, [], options, kind=kind, modules={})
             record.fixed_shares, record.keep_warm = bool(chunksize), keep_warm
             record.send_files = bool(to_send and to_send.paths)
-            create = functools.partial(_create, pool, record, packed, values, named)
-            if replace and store.exists():
-                jobs, notes = _replace(pool, store, record, create)
+            found = growth.outcomes_to_keep(pool, store, old, moves) if old and moves else Kept()
+            create = functools.partial(_create, pool, record, packed, values, named, found)
+            if old or (replace and store.exists()):
+                jobs, notes = _replace(pool, store, record, create, found)
+                notes += [growth.note(found, record.total)] * bool(found.indices)
             else:
                 store.erase()
                 if name is not None:  # Its jobs must not find the results of a deleted run.
@@ -102,14 +108,10 @@ def _started_before(pool: PoolConnection, store: Store) -> Record | None:
     return record if record and attempt_jobs.was_queued(pool, store.of(record), record) else None
 
 
-def _create(
-    pool: PoolConnection,
-    record: Record,
-    function: PackedFunction,
-    values: list[Any],
-    named: InputFiles,
-    store: Store,
-) -> JobSet | None:
+def write_files(
+    store: Store, record: Record, function: PackedFunction, values: list[Any], named: InputFiles
+) -> None:
+    """Write a new run's inputs, its function and its record, or else nothing."""
     from . import attempt_input  # Most commands submit no run.
 
     try:
@@ -126,10 +128,27 @@ def _create(
     except BaseException:
         store.erase()
         raise
-    sizes = (len(range(chunk, record.total, record.chunks)) for chunk in range(record.chunks))
-    shares: Shares = {str(chunk): size for chunk, size in enumerate(sizes)}
+
+
+def _create(
+    pool: PoolConnection,
+    record: Record,
+    function: PackedFunction,
+    values: list[Any],
+    named: InputFiles,
+    found: Kept,
+    store: Store,
+) -> JobSet | None:
+    write_files(store, record, function, values, named)
     try:
-        return attempt_submit.submit(pool, store, record, shares) if shares else None
+        if not (done := found.indices):
+            shares = record.whole_shares()
+            return attempt_submit.submit(pool, store, record, shares) if shares else None
+        kept.add_attempt(
+            store, record, found, pool.submit_watcher(record.options.schedd).schedd.name
+        )
+        rest = [index for index in range(record.total) if index not in done]
+        return retries.submit(pool, store, rest, Retry(record.options)) if rest else None
     except NoAnswer:
         raise  # The jobs may be queued, and the same call finds them.
     except (CondorError, OSError, KeyboardInterrupt) as error:
@@ -139,7 +158,11 @@ def _create(
 
 
 def _replace(
-    pool: PoolConnection, store: Store, record: Record, create: Callable[[Store], JobSet | None]
+    pool: PoolConnection,
+    store: Store,
+    record: Record,
+    create: Callable[[Store], JobSet | None],
+    found: Kept,
 ) -> tuple[JobSet | None, list[str]]:
     """The old run is not touched until the new one is queued."""
     (old, notes), draft = attempt_jobs.stored_records([store, *store.drafts()]), store.draft()
@@ -148,13 +171,22 @@ def _replace(
     draft.commit()
     for each in old:
         notes += attempt_jobs.remove_all(pool, store, each)
-    draft.erase_others()
+    draft.erase_others(found.folders)
     return jobs, notes
 
 
-def _check_unchanged(
-    record: Record, function: PackedFunction, values: list[Any], options: Options
-) -> None:
+def _refuse_step(record: Record | None) -> None:
+    if record and record.pipeline:
+        raise WrongState(
+            f"The run {record.name!r} is a step of the pipeline {record.pipeline!r}.",
+            "Nothing was submitted. Use another name.",
+        )
+
+
+def _moves_if_grown(
+    store: Store, record: Record, function: PackedFunction, values: list[Any], options: Options
+) -> dict[int, int] | None:
+    """None if the call is the same. If it has more inputs, the new index of each old one."""
     stored = record.options
     same_function = function.is_stored_as(record.function, record.modules)
     changes = {
@@ -165,13 +197,19 @@ def _check_unchanged(
         # With no choice made, a run can be loaded in a kernel of another environment.
         "Python": stored.python != options.python and (stored.python_given or options.python_given),
     }
-    if changed := [what for what, differs in changes.items() if differs]:
-        raise WrongState(
-            f"The run {record.name!r} already exists, but its {' and its '.join(changed)} changed.",
-            "Nothing was submitted. Use another name, or add replace=True to delete the old "
-            f"results. To keep them, call pool.load({record.name!r}).retry(), which runs only the "
-            "failed inputs again and can take a new function or new options.",
-        )
+    if not (changed := [what for what, differs in changes.items() if differs]):
+        return None
+    may_grow = changed == ["inputs"] and record.kind == "map"
+    if may_grow and (moves := growth.new_places(store.of(record), record, values)) is not None:
+        return moves
+    raise WrongState(
+        f"The run {record.name!r} already exists, but its {' and its '.join(changed)} changed.",
+        "Nothing was submitted. Use another name, or add replace=True to delete the old "
+        f"results. To keep them, call pool.load({record.name!r}).retry(), which runs only the "
+        "failed inputs again and can take a new function or new options."
+        + " To add inputs, give all the old ones too."
+        * may_grow,
+    )
 
 
 def _reattach_note(record: Record, options: Options) -> str:
@@ -188,7 +226,7 @@ def _reattach_note(record: Record, options: Options) -> str:
     return note
 
 
-def _listed(inputs: Iterable[Any]) -> list[Any]:
+def listed(inputs: Iterable[Any]) -> list[Any]:
     if hasattr(inputs, "itertuples") and hasattr(inputs, "to_dict"):
         inputs = inputs.to_dict("records")  # A DataFrame itself would yield its columns' names.
     if not isinstance(inputs, Iterable) and not hasattr(inputs, "__getitem__"):

@@ -26,7 +26,7 @@ from .cell_names import NameUses
 
 MAX_BYTES = 256 << 20
 _MAX_BITS = 14_000  # Python reads no number of over 4,300 digits.
-_INJECTED = "injected-parameters"
+INJECTED = "injected-parameters"
 _JOB_PYTHON_KERNEL = {
     "argv": ["python", "-m", "ipykernel_launcher", "-f", "{connection_file}"],
     "display_name": "Python 3",
@@ -112,9 +112,9 @@ def with_parameters(notebook: Any, parameters: Mapping[str, Any]) -> Any:
         )
     lines = [f"{name} = {text}" for name, text in literals(parameters).items()]
     copied = copy.deepcopy(notebook)
-    copied.cells = [cell for cell in copied.cells if _INJECTED not in _tags(cell)]
+    copied.cells = [cell for cell in copied.cells if INJECTED not in _tags(cell)]
     added = nbformat.v4.new_code_cell("\n".join(["# Parameters", *lines]))
-    added.metadata.tags = [_INJECTED]
+    added.metadata.tags = [INJECTED]
     if copied.nbformat_minor < 5:
         del added["id"]
     copied.cells.insert(0 if (at := _tagged(copied)) is None else at + 1, added)
@@ -167,7 +167,7 @@ def _set_again(notebook: Any, names: set[str]) -> str:
     uses, tagged = NameUses(), _tagged(notebook)
     code = [(at, cell) for at, cell in enumerate(notebook.cells) if cell.cell_type == "code"]
     for number, (at, cell) in enumerate(code if names else (), 1):
-        if _INJECTED in _tags(cell):
+        if INJECTED in _tags(cell):
             continue
         try:
             uses.add(cell.source)

@@ -92,6 +92,13 @@ def header_of(path: Path) -> Header | None:
     return header if is_whole else None
 
 
+def with_result(pickled: bytes) -> bytes:
+    """The content of a part that has this one result."""
+    data = _FRAME.pack(_RESULT, 0, len(pickled)) + pickled
+    header = _HEADER.to_dict(Header(len(data), zlib.crc32(data), [], {}))
+    return json.dumps(header).encode() + b"\n" + data
+
+
 def pickles_in(path: Path) -> list[memoryview]:
     """One pickle for each input. For a failure it holds the exception, or is empty."""
     return _read(path)[0]

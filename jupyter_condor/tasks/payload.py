@@ -25,7 +25,7 @@ from ..transfer import path_values, placing
 from . import by_value, local_modules, module_globals
 from .fingerprint import fingerprint
 from .local_modules import Dependencies, find_dependencies
-from .pickling import Packer, can_pickle, pickling_error, shared_among, short_repr
+from .pickling import Packer, can_pickle, pickling_error, shared_among, short_repr, unpack
 
 Modules = dict[str, list[str]]  # For each path in the archive, the source's own path and digest.
 
@@ -84,7 +84,10 @@ class PackedFunction:
     digest: str  # It leaves out the local modules, because a retry can replace those alone.
 
     @classmethod
-    def of(cls, function: Callable[[Any], Any], imports: Iterable[str] = ()) -> PackedFunction:
+    def of(
+        cls, function: Callable[..., Any], imports: Iterable[str] = (), *folders: Path
+    ) -> PackedFunction:
+        """With `folders`, local modules are looked for only there."""
         if not callable(function):
             raise InvalidInput(
                 f"{short_repr(function)} is not a function.", "Write: pool.map(function, inputs)"
@@ -94,7 +97,7 @@ class PackedFunction:
             data = packer.pack(function)
         except Exception as error:  # Pickling runs the objects' own code.
             raise pickling_error("The function", function, error) from error
-        deps = find_dependencies([*packer.modules, *imports])
+        deps = find_dependencies([*packer.modules, *imports], *folders)
         texts = local_modules.globals_to_set(deps)
         values = {(m, name): literal_eval(text) for m in texts for name, text in texts[m].items()}
         return cls(function, data, packer, deps, fingerprint((function, sorted(values.items()))))
@@ -230,6 +233,13 @@ def write_inputs(folder: Path, inputs: Sequence[object], chunks: int) -> Packer:
     except Exception as error:
         raise input_pickling_error(inputs, error) from error
     return packer
+
+
+def read_inputs(folder: Path, total: int, chunks: int) -> list[Any]:
+    inputs, shared = [None] * total, unpack((folder / SHARED).read_bytes())
+    for chunk in range(chunks):
+        inputs[chunk::chunks] = unpack((folder / f"{INPUTS}{chunk}").read_bytes(), shared)
+    return inputs
 
 
 def inputs_digest(inputs: Sequence[object]) -> str:

@@ -14,6 +14,7 @@ from ..errors import CondorError, NotFound
 from ..logs import dropped, tolerate
 from ..threads import ThreadGroup
 from ..tracking.pool_connection import PoolConnection
+from .opening import open_tracker
 from .status import RunStatus
 from .store import Store
 from .tracker import Tracker
@@ -47,7 +48,7 @@ class RunRegistry:
             with tolerate(f"reuse what is known of the run {name!r}"):  # It may be a new run.
                 known.refresh_record()
                 return known
-        self._trackers[name] = tracker = Tracker(self._pool, name, wait=False)
+        self._trackers[name] = tracker = open_tracker(self._pool, name, wait=False)
         return tracker
 
     def statuses(self, timeout: float = LISTING_TIMEOUT) -> list[RunStatus]:
@@ -56,7 +57,7 @@ class RunRegistry:
         If a schedd needs more than `timeout` seconds, its runs have their last known counts.
         """
         trackers, statuses = self._scan()
-        unanswered = self._for_each_schedd(Tracker.poll, trackers, timeout)
+        unanswered = self._for_each_schedd(_poll, trackers, timeout)
         for tracker in trackers:
             status = tracker.snapshot()
             if not tracker.done and not tracker.problem and _schedd_of(tracker) in unanswered:
@@ -74,7 +75,7 @@ class RunRegistry:
         for tracker in (each for each in self._scan()[0] if each.needs_maintenance):
             with tolerate(f"deliver the files of the run {tracker.record.name!r}"):
                 trackers += [tracker] * tracker.maintain_locally()
-        self._for_each_schedd(Tracker.maintain, trackers, LISTING_TIMEOUT)
+        self._for_each_schedd(_maintain, trackers, LISTING_TIMEOUT)
 
     def close(self) -> None:
         """Stop the threads. One that waits for a hung schedd ends at its query's deadline."""
@@ -121,7 +122,7 @@ class RunRegistry:
     def _apply(self, step: Callable[[Tracker], None], runs: list[Tracker]) -> None:
         for tracker in runs:
             if not self._threads.stopping.is_set():
-                with tolerate(f"{step.__name__} the run {tracker.record.name!r}"):
+                with tolerate(f"{step.__name__[1:]} the run {tracker.record.name!r}"):
                     step(tracker)
 
 
@@ -133,3 +134,11 @@ def list_runs(pool: PoolConnection) -> list[RunStatus]:
 
 def _schedd_of(tracker: Tracker) -> str:
     return tracker.record.attempts[-1].schedd
+
+
+def _poll(tracker: Tracker) -> None:
+    tracker.poll()
+
+
+def _maintain(tracker: Tracker) -> None:
+    tracker.maintain()

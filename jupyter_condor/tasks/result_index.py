@@ -14,8 +14,8 @@ from ..environments.archive import RESULTS
 from ..logs import tolerate
 from ..records import RecordFormat
 from ..transfer.delivery import Destination
-from . import parts
-from .parts import Fault
+from . import kept, parts
+from .parts import Fault, Header
 from .returned_files import ReturnedFiles, with_hint
 from .store import Record, Store
 from .timing import Timing
@@ -48,7 +48,8 @@ class ResultIndex:
         self.timing = Timing()
         self._failed_nodes: set[str] = set()
         self._working_nodes: set[str] = set()
-        to = Destination(Path(record.options.folder), record.created, "input", store.files)
+        work, is_step = Path(record.options.folder), bool(record.pipeline)
+        to = Destination(work, record.created, "input", store.files, is_step)
         self.files = ReturnedFiles(to)
         self._owners = array.array("H", bytes(2 * record.total))
         self._failed_by_job: set[int] = set()
@@ -63,6 +64,21 @@ class ResultIndex:
                     earlier = retried_by.get(index) or str(index % record.chunks)
                     self._pending[self._owners[index]][earlier] -= 1
                     self._owners[index], retried_by[index] = number, job
+        self._add_kept(kept.read(store, record))
+
+    def _add_kept(self, found: kept.Kept) -> None:
+        faults = {int(index): fault for index, fault in found.faults.items()}
+        for name, indices in found.parts.items():
+            if header := parts.header_of(path := self._store.folder / name):
+                self._add_part(0, None, path, header, indices)
+            else:
+                faults |= dict.fromkeys(set(indices) - {kept.UNUSED}, parts.damage(path))
+        failed = [index for index in faults if not self._owners[index] and not self.states[index]]
+        for index in failed:
+            self.states[index], self.faults[index] = FAILED, faults[index]
+            self._pending[0][str(index % self._record.chunks)] -= 1
+        self._failed_by_job.update(failed)
+        self.batches += [OutcomeBatch(0, failed, None)] * bool(failed)
 
     def pending_in(self, attempt: int) -> dict[str, int]:
         """The number of pending inputs of each job that has any."""
@@ -78,7 +94,7 @@ class ResultIndex:
         seen = bytearray(len(self.states))
         for batch in self.batches:
             for place, index in enumerate(batch.indices if batch.part else ()):
-                if batch.part and not seen[index] and self.is_current(index, batch):
+                if batch.part and self.is_current(index, batch) and not seen[index]:
                     seen[index] = 1
                     yield index, batch.part, place
 
@@ -94,7 +110,7 @@ class ResultIndex:
 
     def is_current(self, index: int, batch: OutcomeBatch) -> bool:
         """Whether the input's current outcome can be from this batch."""
-        owned = self._owners[index] == batch.attempt
+        owned = index != kept.UNUSED and self._owners[index] == batch.attempt
         return owned and (index in self._failed_by_job) == (batch.part is None)
 
     def scan(self, attempt: int) -> None:
@@ -153,14 +169,20 @@ class ResultIndex:
             return True
         if not (span := parts.NAME.fullmatch(path.name)) or not (header := parts.header_of(path)):
             return not span
-        indices = indices[int(span[2]) : int(span[3])]
+        self._add_part(attempt, chunk, path, header, indices[int(span[2]) : int(span[3])])
+        return True
+
+    def _add_part(
+        self, attempt: int, share: str | None, path: Path, header: Header, indices: Sequence[int]
+    ) -> None:
+        """A part that was kept has no `share`."""
         folder, taken = self._record.options.folder, set()
         failures = {int(at): with_hint(fault, folder) for at, fault in header.failures.items()}
         for at, index in enumerate(indices):
-            if self._owners[index] != attempt:
+            if index == kept.UNUSED or self._owners[index] != attempt:
                 continue
             if not self.states[index]:
-                self._pending[attempt][chunk] -= 1
+                self._pending[attempt][share or str(index % self._record.chunks)] -= 1
             elif index in self._failed_by_job:
                 self._failed_by_job.remove(index)
                 del self.faults[index]
@@ -181,7 +203,6 @@ class ResultIndex:
             self.timing.add([indices[at] for at in taken], times, header.ended)
         if header.node and len(failures) < len(indices):
             self._working_nodes.add(header.node)
-        self.nodes_see.update(name for name, seen in header.sees.items() if seen)
+        self.nodes_see.update(name for name, seen in header.sees.items() if seen and share)
         self.notes |= dict.fromkeys(header.notes)
         self.batches.append(OutcomeBatch(attempt, indices, path))
-        return True

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import shutil
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from ..errors import CondorError, NoAnswer
@@ -32,17 +34,32 @@ class Retry:
     learned_limit: int | None = None
     removals: int = 0
 
+    @property
+    def new_code(self) -> bool:
+        return self.reload_modules or bool(self.function)
+
+
+def needs_repack(changes: Mapping[str, object]) -> bool:
+    names = ("send_environment", "exclude_packages", "python")
+    return any(changes.get(name) is not None for name in names)
+
 
 def submit(pool: PoolConnection, store: Store, indices: list[int], retry: Retry) -> JobSet:
     """The caller holds the store's lock. If this fails, the run is unchanged."""
+    with next_attempt(store, indices, retry) as (record, shares):
+        return attempt_submit.submit(pool, store, record, shares, retry.new_code, retry.removals)
+
+
+@contextlib.contextmanager
+def next_attempt(store: Store, indices: list[int], retry: Retry) -> Iterator[tuple[Record, Shares]]:
+    """Make the attempt's folder and the changed record. The block is to submit its jobs."""
     record, options, function = store.read(), retry.options, retry.function
-    new_code = retry.reload_modules or bool(function)
     # Failures often come at regular steps, and would then all go to a few jobs.
     shares = _shares(
         record, indices, options.chunksize or 2 * math.ceil(len(indices) / record.chunks)
     )
     last, folder = (store.attempt_folder(len(record.attempts) + n) for n in (-1, 0))
-    changed = payload.changed_on_disk(record.modules) if new_code else []
+    changed = payload.changed_on_disk(record.modules) if retry.new_code else []
     if changed:
         record.notes.append(
             f"Retry {len(record.attempts)} uses your changes to {', '.join(changed)}. Any results "
@@ -65,7 +82,7 @@ def submit(pool: PoolConnection, store: Store, indices: list[int], retry: Retry)
                 payload.copy_attempt(last, folder)
                 if changed and record.modules:
                     record.modules = payload.reload_modules(folder, record.modules)
-            return attempt_submit.submit(pool, store, record, shares, new_code, retry.removals)
+            yield record, shares
         except NoAnswer:
             raise
         except (CondorError, OSError):

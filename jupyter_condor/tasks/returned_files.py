@@ -34,6 +34,17 @@ class ReturnedFiles:
     def are_waiting(self) -> bool:
         return bool(self._waiting)
 
+    @property
+    def paths(self) -> set[str]:
+        """The absolute paths of all that the inputs are known to have written."""
+        names = [
+            *self._writers,
+            *(e.path for files in self._waiting.copy().values() for e in files),
+        ]
+        real = os.path.realpath(self._to.folder)
+        names += [os.path.relpath(path, real) for each in self._receipts for path in each.placed]
+        return {os.path.join(self._to.folder, name) for name in names}
+
     def add(self, part: Path, files: Sequence[ReturnedFile]) -> None:
         if receipt := delivery.receipt_of(part):
             self._receipts.append(receipt)

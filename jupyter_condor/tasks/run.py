@@ -281,10 +281,13 @@ class Run:
             InvalidInput: There is no such input. The function's own exceptions are raised too.
         """
         value = self.input(index)
+        return self._stored_function()(value)
+
+    def _stored_function(self) -> Any:
         folder = self.tracker.store.attempt_folder(len(self.tracker.record.attempts) - 1)
         for name, lines in json.loads((folder / CONFIG).read_bytes())["sources"].items():
             linecache.cache.setdefault(name, (0, None, lines, name))
-        return unpack((folder / FUNCTION).read_bytes())(value)
+        return unpack((folder / FUNCTION).read_bytes())
 
     def retry(
         self,

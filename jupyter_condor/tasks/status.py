@@ -83,6 +83,7 @@ class RunStatus:
         time_left: The seconds that the other inputs take at that rate, while a job is running.
         histogram: How long the finished inputs took.
         slowest: The five finished inputs that took longest.
+        pipeline: The name of the pipeline of which the run is a step, or None.
 
     Example:
         >>> status = run.status()
@@ -107,6 +108,7 @@ class RunStatus:
     time_left: float | None = None
     histogram: list[TimeBin] = field(default_factory=list)
     slowest: list[SlowInput] = field(default_factory=list)
+    pipeline: str | None = None
 
     @property
     def done(self) -> int:

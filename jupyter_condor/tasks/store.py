@@ -9,7 +9,7 @@ import re
 import shlex
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -52,6 +52,10 @@ class Attempt:
     balanced: bool = False  # Its jobs take over each other's inputs.
     time_limit: int | None = None  # The seconds that its jobs were told they have.
     removals: int = 0  # How often in a row the site had removed the jobs that it replaces.
+    kept: bool = False  # It has no jobs, but the outcomes of the run that this one has replaced.
+    # For a step: its DAG's folder, and how its nodes' names begin. `cluster` is the DAG's manager.
+    dag: str | None = None
+    nodes: str = ""
 
 
 @dataclass
@@ -77,6 +81,10 @@ class Record:
     fixed_shares: bool = False  # It was started with a `chunksize`.
     keep_warm: float = 0  # The seconds for which an executor's jobs wait for more calls.
     learned_limit: int | None = None  # The site has removed its jobs after about that long.
+    pipeline: str | None = None  # The pipeline of which it is a step.
+
+    def whole_shares(self) -> Shares:
+        return {str(c): len(range(c, self.total, self.chunks)) for c in range(self.chunks)}
 
     def indices(self, attempt: Attempt, job: str) -> Sequence[int]:
         """The inputs of one job, in the order in which it takes them."""
@@ -100,6 +108,8 @@ class Record:
         if any(len(each) != 2 for each in (self.modules or {}).values()):
             raise ValueError("a module lacks its path or its digest")
         for number, attempt in enumerate(self.attempts):
+            if not re.fullmatch(r"[\w-]*", attempt.dag or ""):
+                raise ValueError("the folder of a DAG has an invalid name")
             for job, share in attempt.shares.items():
                 known = self.chunks and 0 <= int(job) < (self.chunks if not number else 2**63)
                 if job != str(int(job)) or not known:
@@ -115,7 +125,8 @@ class Record:
     @property
     def has_unconfirmed_submit(self) -> bool:
         """Whether the last submit is still going on, or was interrupted."""
-        return not self.attempts[-1].cluster if self.attempts else bool(self.total)
+        last = self.attempts[-1] if self.attempts else None
+        return not (last.cluster or last.kept) if last else bool(self.total)
 
 
 class Store:
@@ -138,7 +149,7 @@ class Store:
         self._record = self.folder / _RECORD
         self._format = RecordFormat(
             Record,
-            migrations=[dict, dict],  # Versions 2 and 3 have only added fields.
+            migrations=[dict, dict, dict],  # Later versions have only added fields.
             repair="If the file is damaged or cut short, start the run again with replace=True, "
             f"or delete it: {self._delete_command}",
         )
@@ -169,9 +180,10 @@ class Store:
     def commit(self) -> None:
         self._record = self._record.replace(self.folder / _RECORD)
 
-    def erase_others(self) -> None:
-        """Delete what earlier runs of this name have left."""
-        for path in set(self.folder.iterdir()) - {self.files, self._record}:
+    def erase_others(self, keep: Iterable[str] = ()) -> None:
+        """Delete what earlier runs of this name have left, apart from the folders `keep`."""
+        needed = {self.files, self._record, *(self.folder / name for name in keep)}
+        for path in set(self.folder.iterdir()) - needed:
             with contextlib.suppress(OSError):
                 path.unlink() if not path.is_dir() else shutil.rmtree(path)
 
@@ -192,7 +204,7 @@ class Store:
 
         A submit holds this lock while it calls the schedd, so a listing must never wait for it.
         """
-        return locked(self._lock_file)
+        return locked(self.lock_file)
 
     @contextlib.contextmanager
     def locked_if_free(self) -> Iterator[bool]:
@@ -200,13 +212,13 @@ class Store:
         import filelock
 
         with contextlib.ExitStack() as stack:
-            lock = filelock.FileLock(self._lock_file, _FREE_LOCK_TIMEOUT, poll_interval=0.01)
+            lock = filelock.FileLock(self.lock_file, _FREE_LOCK_TIMEOUT, poll_interval=0.01)
             with contextlib.suppress(filelock.Timeout):
                 stack.enter_context(lock)
             yield lock.is_locked
 
     @property
-    def _lock_file(self) -> Path:
+    def lock_file(self) -> Path:
         # All names share 256 files, so that deleted runs leave no growing pile of them.
         folder_of = state_folder if self._is_local else home_folder
         return folder_of("locks") / f"run-{hashlib.sha256(self.name.encode()).digest()[0]}"

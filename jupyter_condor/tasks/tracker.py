@@ -33,7 +33,6 @@ from .status import FailureGroup, RunStatus, grouped
 from .store import Record, Stamp, Store
 
 _MAX_GROUPS = 10
-_ABOUT_THE_ENVIRONMENT = ("send_environment", "exclude_packages", "python")
 _MAINTAINERS = "a program that has loaded the run, a live view of it, or the Jupyter server"
 JobsByAttempt = dict[int, list[str]]
 
@@ -105,9 +104,13 @@ class Tracker:
     def jobs_of(self, number: int) -> AttemptJobs:
         with self._lock:
             if number not in self._jobs:
-                folder = self.store.attempt_folder(number)
-                self._jobs[number] = AttemptJobs(self.pool, self.record.attempts[number], folder)
+                self._jobs[number] = self._new_jobs(number)
             return self._jobs[number]
+
+    def _new_jobs(self, number: int) -> AttemptJobs:
+        return AttemptJobs(
+            self.pool, self.record.attempts[number], self.store.attempt_folder(number)
+        )
 
     def forget_jobs(self) -> None:
         """Let the watchers drop the rows of this run's jobs."""
@@ -207,6 +210,9 @@ class Tracker:
     def collect(self, *, until_over: bool = False) -> None:
         """Poll, fetch and deliver, and submit the inputs again that only a client can."""
         self.poll(until_over=until_over, fetch=True)
+        self._submit_what_is_due()
+
+    def _submit_what_is_due(self) -> None:
         self._remember_what_nodes_see()
         is_due = self._cut_short or any(self._wrong_guesses.values())
         if is_due and self._maintenance_lock.acquire(blocking=False):
@@ -219,6 +225,9 @@ class Tracker:
     def maintain(self, *, until_over: bool = False) -> None:
         """Do `collect`, release the jobs that are due, and remove those that are not needed."""
         self.collect(until_over=until_over)
+        self._release_and_remove(until_over)
+
+    def _release_and_remove(self, until_over: bool) -> None:
         for number, jobs in self._jobs.copy().items():
             with tolerate(f"release or remove jobs of the run {self.record.name!r}"):
                 if self.index.pending_in(number) or until_over:
@@ -340,6 +349,7 @@ class Tracker:
                 left / rate if rate and counts["running"] else None,
                 timing.histogram,
                 timing.slowest,
+                record.pipeline,
             )
 
     def _notes(self, unfetched: int) -> list[str]:
@@ -404,7 +414,7 @@ class Tracker:
         if problem := self.problem:
             raise problem
         stuck = {number: self._stuck_in(number) for number in self.open_attempts}
-        repack = any(changes.get(name) is not None for name in _ABOUT_THE_ENVIRONMENT)
+        repack = retries.needs_repack(changes)
         self.resubmit(stuck, Retry(options, function, reload_modules, True, repack=repack))
 
     def _stuck_in(self, number: int) -> list[str]:

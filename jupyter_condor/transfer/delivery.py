@@ -68,6 +68,7 @@ class Destination:
     since: float
     noun: str
     aside: Path
+    keeps_blobs: bool = False  # Later steps of a pipeline are sent them.
 
 
 def have_arrived(listing: Path, files: Sequence[ReturnedFile]) -> bool:
@@ -94,7 +95,7 @@ def deliver(listing: Path, files: Sequence[ReturnedFile], to: Destination) -> Re
         for each in files:
             _deliver(each, listing.with_name(each.blob), to, receipt)
         _RECEIPT.write(_receipt_file(listing), receipt)
-    for each in files:
+    for each in () if to.keeps_blobs else files:
         listing.with_name(each.blob).unlink(missing_ok=True)
     return receipt
 

@@ -17,6 +17,8 @@ import type {
 } from './shared/model';
 import { Failure } from './shared/model';
 import { OutputView } from './shared/output';
+import type { PipelineStatus } from './shared/pipeline';
+import { mostUrgent, PipelineGraph } from './shared/pipeline';
 import { freeLines, scheddLines } from './shared/pool';
 import type { RunStatus } from './shared/run';
 import { RunCard } from './shared/run';
@@ -24,8 +26,9 @@ import { bar, legend } from './shared/states';
 import { JobTable } from './shared/table';
 
 interface Traits {
-  kind: 'jobs' | 'pool' | 'run';
+  kind: 'jobs' | 'pool' | 'run' | 'pipeline';
   run: RunStatus;
+  pipeline: PipelineStatus;
   views: number;
   query: Query;
   page: Page & { progress: Progress; explanation: Explanation | null; alike: string[] };
@@ -192,16 +195,45 @@ function renderPool(model: Model, root: HTMLElement): () => void {
   return () => model.off('change:state', show);
 }
 
-function renderRun(model: Model, root: HTMLElement): () => void {
-  const card = new RunCard(
+/** `run` names the step, in the view of a pipeline. */
+function runCard(model: Model, root: HTMLElement, run?: string): RunCard {
+  return new RunCard(
     {
       confirm: (...given) => commBackend(model, root).confirm(...given),
-      cancel: () => call(model, 'cancel', {}),
-      output: (index) => call(model, 'output', { index }),
-      retry: (request) => call(model, 'retry', request),
+      cancel: () => call(model, 'cancel', { run }),
+      output: (index) => call(model, 'output', { run, index }),
+      retry: (request) => call(model, 'retry', { run, ...request }),
     },
     true,
   );
+}
+
+function renderPipeline(model: Model, root: HTMLElement): () => void {
+  let chosen: string | undefined;
+  let shown: { name: string; card: RunCard } | undefined;
+  const step = element('div', '');
+  const graph = new PipelineGraph((name) => {
+    chosen = name;
+    show();
+  });
+  const show = (): void => {
+    const pipeline = model.get('pipeline');
+    const run = pipeline.steps.find(({ run }) => run.name === chosen)?.run ?? mostUrgent(pipeline);
+    graph.show(pipeline, run?.name);
+    if (run?.name !== shown?.name) {
+      shown = run && { name: run.name, card: runCard(model, root, run.name) };
+      step.replaceChildren(...(shown ? [shown.card.node] : []));
+    }
+    return run && shown?.card.show(run);
+  };
+  root.append(graph.node, step);
+  model.on('change:pipeline', show);
+  show();
+  return () => model.off('change:pipeline', show);
+}
+
+function renderRun(model: Model, root: HTMLElement): () => void {
+  const card = runCard(model, root);
   const show = (): void => card.show(model.get('run'));
   root.append(card.node);
   model.on('change:run', show);
@@ -220,10 +252,8 @@ export default () => {
       };
       el.classList.add('jc-view', 'jc-widget');
       el.dataset.lmSuppressShortcuts = 'true';
-      const stop = { jobs: renderJobs, pool: renderPool, run: renderRun }[model.get('kind')](
-        model,
-        el,
-      );
+      const render = { jobs: renderJobs, pool: renderPool, run: renderRun, pipeline: renderPipeline };
+      const stop = render[model.get('kind')](model, el);
       let connected = true;
       // Once the class is removed, the CSS shows the saved snapshot instead.
       const disconnect = (): void => {

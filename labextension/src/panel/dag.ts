@@ -1,6 +1,7 @@
 /** A DAG's graph, on the page of the job that manages it. */
 
 import { button, element, redraw, section, showProblems } from '../shared/dom';
+import { graph } from '../shared/graph';
 import type { Problem } from '../shared/model';
 import type { Api } from './api';
 import { routeOf } from './api';
@@ -38,14 +39,6 @@ export class DagSection {
   }
 
   private draw({ summary, rescue, superseded_by, svg, nodes }: Dag): HTMLElement[] {
-    // The server has escaped every name in it.
-    const picture = new DOMParser().parseFromString(svg, 'image/svg+xml').documentElement;
-    const open = ({ target }: Event): void => {
-      const job = (target as Element).closest('[data-job]')?.getAttribute('data-job');
-      return job ? this.navigation.openJob(job) : undefined;
-    };
-    picture.addEventListener('click', open);
-    picture.addEventListener('keydown', (event) => event.key === 'Enter' && open(event));
     const failed = nodes
       .filter(({ state, job }) => state === 'failed' && job)
       .slice(0, 8)
@@ -70,7 +63,7 @@ export class DagSection {
     return [
       element('div', 'jc-toolbar', summary, ...failed, ...actions),
       ...details,
-      element('div', 'jc-dag', picture),
+      graph(svg, 'job', (job) => this.navigation.openJob(job)),
     ];
   }
 }

@@ -3,6 +3,8 @@
 import { button, element, redraw, showProblems } from '../shared/dom';
 import { shortId, size } from '../shared/format';
 import type { Problem } from '../shared/model';
+import type { PipelineStatus } from '../shared/pipeline';
+import { PipelineGraph } from '../shared/pipeline';
 import type { RunStatus } from '../shared/run';
 import { RunCard } from '../shared/run';
 import type { Store } from './store';
@@ -16,6 +18,7 @@ export function sizeOf(run: RunStatus): string {
 export class RunPage extends LiveView {
   private readonly route: string;
   private readonly card: RunCard;
+  private readonly graph = new PipelineGraph((run) => this.navigation.openRun(run));
   private readonly facts = element('div', 'jc-toolbar');
   private readonly body = element('div', '');
   private readonly gone = element('div', '');
@@ -36,7 +39,7 @@ export class RunPage extends LiveView {
       retry: (request) => api.post(`${this.route}/retry`, request).then(refresh),
     });
     const code = element('code', '', `pool.load(${JSON.stringify(name)}).results()`);
-    this.body.append(this.facts, this.card.node, element('p', 'jc-hint', 'In Python: ', code));
+    this.body.append(this.facts, this.graph.node, this.card.node, element('p', 'jc-hint', 'In Python: ', code));
     this.node.append(element('div', 'jc-scroll', this.banners, this.gone, this.body));
   }
 
@@ -54,8 +57,17 @@ export class RunPage extends LiveView {
       this.gone.replaceChildren();
       this.card.show(run);
       this.drawFacts(run);
+      await this.drawPipeline(run);
     } else if (!this.gone.hasChildNodes()) {
       this.showGone([]);
+    }
+  }
+
+  private async drawPipeline({ pipeline }: RunStatus): Promise<void> {
+    this.graph.node.hidden = !pipeline;
+    if (pipeline) {
+      const route = `pipelines/${encodeURIComponent(pipeline)}`;
+      this.graph.show(await this.store.api.get<PipelineStatus>(route), this.name);
     }
   }
 

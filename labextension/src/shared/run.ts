@@ -28,6 +28,7 @@ export interface RunStatus extends Times {
   more_failures: number;
   changed_modules: string[];
   notes: string[];
+  pipeline?: string | null;
 }
 
 interface RunBackend {
@@ -111,7 +112,7 @@ export class RunCard {
   }
 
   private async retry(): Promise<void> {
-    const { kind, changed_modules: changed } = this.run!;
+    const { kind, pipeline, changed_modules: changed } = this.run!;
     const [memory, reload] = [input('Memory', 'unchanged'), input('', '', 'checkbox')];
     const time = input('Time', 'unchanged');
     Object.assign(reload, { checked: true, ariaLabel: null });
@@ -121,7 +122,10 @@ export class RunCard {
             'The cell will run again with the code that was sent before.',
             'To use an edited cell, run that cell instead.',
           ]
-        : [
+        : pipeline ? [
+            `The failed, cancelled and held inputs of all steps of ${pipeline} will run again, and all that depends on them.`,
+            "The fields below change only this step. To use an edited function, run the pipeline's block again instead.",
+          ] : [
             'The failed, cancelled and held inputs will run again.',
             'To use an edited function, call run.retry(function) in Python instead.',
           ];
@@ -141,12 +145,12 @@ export class RunCard {
   }
 
   private async cancel(name: string): Promise<void> {
-    const message = element(
-      'p',
-      'jc-dialog',
-      "The run's jobs will be removed. The results that it already has are kept.",
-    );
-    if (await this.backend.confirm(`Cancel ${name}?`, message, 'Remove its jobs', true)) {
+    const { pipeline } = this.run!;
+    const text = pipeline
+      ? `The jobs of all steps of ${pipeline} will be removed. The results so far are kept.`
+      : "The run's jobs will be removed. The results that it already has are kept.";
+    const message = element('p', 'jc-dialog', text);
+    if (await this.backend.confirm(`Cancel ${pipeline ?? name}?`, message, 'Remove its jobs', true)) {
       await this.backend.cancel();
     }
   }

@@ -1,0 +1,1 @@
+"""Pipelines: runs that depend on each other, as one DAG for DAGMan."""

@@ -1,0 +1,278 @@
+"""One DAG for the inputs that the steps of a pipeline still have to run."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import re
+import shutil
+import uuid
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from ...environments.archive import RESULTS
+from ...jobs import submitting
+from ...jobs.job_set import JobSet
+from ...paths import shipped, write_private
+from ...schedd import rows
+from ...submit import receipts, site_rules, steps, wrapper
+from ...submit.options import SubmitOptions
+from ...submitfile import quoting, rewriting
+from ...submitfile.description import Description
+from ...submitfile.named_files import FOLDER_KEYS
+from ...submitfile.rewriting import Keys
+from ...tracking.pool_connection import PoolConnection
+from .. import attempt_submit, parts
+from ..attempt_submit import StepInput
+from ..store import Attempt, Record, Shares, Store
+from . import definitions, node_files, site_check
+from .earlier_input import FOLDER, EarlierInput, Parents
+from .records import PipelineStore, StepRecord, read_step
+from .stored_step import StoredStep
+
+DAG_FILE = "pipeline.dag"
+_SCRIPT = "step.sh"
+_CONFIG = """DAGMAN_USER_LOG_SCAN_INTERVAL = 1
+DAGMAN_ABORT_DUPLICATES = false
+DAGMAN_USE_STRICT = 0
+DAGMAN_MAX_SUBMIT_ATTEMPTS = 4
+DAGMAN_MAX_JOB_HOLDS = 0
+"""
+
+
+def reads_in_place(pool: PoolConnection, image: str | None) -> bool:
+    """Whether a step's jobs surely see the folders of the runs."""
+    return bool(pool.site.personal) and not image
+
+
+class DagBuilder:
+    """Add the steps in their order, and submit inside `stack`. `stored` has the steps so far."""
+
+    def __init__(
+        self,
+        pool: PoolConnection,
+        pipeline: PipelineStore,
+        schedd: str | None,
+        stack: contextlib.ExitStack,
+    ) -> None:
+        self.pool, self._pipeline, self._stack = pool, pipeline, stack
+        self.schedd = pool.submit_watcher(schedd).schedd
+        site_check.check_schedd(self.schedd)
+        self._has_requirements = site_check.has_requirements(self.schedd)
+        self._key = uuid.uuid4().hex
+        self.tag, self.folder = (
+            receipts.tag_for(self._key),
+            pipeline.folder / f"dag-{self._key[:8]}",
+        )
+        self.stored: dict[str, StoredStep] = {}
+        self.added: list[StoredStep] = []
+        self.warnings: list[str] = []
+        self._lines: list[str] = []
+        self._needed: dict[Path, None] = {}  # What no submit file names, for the access point.
+
+    def add(
+        self,
+        store: Store,
+        record: Record,
+        shares: Shares,
+        new_code: bool = False,
+        removals: int = 0,
+    ) -> None:
+        """Add an attempt to the record. Its folder must have the function already."""
+        step, folder = read_step(store, record), store.attempt_folder(len(record.attempts))
+        record.options = replace(record.options, schedd=self.schedd.name)
+        name = re.sub(r"\W", "_", record.name.partition("/")[2], flags=re.ASCII)
+        is_taken = any(each.record.attempts[-1].nodes == f"{name}-" for each in self.added)
+        nodes = _Nodes(f"{name}-" + f"{len(self.added)}-" * is_taken, folder, self.folder)
+        earlier = EarlierInput(step, self.stored)
+        add_nodes = self._add_description if step.kind == "submit" else self._add_function
+        attempt = add_nodes(nodes, store, record, step, shares, earlier, new_code)
+        attempt.key, attempt.tag, attempt.dag, attempt.nodes = (
+            self._key,
+            self.tag,
+            self.folder.name,
+            nodes.prefix,
+        )
+        attempt.removals = removals
+        record.attempts.append(attempt)
+        store.write(record)  # The record comes first, so that no job is queued without one.
+        shutil.copyfile(shipped(f"pipeline/{_SCRIPT}"), folder / _SCRIPT)
+        self._lines += nodes.lines(self.stored, record.options.max_running)
+        self._needed |= dict.fromkeys([folder, *earlier.paths])
+        self.stored[record.name] = StoredStep.of(store, record)
+        self.added.append(self.stored[record.name])
+
+    def _add_function(
+        self,
+        nodes: _Nodes,
+        store: Store,
+        record: Record,
+        step: StepRecord,
+        shares: Shares,
+        earlier: EarlierInput,
+        new_code: bool,
+    ) -> Attempt:
+        pool, folder, access = self.pool, nodes.folder, self.pool.site.access
+        site_check.check_step(self.schedd, record.name, record.options, [])
+        in_place = reads_in_place(pool, record.options.image)
+        is_sent = bool(step.earlier) and not in_place
+        entries = [f"{FOLDER}$(chunk)"] * is_sent
+        given = StepInput(earlier.config(access, in_place), entries, in_place)
+        prepared = attempt_submit.prepare(pool, store, record, shares, new_code, given)
+        attempt, keys = prepared.attempt, prepared.keys
+        site_check.check_step(
+            self.schedd, record.name, record.options, list(prepared.options.linked_folders)
+        )
+        for job in shares:
+            indices = record.indices(attempt, job)
+            nodes.parents[job] = earlier.parents(None if attempt.balanced else indices)
+            if is_sent:
+                (folder / f"{FOLDER}{job}").mkdir(mode=0o700)
+                listed = earlier.link_list(access, indices, attempt.returns_files)
+                write_private(folder / f"{job}.earlier", os.fsencode(listed))
+                nodes.scripts[job] = ("PRE", f"link {job}")
+        described = steps.read(pool, keys, prepared.items, folder, prepared.options)
+        self.warnings += map(str, steps.check(pool, described, folder, prepared.options))
+        (start,) = self._prepare(described, folder, prepared.options)
+        ours = re.fullmatch(r"(\d+)MB", str(keys.get("request_disk")))
+        if is_sent and ours and not record.options.value(pool, "request_disk"):
+            # Only the PRE script knows how large the earlier steps' files are.
+            start += f"request_disk = {ours[1]} * 1024 + $(jc_earlier_kb:0)\n"
+        for job, split in zip(shares, node_files.split(described, folder), strict=True):
+            nodes.write(job, start + f"include ifexist : {job}.disk\n" * is_sent + split.text)
+        return attempt
+
+    def _add_description(
+        self,
+        nodes: _Nodes,
+        store: Store,
+        record: Record,
+        step: StepRecord,
+        shares: Shares,
+        earlier: EarlierInput,
+        new_code: bool,
+    ) -> Attempt:
+        options, folder, work = record.options, nodes.folder, Path(record.options.folder)
+        given = SubmitOptions(
+            name=record.name,
+            append=options.submit,
+            forward_ticket=options.forward_ticket,
+            time=options.time,
+            send_environment=options.send_environment,
+        )
+        site_check.check_step(self.schedd, record.name, options, [work])
+        described = steps.read(self.pool, step.description, None, work, given)
+        in_force = rewriting.keys_at_queues(described, work, self.pool.site.submit_defaults)
+        described = rewriting.before_queues(described, in_force, lambda keys: _absolute(keys, work))
+        starts = self._prepare(described, work, given)
+        (folder / RESULTS).mkdir(mode=0o700, parents=True)
+        for key in shares:
+            job = step.jobs[int(key)]
+            paths = [definitions.relative(path, options.folder) for path in job.outputs]
+            stdout = job.stdout and definitions.relative(job.stdout, options.folder)
+            result = pickle.dumps({"output": stdout or None, "files": paths}, 5)
+            write_private(folder / f"{key}.result", parts.with_result(result))
+            nodes.write(key, starts[job.queue] + job.text)
+            success = in_force[job.queue].get("success_exit_code", "0")
+            nodes.scripts[key] = (
+                "POST",
+                f"record {key} $RETURN {success if success.isdecimal() else 0}",
+            )
+        if coming := earlier.coming:
+            there = map(self.pool.site.access.path_there, [work, *coming])
+            write_private(folder / "earlier", os.fsencode("".join(f"{each}\n" for each in there)))
+            nodes.gate = earlier.parents(None)
+        return Attempt(shares, self.schedd.name, "")
+
+    def _prepare(self, described: Description, cwd: Path, options: SubmitOptions) -> list[str]:
+        if self._has_requirements:
+            site = self.pool.site
+
+            def check() -> None:
+                for keys in rewriting.keys_at_queues(described, cwd, site.submit_defaults):
+                    site_check.check_requirements(self.schedd, keys, self._pipeline.folder.parent)
+
+            site_rules.asking_for_keys(site, check)
+        preparation = node_files.prepared(self.schedd, described, cwd, self.tag, options)
+        starts, warnings = self._stack.enter_context(preparation)
+        self.warnings += warnings
+        return starts
+
+    def submit(self) -> JobSet:
+        """Queue the DAG's manager, and note its cluster in the records."""
+        self.folder.mkdir(mode=0o700, parents=True)
+        write_private(self.folder / "dagman.config", _CONFIG)
+        write_private(self.folder / DAG_FILE, "\n".join(["CONFIG dagman.config", *self._lines, ""]))
+        self.pool.site.access.send(*self._needed)
+        options = SubmitOptions(
+            self.schedd.name,
+            self._pipeline.name,
+            self.folder,
+            idempotency_key=self._key,
+            append={f"MY.{rows.RUN}": True},
+            check=False,
+        )
+        manager = submitting.submit_dag(self.pool, DAG_FILE, options)
+        self.warnings += manager.warnings
+        for each in self.added:
+            each.record.attempts[-1].cluster = manager.ids[0].cluster
+        return manager
+
+
+def _absolute(keys: Keys, work: Path) -> dict[str, str]:
+    """DAGMan submits from the attempt's folder, since a DAG cannot name every other one."""
+
+    def whole(text: str) -> str:
+        return os.path.join(quoting.literal(str(work)), text).rstrip("/")
+
+    is_here = "executable" in keys and wrapper.is_transferred(keys)
+    program = {"executable": whole(keys["executable"])} if is_here else {}
+    return program | {FOLDER_KEYS[0]: whole(keys.get("initialdir", ""))}
+
+
+class _Nodes:
+    """The nodes of one step. With a `gate`, they follow one more node that has those parents."""
+
+    def __init__(self, prefix: str, folder: Path, dag_folder: Path) -> None:
+        self.prefix, self.folder = prefix, folder
+        self._where = f"DIR {os.path.relpath(folder.resolve(), dag_folder.resolve())}"
+        self._jobs: list[str] = []
+        self.scripts: dict[str, tuple[str, str]] = {}
+        self.parents: dict[str, Parents] = {}
+        self.gate: Parents | None = None
+
+    def write(self, job: str, text: str) -> None:
+        write_private(self.folder / f"{job}.sub", os.fsencode(f"{text}\n"))
+        self._jobs.append(job)
+
+    def lines(self, stored: Mapping[str, StoredStep], max_running: int | None) -> list[str]:
+        prefix, jobs, gate = self.prefix, self._jobs, f"{self.prefix}files"
+        lines = [f"JOB {prefix}{job} {job}.sub {self._where}" for job in jobs]
+        for job, (kind, arguments) in self.scripts.items():
+            lines.append(f"SCRIPT {kind} {prefix}{job} /bin/sh {_SCRIPT} {arguments}")
+        if max_running:
+            lines += [f"CATEGORY {prefix}{job} {prefix}jobs" for job in jobs]
+            lines.append(f"MAXJOBS {prefix}jobs {max_running}")
+        children: dict[Parents, list[str]] = defaultdict(list)
+        for job, parents in self.parents.items():
+            children[parents].append(f"{prefix}{job}")
+        if self.gate is not None:
+            children[self.gate].append(gate)
+            lines += [
+                f"JOB {gate} {jobs[0]}.sub {self._where} NOOP",
+                f"SCRIPT PRE {gate} /bin/sh {_SCRIPT} place",
+                f"PARENT {gate} CHILD {' '.join(prefix + job for job in jobs)}",
+            ]
+        for parents, names in children.items():
+            if before := [name for each in parents for name in _names(stored[each[0]], each[1])]:
+                lines.append(f"PARENT {' '.join(before)} CHILD {' '.join(names)}")
+        return lines
+
+
+def _names(stored: StoredStep, jobs: frozenset[str] | None) -> list[str]:
+    if not (attempt := stored.open_attempt):
+        return []
+    return [attempt.nodes + job for job in (attempt.shares if jobs is None else sorted(jobs))]
