@@ -35,6 +35,9 @@ LONGEST_FIRST = [
     "kerberos",
     "kernels",
     "test_limits",
+    "test_pipelines",
+    "test_steps",
+    "test_examples",
 ]
 LONGEST_FIRST += ["tasks", "server", "pool"]
 

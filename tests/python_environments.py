@@ -29,7 +29,11 @@ _OPTIONAL = {"debugpy", "jedi", "parso"}
 @functools.cache
 def all_but_a_kernel():
     """A value for `exclude_packages` that leaves what a kernel and a notebook's job need."""
-    needed, waiting = set(), ["ipykernel", "nbclient"]
+    return all_but("ipykernel", "nbclient")
+
+
+def all_but(*packages):
+    needed, waiting = set(), list(packages)
     while waiting:
         if (name := normalized(waiting.pop())) not in needed | _OPTIONAL:
             needed.add(name)

@@ -15,12 +15,14 @@ from jupyter_condor.settings import CondorSettings
 # What the manual promises. Their other attributes serve our own layers.
 MEMBERS = {
     "Pool": "batches check close dask delete_run dry_run executor forward_ticket history job jobs "
-    "load map resume_dag run_cell run_notebook runs schedds select slots submit submit_dag",
+    "load map pipeline pipelines resume_dag run_cell run_notebook runs schedds select slots "
+    "submit submit_dag",
     "JobSet": "counts edit explain fetch fix hold ids infos refresh release remove to_pandas wait",
     "Job": "ad dag edit exit_code explain files fix follow hold info read refresh release remove "
     "status stderr stdout timeline wait",
     "Run": "as_completed cancel delete done failures input jobs output reduce rerun results "
     "retry status to_pandas wait",
+    "Pipeline": "call cancel delete map notebook retry status submit wait",
     "PersonalPool": "install running start status stop",
 }
 

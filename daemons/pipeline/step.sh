@@ -1,6 +1,6 @@
 #!/bin/sh
 # The PRE and POST scripts of a pipeline's nodes. DAGMan runs them on the access point, in the
-# folder of the node's attempt. That machine may have no Python.
+# node's folder. That machine may have no Python.
 set -eu
 action=$1
 
@@ -30,14 +30,18 @@ place() {
     {
         IFS= read -r work
         while IFS= read -r results; do
-            for failed in "$results"/[0-9]*.failed; do
-                [ ! -e "$failed" ] || return 1
-            done
+            has_no_failure "$results"
             for listing in "$results"/[0-9]*.files; do
                 [ ! -e "$listing" ] || copy_files "$results" "$work" <"$listing"
             done
         done
     } <earlier
+}
+
+has_no_failure() {
+    for failed in "$1"/[0-9]*.failed; do
+        [ ! -e "$failed" ] || exit 1
+    done
 }
 
 copy_files() {
@@ -63,8 +67,13 @@ record() {
     fi
 }
 
+# After all steps: a node does not fail for its inputs, but the DAG as a whole is to.
+check() {
+    while IFS= read -r results; do has_no_failure "$results"; done <results
+}
+
 shift
 case $action in
-link | place | record) "$action" "$@" ;;
+link | place | record | check) "$action" "$@" ;;
 *) exit 2 ;;
 esac

@@ -41,7 +41,8 @@ def run(text: str, kernel: Any, folder: str, output: str, results: Sequence[Any]
         except nbclient.exceptions.CellExecutionError as error:
             if not is_clean_exit(error):
                 error.traceback = re.sub(r"\x1b\[[0-9;]*m", "", error.traceback)
-                raise NotebookFailed(f"{error.ename}: {error.evalue}") from error
+                summary = f"{error.ename}: {error.evalue}"
+                raise NotebookFailed(summary) from error.with_traceback(None)
         finally:
             nbformat.write(notebook, output)
     return output

@@ -39,6 +39,7 @@ class NodeLog:
 
     state: str | None = None
     detail: str = ""
+    refusal: str = ""  # Why it could not be submitted. A POST script replaces `detail`.
     retries: int = 0
     job_succeeded: bool = False
 
@@ -112,7 +113,7 @@ def _parse(run: RunLog) -> None:
         elif line["cause"]:
             cause = one_line(line["cause"])
             if node.state is None:
-                node.detail = f"DAGMan cannot submit it: {cause}"
+                node.detail = node.refusal = f"DAGMan cannot submit it: {cause}"
         elif line["gave_up"]:
             node.state = "failed"
         elif name := line["listed"]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import BadConfig
 from ..records import RecordFormat
-from . import parts
 from .parts import Fault
 from .store import Attempt, Record, Store
 
@@ -38,13 +38,16 @@ class Kept:
     ) -> Kept:
         """`moves` has the new index of each old one that is to be kept."""
         found: dict[Path, list[int]] = {}
+        last: Path | None = None
         left = {index: fault for index, fault in faults.items() if index in moves}
         for index, part, place in places:
-            if index in moves and (span := parts.NAME.fullmatch(part.name)):
-                if part not in found:
-                    found[part] = [UNUSED] * (int(span[3]) - int(span[2]))
-                found[part][place] = moves[index]
-                left.pop(index, None)
+            if index not in moves:
+                continue
+            if part is not last:  # A path is slow to look up.
+                start, stop = map(int, re.split("[.-]", part.name)[1:3])
+                last, indices = part, found.setdefault(part, [UNUSED] * (stop - start))
+            indices[place] = moves[index]
+            left.pop(index, None)
         return cls(
             {os.path.relpath(part, folder): indices for part, indices in found.items()},
             {str(moves[index]): fault for index, fault in left.items()},

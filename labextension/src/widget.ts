@@ -252,7 +252,12 @@ export default () => {
       };
       el.classList.add('jc-view', 'jc-widget');
       el.dataset.lmSuppressShortcuts = 'true';
-      const render = { jobs: renderJobs, pool: renderPool, run: renderRun, pipeline: renderPipeline };
+      const render = {
+        jobs: renderJobs,
+        pool: renderPool,
+        run: renderRun,
+        pipeline: renderPipeline,
+      };
       const stop = render[model.get('kind')](model, el);
       let connected = true;
       // Once the class is removed, the CSS shows the saved snapshot instead.

@@ -141,3 +141,46 @@ def test_the_toolbar_button(shared_lab):
     expect(page.locator(".jc-page:visible")).to_contain_text("rate=2.5")
     for number, printed in ((1, "3.0\n"), (2, "5.0\n")):
         assert nbformat.read(f"test.out-{number}.ipynb", 4).cells[3].outputs[0].text == printed
+
+
+PIPELINE = """
+import jupyter_condor as jc, os
+invert = lambda x: 12 // (x or os.path.exists("mended"))
+with jc.Pool().pipeline("<i>study") as steps:
+    inverted = steps.map(invert, range(4), name="<u>invert", max_running=1)
+    total = steps.call(sum, inverted)
+    steps.call(lambda *given: given, inverted, total, name="report")
+steps
+"""
+
+
+@pytest.mark.slow
+def test_a_pipeline_in_the_notebook_and_the_panel(shared_lab, pool):
+    lab, page = shared_lab
+    page.set_viewport_size({"width": 1280, "height": 900})
+    lab.run_notebook(page, PIPELINE.strip())
+    view = page.locator(".jc-widget")
+    expect(view.locator("[data-run]").last).to_contain_text("1 skipped", timeout=60_000)
+    expect(view.locator("[aria-current=true]")).to_contain_text("<u>invert3 of 4 done1 failed")
+    expect(view).to_contain_text("Input 0: ZeroDivisionError")
+    sidebar = lab.open_sidebar(page)
+    shoot(page, "pipeline-widget")
+    view.locator("[data-run$='/sum']").click()
+    expect(view).to_contain_text("It was skipped, because the step <i>study/<u>invert has failed")
+    sidebar.locator(".jc-run-row", has_text="study/report").click()
+    shown = page.locator(".jc-page:visible")
+    shown.locator("[data-run$='invert']").click()
+    expect(shown.get_by_role("heading")).to_have_text("<i>study/<u>invert")
+    Path("mended").touch()
+    shown.get_by_role("button", name="Retry…").click()
+    dialog = page.locator(".jp-Dialog")
+    dialog.get_by_label("Time").fill("2h")
+    shoot(page, "pipeline-retry")
+    dialog.get_by_role("button", name="Retry").click()
+    expect(shown).to_contain_text("3 of 3 steps done", timeout=60_000)
+    shoot(page, "pipeline-page")
+    steps = pool.pipeline("<i>study")
+    assert steps["<u>invert"].jobs[0].ad["AllowedExecuteDuration"] == 7200
+    assert steps["report"].results() == [([12, 12, 6, 4], 34)]
+    steps.delete()
+    expect(view).to_contain_text("This pipeline has been deleted.")

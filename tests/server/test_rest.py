@@ -274,6 +274,20 @@ def test_the_forms_preview_and_its_code_mean_what_it_submits(server, pool):
     assert "return value 0" in cli("timeline", from_form.ids[0]).stdout
 
 
+def test_pipelines(server, pool):
+    with pool.pipeline("a b") as steps:
+        steps.call(sum, steps.map(abs, [1], requirements="false"))
+    route = "pipelines/a%20b"
+    (listed,) = server.get("pipelines")["pipelines"]
+    assert [each["earlier"] for each in listed["steps"]] == [[], ["abs"]]
+    assert server.get("runs/a%20b%2Fsum")["pipeline"] == "a b"
+    assert server.api(f"{route}/cancel", "POST", {})[1]["state"] == "cancelled"
+    assert server.api(f"{route}/retry", "POST", {})[1]["state"] == "active"
+    assert server.api(route, "DELETE") == (200, {"warnings": []})
+    assert server.api(route)[0] == server.api(route, "DELETE")[0] == 404
+    eventually(lambda: not pool.jobs())
+
+
 def test_runs(server, pool):
     run = pool.map(lambda x: 1 / (x or os.path.exists("fixed")), [0, 1], name="a/b c", hold=True)
     route = "runs/a%2Fb%20c"

@@ -8,12 +8,10 @@ from pathlib import Path
 import joblib
 import pytest
 from distributed import Client
-from packaging.requirements import Requirement
 
 import jupyter_condor as jc
-from jupyter_condor.environments.packages import normalized
 from jupyter_condor.schedd.access import NodesView
-from python_environments import write
+from python_environments import all_but, write
 from site_lab import ON_ACCESS_POINT, SHARED_HUB, SPOOLING_HUB
 from support import eventually, missing
 
@@ -28,14 +26,7 @@ def need_sshd():
 @pytest.fixture
 def small(layers):
     """Settings that leave only Dask and joblib in the environment that is sent."""
-    needed, waiting = set(), ["distributed", "joblib"]
-    while waiting:
-        if (name := normalized(waiting.pop())) not in needed:
-            needed.add(name)
-            wanted = map(Requirement, importlib.metadata.requires(name) or ())
-            waiting += [r.name for r in wanted if not r.marker or r.marker.evaluate({"extra": ""})]
-    installed = {normalized(each.name) for each in importlib.metadata.distributions()}
-    return {"exclude_packages": sorted(installed - needed), "environment_cache": str(layers)}
+    return {"exclude_packages": all_but("distributed", "joblib"), "environment_cache": str(layers)}
 
 
 @pytest.fixture

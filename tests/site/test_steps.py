@@ -88,6 +88,14 @@ def test_from_a_hub_a_client_sends_what_the_nodes_turn_out_to_lack(at_site, site
     assert len(copied.status().batches) == 2
 
 
+def test_a_step_goes_on_after_the_site_has_removed_its_job(at_site, site):
+    pool = at_site(ON_ACCESS_POINT, default_time=4)
+    with pool.pipeline("study", python=site.python, send_environment=False) as steps:
+        slow = steps.map(lambda x: __import__("time").sleep(0.5) or x, range(14), max_running=1)
+        total = steps.call(sum, slow)
+    assert (total.results(timeout=120), len(slow.status().batches) > 1) == ([91], True)
+
+
 def test_a_site_that_cannot_run_it_says_why_and_queues_nothing(at_site):
     for shape, rules, error, why in [
         (SPOOLING_HUB, {}, jc.InvalidSubmit, "does not see"),

@@ -71,6 +71,7 @@ def test_only_what_has_changed_or_failed_runs_again(pool):
     status = steps.status()
     assert [each.summary for each in status.steps] == ["1 failed", "1 skipped", "1 skipped", "done"]
     assert (status.state, status.steps[2].earlier) == ("failed", ["add"])
+    assert pool.select(total.status().batches[0]).wait(60)[0].exit_code == 1
     assert "ZeroDivisionError" in cli("pipelines", "show", "study").stdout
     assert (second.input(2), second.rerun(2), calls()) == (4, 5, {"add": 1})
 
@@ -135,6 +136,7 @@ def test_all_kinds_of_steps_need_no_client_and_follow_their_files(pool):
     assert steps["report"].results() == ["report.out.ipynb"]
     assert Path(steps["join"].results()[1]["output"]).read_text() == "9-1\n"
     assert (steps["join"].input(1), len(steps["join"].jobs)) == ({"name": "b"}, 2)
+    assert pool.select(steps["join"].status().batches[0]).wait(60)[0].exit_code == 0
     ids = [each.run.id for each in steps.status().steps]
 
     Path("a.txt").write_text("2")  # The same content is no change.
@@ -200,6 +202,14 @@ def test_running_work_is_never_thrown_away_and_a_hold_or_a_cancel_ends_the_wait(
     pool.select(last.status().batches[0]).remove()
     assert last.results(errors="return")[0].kind == "removed"
     assert (steps.retry()["last"].results(), len(first.jobs)) == ([[0, 1]], 1)
+
+
+@pytest.mark.slow
+def test_a_job_that_dagman_cannot_submit_has_the_reason(pool):
+    with pool.pipeline("wrong") as steps:
+        step = steps.submit({"executable": "/bin/true", "leave_in_queue": "1 +"})
+    with pytest.raises(jc.TaskFailed, match=r"never queued.*Parse error"):
+        step.results()
 
 
 def test_mistakes_are_refused_and_nothing_is_queued(pool):

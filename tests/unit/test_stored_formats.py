@@ -71,6 +71,13 @@ def test_a_run_of_version_2_with_files_that_wait(state):
     assert len(run.tracker.record.environment.layers) == 4
 
 
+def test_a_pipeline_whose_runs_have_version_4_and_keep_older_results(state):
+    shutil.copytree(ROOT / "tests/stored/4", state, dirs_exist_ok=True)
+    steps = jc.Pool(personal=True, start=False).pipeline("study")
+    assert (steps["invert"].results("skip"), steps["sum"].results()) == ([2, 3], [5])
+    assert [each.summary for each in steps.status().steps] == ["1 failed", "done"]
+
+
 def test_a_run_of_version_3_with_times_and_output(state):
     shutil.copytree(ROOT / "tests/stored/3/runs/timed", state / "runs/timed")
     run = jc.Pool(personal=True, start=False).load("timed")

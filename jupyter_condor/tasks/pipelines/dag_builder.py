@@ -35,6 +35,8 @@ from .stored_step import StoredStep
 
 DAG_FILE = "pipeline.dag"
 _SCRIPT = "step.sh"
+_MAX_SINGLE_EDGES = 10_000
+# Looking for a duplicate of itself takes DAGMan three seconds, and each DAG has a new folder.
 _CONFIG = """DAGMAN_USER_LOG_SCAN_INTERVAL = 1
 DAGMAN_ABORT_DUPLICATES = false
 DAGMAN_USE_STRICT = 0
@@ -182,8 +184,7 @@ class DagBuilder:
                 f"record {key} $RETURN {success if success.isdecimal() else 0}",
             )
         if coming := earlier.coming:
-            there = map(self.pool.site.access.path_there, [work, *coming])
-            write_private(folder / "earlier", os.fsencode("".join(f"{each}\n" for each in there)))
+            self._write_paths(folder / "earlier", [work, *coming])
             nodes.gate = earlier.parents(None)
         return Attempt(shares, self.schedd.name, "")
 
@@ -201,10 +202,27 @@ class DagBuilder:
         self.warnings += warnings
         return starts
 
+    def _add_check(self) -> None:
+        """The last node fails the DAG if any input has failed."""
+        shutil.copyfile(shipped(f"pipeline/{_SCRIPT}"), self.folder / _SCRIPT)
+        self._write_paths(self.folder / "results", [each.results_folder for each in self.added])
+        self._needed[self.folder] = None
+        nodes = (name for each in self.added for name in _names(each, None))
+        self._lines += [
+            "JOB check none.sub NOOP",
+            f"SCRIPT PRE check /bin/sh {_SCRIPT} check",
+            f"PARENT {' '.join(nodes)} CHILD check",
+        ]
+
+    def _write_paths(self, file: Path, paths: list[Path]) -> None:
+        there = map(self.pool.site.access.path_there, paths)
+        write_private(file, os.fsencode("".join(f"{each}\n" for each in there)))
+
     def submit(self) -> JobSet:
         """Queue the DAG's manager, and note its cluster in the records."""
         self.folder.mkdir(mode=0o700, parents=True)
         write_private(self.folder / "dagman.config", _CONFIG)
+        self._add_check()
         write_private(self.folder / DAG_FILE, "\n".join(["CONFIG dagman.config", *self._lines, ""]))
         self.pool.site.access.send(*self._needed)
         options = SubmitOptions(
@@ -268,7 +286,10 @@ class _Nodes:
             ]
         for parents, names in children.items():
             if before := [name for each in parents for name in _names(stored[each[0]], each[1])]:
-                lines.append(f"PARENT {' '.join(before)} CHILD {' '.join(names)}")
+                # For one line of many children DAGMan adds a join node, which takes two seconds.
+                is_small = len(before) * len(names) <= _MAX_SINGLE_EDGES
+                for children_of_line in names if is_small else [" ".join(names)]:
+                    lines.append(f"PARENT {' '.join(before)} CHILD {children_of_line}")
         return lines
 
 

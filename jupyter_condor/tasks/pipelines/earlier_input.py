@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from ...access.access_point import AccessPoint
-from ...environments.archive import RESULTS
 from .. import kept, parts
 from .records import StepRecord
 from .stored_step import StoredStep
@@ -77,9 +76,7 @@ class _Source:
         self._shares: dict[int, str] = {}  # By index, the job that is to compute it.
         if attempt:
             self._shares = {i: job for job in attempt.shares for i in record.indices(attempt, job)}
-        self.folder = (
-            stored.store.attempt_folder(len(record.attempts) - 1) / RESULTS if attempt else None
-        )
+        self.folder = stored.results_folder if attempt else None
         self._header = functools.cache(parts.header_of)
 
         def number(path: str | Path) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -33,7 +34,7 @@ class Plan:
         counts = {len(self.same), len(self.step.keys), self.old.record.total if self.old else -1}
         return len(counts) == 1 and all(old == new for old, new in self.same.items())
 
-    @property
+    @functools.cached_property
     def kept(self) -> Kept:
         old = self.old
         return Kept.of(old.store.folder, old.index.places(), {}, self.moves) if old else Kept()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ...errors import TaskFailed, WrongState
+from ..parts import Fault
 from ..run import Run
 from .trackers import StepTracker
 
@@ -106,17 +107,22 @@ class Step(Run):
                 given[place] = results if argument.how == "all" else results[0]
         return self._stored_function()(*given)
 
+    def _failure(self, index: int, fault: Fault, pickled: bytes | memoryview) -> TaskFailed:
+        failure = super()._failure(index, fault, pickled)
+        if self.tracker.step.kind in ("notebook", "submit") or fault.kind == "skipped":
+            failure.hint = (
+                "To run the failed inputs again, and all that depends on them, run the pipeline's "
+                "block again or call retry()."
+            )
+        return failure
+
     def _first_failure(self, index: int) -> TaskFailed:
         failure = super()._first_failure(index)
         for each in self.tracker.earlier() if failure.kind == "skipped" else ():
             faults = each.index.faults
             if failed := [at for at in faults if faults[at].kind != "skipped"]:
                 cause = self._step(each.record.name)._first_failure(min(failed))
-                failure.message = f"{failure.message.partition(chr(10))[0]}\n{cause.message}"
-                failure.hint = (
-                    "To run the failed inputs again, and all that depends on them, run the "
-                    "pipeline's block again or call retry()."
-                )
+                failure.message = "\n".join([failure.message.splitlines()[0], cause.message])
                 break
         return failure
 

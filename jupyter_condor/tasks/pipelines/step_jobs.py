@@ -11,6 +11,7 @@ from ...environments.archive import RESULTS
 from ...jobs.job import Job
 from ...jobs.job_set import JobSet
 from ...model import Explanation, JobInfo, Status
+from ...schedd.dag_log import NodeLog
 from ...tracking.pool_connection import PoolConnection
 from ..attempt_jobs import CANCELLED, AttemptJobs, has_long_been_idle, last_lines, remove_tagged
 from ..parts import Fault
@@ -99,10 +100,9 @@ class StepJobs(AttemptJobs):
         return Fault(kind, f"Its job has failed ({row.detail or row.status}){stderr}", tail)
 
     def _why_not_submitted(self, key: str) -> Fault:
-        report, node = self.dag.report, self._attempt.nodes + key
-        why = (report.nodes[node].detail if node in report.nodes else "") or "".join(
-            report.errors[:1]
-        )
+        report = self.dag.report
+        node = report.nodes.get(self._attempt.nodes + key, NodeLog())
+        why = node.refusal or node.detail or "".join(report.errors[:1])
         return Fault("lost", f"Its job was never queued. {why}") if why else _SKIPPED
 
     def explain(self, keys: list[str], max_memory: int | None) -> Explanation | None:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+from ...environments.archive import RESULTS
 from ..result_index import SUCCEEDED, ResultIndex
 from ..store import Attempt, Record, Store
 from .records import Argument, StepRecord, read_step
@@ -34,6 +36,11 @@ class StoredStep:
         """That whose jobs are still to return outcomes."""
         last = len(self.record.attempts) - 1
         return self.record.attempts[last] if last >= 0 and self.index.pending_in(last) else None
+
+    @property
+    def results_folder(self) -> Path:
+        """That of its last attempt."""
+        return self.store.attempt_folder(len(self.record.attempts) - 1) / RESULTS
 
     @property
     def written(self) -> set[str]:

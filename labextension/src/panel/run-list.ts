@@ -36,7 +36,11 @@ export class RunList {
     if (reply) {
       this.runs = [...reply.runs.filter(isActive), ...reply.runs.filter((run) => !isActive(run))];
       this.show();
-      this.succeeded = reply.runs.flatMap((run) => (run.state === 'finished' ? run.batches : []));
+      // The steps of a pipeline share their batches.
+      const others = new Set(
+        reply.runs.flatMap((run) => (run.state === 'finished' ? [] : run.batches)),
+      );
+      this.succeeded = reply.runs.flatMap((run) => run.batches).filter((id) => !others.has(id));
       this.onChange();
     }
   }, 500);

@@ -39,7 +39,12 @@ export class RunPage extends LiveView {
       retry: (request) => api.post(`${this.route}/retry`, request).then(refresh),
     });
     const code = element('code', '', `pool.load(${JSON.stringify(name)}).results()`);
-    this.body.append(this.facts, this.graph.node, this.card.node, element('p', 'jc-hint', 'In Python: ', code));
+    this.body.append(
+      this.facts,
+      this.graph.node,
+      this.card.node,
+      element('p', 'jc-hint', 'In Python: ', code),
+    );
     this.node.append(element('div', 'jc-scroll', this.banners, this.gone, this.body));
   }
 

@@ -122,13 +122,15 @@ export class RunCard {
             'The cell will run again with the code that was sent before.',
             'To use an edited cell, run that cell instead.',
           ]
-        : pipeline ? [
-            `The failed, cancelled and held inputs of all steps of ${pipeline} will run again, and all that depends on them.`,
-            "The fields below change only this step. To use an edited function, run the pipeline's block again instead.",
-          ] : [
-            'The failed, cancelled and held inputs will run again.',
-            'To use an edited function, call run.retry(function) in Python instead.',
-          ];
+        : pipeline
+          ? [
+              `The failed, cancelled and held inputs of all steps of ${pipeline} will run again, and all that depends on them.`,
+              "The fields below change only this step. To use an edited function, run the pipeline's block again instead.",
+            ]
+          : [
+              'The failed, cancelled and held inputs will run again.',
+              'To use an edited function, call run.retry(function) in Python instead.',
+            ];
     const body = element(
       'div',
       'jc-dialog',
@@ -150,7 +152,9 @@ export class RunCard {
       ? `The jobs of all steps of ${pipeline} will be removed. The results so far are kept.`
       : "The run's jobs will be removed. The results that it already has are kept.";
     const message = element('p', 'jc-dialog', text);
-    if (await this.backend.confirm(`Cancel ${pipeline ?? name}?`, message, 'Remove its jobs', true)) {
+    if (
+      await this.backend.confirm(`Cancel ${pipeline ?? name}?`, message, 'Remove its jobs', true)
+    ) {
       await this.backend.cancel();
     }
   }
