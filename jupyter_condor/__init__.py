@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from .environments.stored_layers import delete_layers, list_layers
     from .jobs.job import Job
     from .jobs.job_set import JobSet
+    from .jobs.report import BatchReport
     from .jobs.saved_job import explain_saved
     from .model import (
         Batch,
@@ -73,6 +74,7 @@ __all__ = [
     "AmbiguousJob",
     "BadConfig",
     "Batch",
+    "BatchReport",
     "CheckFailed",
     "CondorError",
     "Disconnected",
@@ -136,6 +138,7 @@ _HOMES = {
     "Layer": "environments.cache",
     "list_layers": "environments.stored_layers",
     "delete_layers": "environments.stored_layers",
+    "BatchReport": "jobs.report",
     "Job": "jobs.job",
     "JobSet": "jobs.job_set",
     "PersonalPool": "personal.pool",

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from .errors import InvalidInput
 from .formatting import display
-from .jobs import lookup, submitting
+from .jobs import lookup, report, rerun, submitting
 from .jobs.job import Job
 from .jobs.job_set import JobSet
+from .jobs.report import BatchReport
 from .model import Health, JobId, JobInfo, Problem, Slot
 from .schedd.site_status import SiteStatus
 from .submit import forwarding, site_rules
@@ -329,6 +330,14 @@ class Pool(PoolConnection):
     def select(self, *ids: str | JobId) -> JobSet:
         """Find jobs by their ids, as `job` does. An id such as "12" stands for a whole batch."""
         return lookup.select(self, ids)
+
+    def rerun(self, *ids: str | JobId, check: bool | None = None, **changes: object) -> JobSet:
+        """Like `select(*ids).rerun()`. It also finds our own batches at a site with no history."""
+        return JobSet.of_rerun(rerun.rerun(lookup.parts(self, ids), changes, check))
+
+    def report(self, id: str | JobId) -> BatchReport:
+        """Like `select(id).report()`, but much faster for a large batch."""
+        return report.make(*lookup.parts(self, [id])[0])
 
     def batches(self, all_users: bool = False) -> Batches:
         """List one Batch for each cluster, recently finished ones too.

@@ -15,8 +15,11 @@ from jupyter_condor.settings import CondorSettings
 # What the manual promises. Their other attributes serve our own layers.
 MEMBERS = {
     "Pool": "batches check close dask delete_run dry_run executor forward_ticket history job jobs "
-    "load map resume_dag run_cell run_notebook runs schedds select slots submit submit_dag",
-    "JobSet": "counts edit explain fetch fix hold ids infos refresh release remove to_pandas wait",
+    "load map report rerun resume_dag run_cell run_notebook runs schedds select slots "
+    "submit submit_dag",
+    "JobSet": "counts edit explain fetch fix hold ids infos refresh release remove report rerun "
+    "to_pandas wait",
+    "BatchReport": "better_requests forget_requests to_dict use_better_requests",
     "Job": "ad dag edit exit_code explain files fix follow hold info read refresh release remove "
     "status stderr stdout timeline wait",
     "Run": "as_completed cancel delete done failures input jobs output reduce rerun results "

@@ -35,6 +35,17 @@ from .common import (
 )
 
 _MAX_OUTCOMES = 20
+check_option = click.option(
+    "--check/--no-check",
+    default=None,
+    help="Look for mistakes before submitting. This is on by default.",
+)
+wait_option = click.option(
+    "--wait",
+    "then_wait",
+    is_flag=True,
+    help="Wait for the jobs. The exit code is 1 unless all succeed.",
+)
 
 
 @click.command()
@@ -55,11 +66,7 @@ _MAX_OUTCOMES = 20
     is_flag=True,
     help="Only show the jobs. Nothing is queued, and no command in the file is run.",
 )
-@click.option(
-    "--check/--no-check",
-    default=None,
-    help="Look for mistakes before submitting. This is on by default.",
-)
+@check_option
 @click.option(
     "--afresh",
     is_flag=True,
@@ -98,12 +105,7 @@ _MAX_OUTCOMES = 20
     help="Keep the jobs running through a reboot of this machine. By default this is done if "
     "their folder needs a Kerberos ticket.",
 )
-@click.option(
-    "--wait",
-    "then_wait",
-    is_flag=True,
-    help="Wait for the jobs. The exit code is 1 unless all succeed.",
-)
+@wait_option
 @timeout_option
 @json_option
 @with_pool(changes_jobs=True)
@@ -144,12 +146,10 @@ def submit(
         raise
     print_notes(queued.warnings)
     if not as_json:
-        first, last = queued.ids[0], queued.ids[-1]
-        span = f"{first} to {last.local}" if len(queued) > 1 else first
-        echo(f"Submitted {count_of(len(queued), 'job')}: {span}")
+        echo(submitted_line(queued))
         for path in queued.outputs[:_MAX_OUTCOMES]:
             echo(f"The executed notebook will be saved as {path}")
-    succeeded = _wait(queued, timeout, quiet=as_json) if then_wait else True
+    succeeded = wait_and_show(queued, timeout, quiet=as_json) if then_wait else True
     if as_json:
         print_json(listing.submitted_to_dict(queued))
     sys.exit(0 if succeeded else FAILED)
@@ -163,13 +163,19 @@ def submit(
 def wait(pool: Pool, ids: tuple[str, ...], timeout: float | None, as_json: bool) -> None:
     """Wait for jobs to end. The exit code is 1 unless all succeed."""
     chosen = pool.select(*ids)
-    succeeded = _wait(chosen, timeout, quiet=as_json)
+    succeeded = wait_and_show(chosen, timeout, quiet=as_json)
     if as_json:
         print_json(listing.to_dict(chosen.infos(), []))
     sys.exit(0 if succeeded else FAILED)
 
 
-def _wait(chosen: JobSet, timeout: float | None, quiet: bool) -> bool:
+def submitted_line(queued: JobSet) -> str:
+    first, last = queued.ids[0], queued.ids[-1]
+    span = f"{first} to {last.local}" if len(queued) > 1 else first
+    return f"Submitted {count_of(len(queued), 'job')}: {span}"
+
+
+def wait_and_show(chosen: JobSet, timeout: float | None, quiet: bool) -> bool:
     wait_with_progress(chosen, timeout)
     if not quiet:
         echo(repr(chosen[0].dag() if len(chosen) == 1 and dag.is_dag(chosen[0].info) else chosen))

@@ -9,6 +9,7 @@ import click
 from .. import __version__, asking, logs
 from ..errors import CondorError
 from . import (
+    batches,
     demo,
     environments,
     jobs,
@@ -39,6 +40,7 @@ _OTHERS = (demo.demo, personal.pool, ticket.ticket, watch.watch, service.serve, 
 for command in (
     *jobs.COMMANDS,
     *reports.COMMANDS,
+    *batches.COMMANDS,
     environments.env,
     kernels.kernel,
     kernels.shell,

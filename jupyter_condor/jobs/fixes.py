@@ -3,16 +3,11 @@
 from __future__ import annotations
 
 import functools
-from pathlib import Path
 
 from ..diagnosis.explain import explain as explain_facts
 from ..errors import CondorError, WrongState
 from ..model import Explanation, Fix, JobInfo, Outcome
-from ..schedd import rows
-from ..submit import resubmit, steps
-from ..submit.options import SubmitOptions
-from ..tracking.pool_connection import PoolConnection
-from . import causes, job_facts, job_output
+from . import causes, job_facts, job_output, rerun
 from .actions import Actions
 from .tracked import TrackedJobs
 
@@ -37,7 +32,7 @@ def apply(jobs: TrackedJobs, name: str | None) -> list[Outcome]:
         try:
             fix = _choose(explain(group, group.first_rows[0]), name)
             if fix.action == "resubmit":
-                outcomes += [_resubmit(group, row, fix) for row in group.first_rows]
+                outcomes += _resubmit(group, fix)
                 continue
             outcomes += group.act(functools.partial(Actions.apply, fix=fix))
         except CondorError as error:
@@ -46,22 +41,18 @@ def apply(jobs: TrackedJobs, name: str | None) -> list[Outcome]:
     return outcomes
 
 
-def _resubmit(jobs: TrackedJobs, job: JobInfo, fix: Fix) -> Outcome:
-    """A second call finds the job of the first."""
-    watcher = jobs.watchers[job.id.schedd]
-    try:
-        ad, pool = job_facts.fresh_ad(watcher, job.id)[0], PoolConnection.of(watcher)
-        ad = rows.as_here(pool.site.access, ad)
-        cwd, key = Path(resubmit.folder_of(ad)), f"{fix.name} {ad.get('GlobalJobId')}"
-        options = SubmitOptions(
-            job.id.schedd, idempotency_key=key, forward_ticket=False, time=fix.changes["time"]
-        )
-        description = steps.read(pool, resubmit.keys_of(ad), None, cwd, options)
-        (new,) = steps.prepare_and_send(pool, description, cwd, options).ids
-    except CondorError as error:
+def _resubmit(jobs: TrackedJobs, fix: Fix) -> list[Outcome]:
+    """A second call finds the jobs of the first."""
+    result, time = rerun.rerun(jobs.by_batch(), fix.changes), fix.changes["time"]
+
+    def outcome(job: JobInfo) -> Outcome:
+        if new := result.new.get(job.id):
+            message = f"Job {job.id} was submitted again as job {new}, with {time}."
+            return Outcome(job.id, job.status, message, changed=True)
+        error = WrongState(f"Job {job.id} was not submitted again.", " ".join(result.warnings))
         return Outcome(job.id, job.status, error.message, error=error)
-    message = f"Job {job.id} was submitted again as job {new}, with {fix.changes['time']}."
-    return Outcome(job.id, job.status, message, changed=True)
+
+    return list(map(outcome, jobs.first_rows))
 
 
 def _choose(why: Explanation, name: str | None) -> Fix:

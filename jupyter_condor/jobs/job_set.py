@@ -14,9 +14,10 @@ from ..logs import warn_caller
 from ..model import Explanation, JobId, JobInfo, Outcome, Problem, Status
 from ..tracking.watcher import Watcher
 from ..transfer import awaited
-from . import completion, fixes
+from . import completion, fixes, report, rerun
 from .actions import Actions, checked
 from .job import Job
+from .report import BatchReport
 from .tracked import TrackedJobs
 
 
@@ -57,6 +58,11 @@ class JobSet(Sequence[Job]):
     def of(cls, job: Job) -> JobSet:
         """Return a set of this one job."""
         return cls(job.tracked_alone())
+
+    @classmethod
+    def of_rerun(cls, result: rerun.Result) -> JobSet:
+        """Internal: the set of a rerun's new jobs."""
+        return cls(result.tracked(), warnings=result.warnings)
 
     def __len__(self) -> int:
         return len(self._tracked.first_rows)
@@ -215,6 +221,36 @@ class JobSet(Sequence[Job]):
     def try_fix(self, name: str | None = None) -> list[Outcome]:
         """Like `fix`, but an error for a job is in its Outcome and is not raised."""
         return fixes.apply(self._tracked, name)
+
+    def rerun(self, *, check: bool | None = None, **changes: object) -> JobSet:
+        """Submit the jobs that failed or were removed again, and return a set of the new jobs.
+
+        Each keeps its item and its `$(Process)`, and its earlier stdout and stderr are kept. No job
+        is submitted twice: if all were rerun before, those new jobs are returned, with a warning.
+
+        Args:
+            check: False skips the check for mistakes, as for `Pool.submit`.
+            changes: Submit keys for the new jobs, such as `request_memory="4GB"`, or `time`.
+
+        Raises:
+            WrongState: No job has failed, or the jobs belong to a run, a kernel or a DAG, or they
+                were already rerun with other changes.
+            InvalidSubmit: The new jobs were refused. Nothing was queued.
+        """
+        return JobSet.of_rerun(rerun.rerun(self._tracked.by_batch(), changes, check))
+
+    def report(self) -> BatchReport:
+        """Return why the jobs failed, and what they used of their requests. It changes nothing.
+
+        Raises:
+            InvalidInput: The jobs are not all of one batch.
+        """
+        if len(batches := self._tracked.by_batch()) != 1:
+            raise InvalidInput(
+                f"A report is about one batch, but these jobs are of {len(batches)} batches.",
+                'Name one of them, as in pool.report("12").',
+            )
+        return report.make(*batches[0])
 
     def __repr__(self) -> str:
         return tables.jobs_as_text(self.infos(), self.current_problems())

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections.abc import Callable, Iterable
 
 from ..errors import AmbiguousJob, CondorError, InvalidInput
-from ..model import Health, JobId, JobInfo, JobRef, Outcome, parse_states
-from ..schedd import constraints
+from ..model import Health, JobId, JobInfo, JobRef, Outcome, Status, parse_states
+from ..schedd import constraints, rows
 from ..threads import in_parallel
+from ..tracking import markers
 from ..tracking.mirror import FEW_ROWS, FINISHED_SECONDS, FIRST_FINISHED_JOBS, Batches, Mirror
 from ..tracking.pool_connection import PoolConnection
 from ..tracking.watcher import Found, Watcher
 from .actions import not_found, unknown_job
 from .job import Job
 from .job_set import JobSet
+from .rerun import Part
 
 Query = Callable[[Watcher], list[JobInfo]]
 
@@ -128,9 +131,44 @@ def select_on(
     return JobSet(found.values(), {name: watcher}, whole=whole), list(map(unknown_job, unknown))
 
 
-def _find(pool: PoolConnection, text: object, ref: JobRef) -> tuple[Watcher, list[JobInfo]]:
-    candidates = [pool.registry.watcher(ref.schedd)] if ref.schedd else pool.watchers()
-    answers = in_parallel(lambda watcher: watcher.find(ref.cluster, ref.proc), candidates)
+def parts(pool: PoolConnection, ids: Iterable[str | JobId]) -> list[Part]:
+    """The batches that these ids name. Unlike `select`, it does not read their jobs."""
+    found: dict[tuple[Watcher, int], set[int] | None] = {}
+    for text, ref in [(text, JobRef.parse(text)) for text in ids]:
+        if len(candidates := _candidates(pool, ref)) == 1:
+            watcher = candidates[0]
+        else:
+            watcher = _find(pool, text, ref, functools.partial(_any_job, ref.cluster))[0]
+        procs = found.get((watcher, ref.cluster), set())
+        found[watcher, ref.cluster] = (
+            None if ref.proc is None or procs is None else {*procs, ref.proc}
+        )
+    return [(watcher, cluster, procs) for (watcher, cluster), procs in found.items()]
+
+
+def _any_job(cluster: int, watcher: Watcher) -> list[JobInfo]:
+    """If the schedd keeps no history, our note of the submit stands for the batch."""
+    schedd, these = watcher.schedd, f"ClusterId == {cluster}"
+    ads = schedd.query(these, rows.JOB_ATTRIBUTES, limit=1)
+    if ads := ads or watcher.history_of(these, rows.JOB_ATTRIBUTES, 1, [cluster]):
+        return [rows.job_row(schedd.name, ads[0])]
+    is_noted = markers.submitted_at(schedd, cluster)
+    return (
+        [JobInfo(JobId(schedd.name, cluster, 0), Status.UNKNOWN, schedd.user())] if is_noted else []
+    )
+
+
+def _candidates(pool: PoolConnection, ref: JobRef) -> list[Watcher]:
+    return [pool.registry.watcher(ref.schedd)] if ref.schedd else pool.watchers()
+
+
+def _find(
+    pool: PoolConnection, text: object, ref: JobRef, query: Query | None = None
+) -> tuple[Watcher, list[JobInfo]]:
+    candidates = _candidates(pool, ref)
+    answers = in_parallel(
+        query or (lambda watcher: watcher.find(ref.cluster, ref.proc)), candidates
+    )
     asked = list(zip(candidates, answers, strict=True))
     relevant = [answer for watcher, answer in asked if ref.schedd or pool.concerns_user(watcher)]
     errors = [answer for answer in relevant if isinstance(answer, CondorError)]

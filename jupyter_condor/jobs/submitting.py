@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..errors import InvalidSubmit, WrongState
 from ..schedd.rows import DAG_FILE
-from ..submit import dag_manager, site_rules, steps
+from ..submit import chosen_requests, dag_manager, site_rules, steps
 from ..submit.dry_run import DryRun, dry_run
 from ..submit.form import SubmitForm
 from ..submit.kinds import Kind, kind_of
@@ -27,8 +27,8 @@ def submit(
     pool: PoolConnection, source: Source, items: Items | None, options: SubmitOptions
 ) -> JobSet:
     cwd = working_folder(options.cwd)
-    description = steps.read(pool, source, items, cwd, options)
-    findings = steps.check(pool, description, cwd, options)
+    description, findings = _read(pool, source, items, cwd, options)
+    findings += steps.check(pool, description, cwd, options)
     return _queue(pool, description, cwd, options, [*description.notes, *map(str, findings)])
 
 
@@ -37,8 +37,8 @@ def check(pool: PoolConnection, source: Source, items: Items | None, cwd: Folder
     if kind_of(source) is Kind.DAG:
         path = text_files.resolve(str(source), folder)
         return dag_checks.findings(path, folder, pool.recent_slots, pool.site.access.finder())
-    description = steps.read(pool, source, items, folder, SubmitOptions())
-    return steps.find_mistakes(pool, description, folder)
+    description, findings = _read(pool, source, items, folder, SubmitOptions())
+    return findings + steps.find_mistakes(pool, description, folder)
 
 
 def preview(
@@ -46,8 +46,9 @@ def preview(
 ) -> DryRun:
     cwd = working_folder(options.cwd)
     if kind_of(source) is not Kind.DAG:
-        description = steps.read(pool, source, items, cwd, options)
-        return dry_run(pool.site, description, cwd, steps.check(pool, description, cwd, options))
+        description, findings = _read(pool, source, items, cwd, options)
+        findings += steps.check(pool, description, cwd, options)
+        return dry_run(pool.site, description, cwd, findings)
     if items is not None or options.variables or options.append or options.time:
         raise InvalidSubmit(
             "A DAG takes no items, time or submit keys.",
@@ -96,16 +97,24 @@ def submit_form(
     pool: PoolConnection, form: SubmitForm, cwd: Folder, idempotency_key: str | None
 ) -> JobSet:
     folder, options = working_folder(cwd), replace(form.options, idempotency_key=idempotency_key)
-    description = steps.read(pool, form.keys(folder), form.item_rows(), folder, options)
-    findings = steps.check(pool, description, folder, options)
+    description, findings = _read(pool, form.keys(folder), form.item_rows(), folder, options)
+    findings += steps.check(pool, description, folder, options)
     findings += form.findings() if steps.wants_check(pool, options) else []
     return _queue(pool, description, folder, options, [*map(str, findings), *description.notes])
 
 
 def check_form(pool: PoolConnection, form: SubmitForm, cwd: Folder) -> list[Finding]:
     folder = working_folder(cwd)
-    description = steps.read(pool, form.keys(folder), form.item_rows(), folder, form.options)
-    return steps.find_mistakes(pool, description, folder) + form.findings()
+    description, findings = _read(pool, form.keys(folder), form.item_rows(), folder, form.options)
+    return findings + steps.find_mistakes(pool, description, folder) + form.findings()
+
+
+def _read(
+    pool: PoolConnection, source: Source, items: Items | None, cwd: Path, options: SubmitOptions
+) -> tuple[Description, list[Finding]]:
+    """The description with the requests that were chosen in a report, and a warning for each."""
+    description = steps.read(pool, source, items, cwd, options)
+    return chosen_requests.apply(pool.site, description, cwd, options.append or ())
 
 
 def _queue(

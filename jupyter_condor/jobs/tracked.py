@@ -44,6 +44,16 @@ class TrackedJobs:
     def by_schedd(self) -> list[tuple[Watcher, list[JobId]]]:
         return [(self.watchers[name], ids) for name, ids in self._ids.items()]
 
+    def by_batch(self) -> list[tuple[Watcher, int, set[int] | None]]:
+        """Each cluster with the ProcIds of these jobs, or with None if all its jobs are meant."""
+        procs: dict[tuple[str, int], set[int]] = {}
+        for row in self.first_rows:
+            procs.setdefault((row.id.schedd, row.id.cluster), set()).add(row.id.proc)
+        return [
+            (self.watchers[batch[0]], batch[1], None if batch in self._whole else own)
+            for batch, own in procs.items()
+        ]
+
     def subset(self, rows: list[JobInfo]) -> TrackedJobs:
         part = TrackedJobs(rows, self.watchers, self.problems)
         part._polled_at = self._polled_at

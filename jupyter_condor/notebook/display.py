@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 from ..formatting import tables
 from ..jobs import dag
 from ..jobs.job_set import JobSet
+from ..jobs.report import BatchReport
 from ..pool import Pool
 from ..tasks.run import Run
 from ..tasks.status import RunStatus
 from ..units import count_of
-from . import static_view
+from . import report_view, static_view
 from .outputs import Bundle, ViewOutputs, in_kernel, publish
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def _add_live(outputs: ViewOutputs, text: str, view: LiveWidget, *around: Widget
 
 
 def show(value: object) -> None:
-    """What IPython calls for a JobSet, a Run or a Pool at the end of a cell."""
+    """What IPython calls for a JobSet, a Run, a Pool or a report at the end of a cell."""
     match value:
         case JobSet():
             show_jobs(value)
@@ -49,6 +50,8 @@ def show(value: object) -> None:
             show_run(value)
         case Pool():
             show_pool(value)
+        case BatchReport():
+            publish(report_view.bundle(value))
 
 
 def show_jobs(jobs: JobSet) -> None:

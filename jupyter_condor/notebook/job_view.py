@@ -72,6 +72,7 @@ class JobView(LiveWidget):
                 "offset": query["offset"],
                 "progress": job_statistics.progress(rows),
                 "explanation": self._explained[2],
+                "to_rerun": sum(r.failed or r.status is Status.REMOVED for r in rows),
                 "alike": self._alike[:_MAX_JOBS_TO_FIX],
             }
 
@@ -106,6 +107,9 @@ class JobView(LiveWidget):
     def handle_request(self, name: str, arguments: dict[str, Any]) -> object:
         if name == "ids":
             return [str(row.id) for row in self._selection(arguments).rows(self._jobs.snapshot())]
+        if name == "rerun":
+            new = self._jobs.rerun(**arguments["changes"])
+            return {"jobs": [str(job) for job in new.ids], "warnings": new.warnings}
         chosen = self._jobs.only(arguments["ids"])
         if name == "explain":
             return chosen[0].explain().to_dict()

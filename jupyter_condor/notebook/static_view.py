@@ -11,6 +11,7 @@ from ..model import JobInfo, Problem
 from ..tasks.status import RunStatus
 
 _MAX_ROWS = 20
+TEXT_CLASSES = "tex2jax_ignore mathjax_ignore"  # They keep MathJax away from users' dollar signs.
 
 
 def table(columns: Sequence[str], cells: Iterable[Sequence[str]]) -> str:
@@ -79,7 +80,6 @@ def _snapshot(text: str, inside: str, code: str | None) -> dict[str, str]:
             f'<span class="jc-by-hand">For a live view, run <code>{html.escape(code)}</code></span>'
             '<button class="jc-button jc-reconnect" hidden>Reconnect</button>'
         )
-    # The other classes keep MathJax away from dollar signs in users' text.
-    classes = "jc-static tex2jax_ignore mathjax_ignore"
+    classes = f"jc-static {TEXT_CLASSES}"
     markup = f'<div class="{classes}"><p class="jc-date"><em>{date}</em> {hint}</p>{inside}</div>'
     return {"text/plain": f"{text}\n{date}", "text/html": markup}

@@ -18,11 +18,11 @@ _CONSTANTS = {"true": True, "false": False, "undefined": None}
 def parse(text: str) -> Iterator[Ad]:
     """An empty line ends an ad. Undefined is None, and an expression is its text."""
     for block in re.split(r"\n\s*\n", text.strip()):
-        if ad := {name: _value(value) for name, value in _ATTRIBUTE.findall(block)}:
+        if ad := {name: value_of(value) for name, value in _ATTRIBUTE.findall(block)}:
             yield ad
 
 
-def _value(text: str) -> Any:
+def value_of(text: str) -> Any:
     if string := STRING.fullmatch(text):
         return string[1].replace('\\"', '"')
     with contextlib.suppress(ValueError):

@@ -174,6 +174,11 @@ class Schedd:
         found: History = self._retried(ask, "history")
         return found
 
+    def gap_after(self, records: int) -> str:
+        """Why a deep search of the history ends after so many records, or nothing."""
+        most = self.site.settings.history_records * _DEEP_FACTOR
+        return _GAPS["cut"].format(schedd=self.name, records=most) if records > most else ""
+
     def other_slots(self, has_glideins: bool) -> str:
         """Why a job may get a slot that the collector does not list, or nothing."""
         if self.site.personal:

@@ -11,7 +11,7 @@ from ..submitfile import quoting
 from ..units import parse_size
 from .site import Site
 
-_ATTRIBUTES = {
+ATTRIBUTES = {
     "request_memory": "RequestMemory",
     "request_disk": "RequestDisk",
     "request_cpus": "RequestCpus",
@@ -49,15 +49,14 @@ def attributes(site: Site, changes: Mapping[str, object]) -> dict[str, str]:
 
 
 def _attribute(key: str) -> str:
-    if known := _ATTRIBUTES.get(key.lower()):
+    if known := ATTRIBUTES.get(key.lower()):
         return known
     # The schedd would store request_memroy without complaint, and nothing would change.
     found = re.fullmatch(r"(?:\+|(?i:my)\.)([A-Za-z_]\w*)|([A-Z]\w*)", key, re.ASCII)
     if not found:
         raise InvalidInput(
             f"{key!r} is not a submit key that can be edited.",
-            "Use an attribute's own name, +Name for a new one, or: time, "
-            f"{', '.join(_ATTRIBUTES)}.",
+            f"Use an attribute's own name, +Name for a new one, or: time, {', '.join(ATTRIBUTES)}.",
         )
     return found[1] or found[2]
 

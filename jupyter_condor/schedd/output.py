@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from ..access.access_point import AccessPoint
 from ..errors import CondorError, NoAnswer, NotFound
 from ..logs import dropped
 from ..model import Ad, JobInfo, Status
-from . import rows
+from . import earlier_output, rows
 from .connection import Schedd
 
 Stream = Literal["stdout", "stderr"]
@@ -142,6 +143,19 @@ def _grows(
 
 
 def _read_file(
+    access: AccessPoint, job: JobInfo, path: str, offset: int, limit: int | None
+) -> tools.Piece:
+    """If the job was rerun, its file may be the new job's by now."""
+    if job.failed or job.status is Status.REMOVED:
+        with contextlib.suppress(OSError):
+            place = earlier_output.place_of(path, job.id.cluster)
+            kept = _read_nearest(access, job, place, offset, limit)
+            if kept.modified >= (job.submitted or 0):  # A new pool uses old numbers again.
+                return kept
+    return _read_nearest(access, job, path, offset, limit)
+
+
+def _read_nearest(
     access: AccessPoint, job: JobInfo, path: str, offset: int, limit: int | None
 ) -> tools.Piece:
     """Our copy of an ended job's file is whole, and needs no connection."""

@@ -25,6 +25,8 @@ OWN_JOBS = (FOLDER_TEST, KEPT_LAYERS)  # A job with one of these is ours, and is
 RUN = "JupyterCondorRun"
 DASK = "JupyterCondorDask"  # It holds the id of the job's Dask cluster.
 KERNEL = "JupyterCondorKernel"
+RERUN_OF = "JupyterCondorRerunOf"  # The id of the job that this one repeats, such as "12.3".
+PROCESS = "JupyterCondorProcess"  # Its $(Process), which is that of the first of those jobs.
 JOB_ATTRIBUTES = (
     *("ClusterId", "ProcId", "JobStatus", "Owner", "JobBatchName", "Cmd", "Args", "Arguments"),
     *(

@@ -367,6 +367,73 @@ paths:
                   - $ref: "#/components/schemas/Batch"
                   - {type: object, required: [progress, histograms, groups, ungrouped]}
         default: *error
+  /schedds/{schedd}/batches/{batch}/report:
+    get:
+      summary: Get a batch's failures by cause, and its usage against its requests
+      description: It reads the whole batch from the queue and the history, so do not poll it often.
+      parameters: &of_batch
+        - $ref: "#/components/parameters/schedd"
+        - {name: batch, in: path, required: true, schema: {type: integer}}
+      responses:
+        "200":
+          description: The report
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [id, name, total, counts, failures, other_failures, host, usage, better_requests, chosen, to_rerun, reruns, rerun_of, notes, remarks]
+                properties:
+                  counts: {type: object, description: The jobs in each state. Failed ones are not among the completed ones, additionalProperties: {type: integer}}
+                  failures:
+                    type: array
+                    description: The 20 largest groups, each with the ids of its first 20 jobs
+                    items: {type: object, required: [state, cause, message, count, jobs, host, exit_code, exit_signal, hold_code]}
+                  usage:
+                    type: array
+                    description: Memory and disk in MB, and run time in seconds
+                    items: {type: object, required: [key, title, measured, median, highest, request, bins, better, summary]}
+                  better_requests: &requests {type: object, additionalProperties: {type: string}}
+                  chosen: *requests
+                  to_rerun: {type: integer, description: The number of jobs that a rerun would submit}
+        default: *error
+  /schedds/{schedd}/batches/{batch}/requests:
+    put:
+      summary: Use the report's better requests in reruns and later submits of that program
+      parameters: *of_batch
+      responses:
+        "200":
+          description: The requests
+          content: {application/json: {schema: {type: object, required: [chosen], properties: {chosen: *requests}}}}
+        default: *error
+    delete:
+      summary: Stop using the requests that were chosen in this batch's report
+      parameters: *of_batch
+      responses:
+        "200":
+          description: Their keys
+          content: {application/json: {schema: {type: object, required: [forgotten]}}}
+        default: *error
+  /schedds/{schedd}/batches/{batch}/rerun:
+    post:
+      summary: Submit the batch's failed and removed jobs again. No job is submitted twice
+      parameters: *of_batch
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                changes: {type: object, description: "Submit keys for the new jobs, or `time`"}
+                check: {type: boolean}
+      responses:
+        "201":
+          description: The new jobs
+          content: &rerun {application/json: {schema: {type: object, required: [jobs, submitted, warnings]}}}
+        "200":
+          description: The jobs of an earlier rerun. Nothing was queued
+          content: *rerun
+        default: *error
   /schedds/{schedd}/jobs:
     post:
       summary: Submit to this schedd

@@ -62,12 +62,18 @@ def obstacle(ad: Ad) -> str | None:
         return "It belongs to a Dask cluster, so give pool.dask() a larger `time`."
     if "DAGManJobId" in ad:
         return "It is a node of a DAG, so change its submit file and submit the DAG again."
-    has_our_ticket = "JupyterCondorSharedIn" in ad  # That copy is deleted with its job.
-    if ad.get("JobUniverse") != _VANILLA or has_our_ticket:
+    if lacks(ad):
         return "Submit it again with a larger `time`."
     if not os.path.isdir(folder_of(ad)):
         return f"Submit it again with a larger `time`, on a machine that has {folder_of(ad)}."
     return None
+
+
+def lacks(ad: Ad) -> str | None:
+    """Why the ad is not enough to make the job again."""
+    if "JupyterCondorSharedIn" in ad:
+        return "its jobs had a copy of your ticket, which was deleted with them"
+    return None if ad.get("JobUniverse") == _VANILLA else "its universe is not vanilla"
 
 
 def folder_of(ad: Ad) -> str:
@@ -83,9 +89,9 @@ def keys_of(ad: Ad) -> dict[str, Any]:
         if text := _original(ad, attribute):
             # condor_submit has moved the folder of `output` and `error` into a remap.
             is_stream = key in ("output", "error") and text.startswith("_condor_std")
-            keys[key] = _as_it_is(targets.pop(text, text) if is_stream else text)
+            keys[key] = as_it_is(targets.pop(text, text) if is_stream else text)
     if targets:
-        keys["transfer_output_remaps"] = _as_it_is(f'"{";".join(map("=".join, targets.items()))}"')
+        keys["transfer_output_remaps"] = as_it_is(f'"{";".join(map("=".join, targets.items()))}"')
     for name, value in ad.items():
         is_spooling = name == "LeaveJobInQueue" and "StageInStart" in ad
         if not (name in _KEYS or is_spooling or _NOT_COPIED.fullmatch(name)):
@@ -116,7 +122,7 @@ def _attribute(name: str, value: object) -> dict[str, Any]:
         value = re.sub(r"\s*\n\s*", " ", value)
     if value is None or isinstance(value, dict):
         return {}
-    return {f"MY.{name}": _as_it_is(value) if isinstance(value, str) else value}
+    return {f"MY.{name}": as_it_is(value) if isinstance(value, str) else value}
 
 
 def _original(ad: Ad, name: str) -> str:
@@ -125,6 +131,6 @@ def _original(ad: Ad, name: str) -> str:
     return "" if value is None else str(value)
 
 
-def _as_it_is(text: str) -> str:
+def as_it_is(text: str) -> str:
     """A `$$(…)` in an ad is still to be expanded, so only other dollar signs are protected."""
     return re.sub(r"\$\$\(|\$", lambda found: found[0] if found[0][1:] else "$(DOLLAR)", text)

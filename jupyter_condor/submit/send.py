@@ -16,6 +16,7 @@ from ..submitfile.keys import assignments
 from . import refusals, send_with_bindings, send_with_tool
 from .submission import Submission, remove_if_empty
 
+FAILED_SUBMIT = "The submit failed"  # Why the jobs of half a submit are removed.
 _MAX_IDLE = 2000
 
 
@@ -84,7 +85,7 @@ def _clean_up(submission: Submission) -> None:
     if submission.spool:  # The jobs are queued before their input is sent.
         with tolerate("remove the jobs of a failed submit"):
             if ids := [each.local for each in find_tagged(schedd, submission.tag, time.time())]:
-                schedd.call("act", action="Remove", ids=ids, reason="The submit failed")
+                schedd.call("act", action="Remove", ids=ids, reason=FAILED_SUBMIT)
     if submission.event_log:
         submission.event_log.unlink(missing_ok=True)
     remove_if_empty(submission.new_output_folder)

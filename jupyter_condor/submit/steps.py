@@ -20,7 +20,7 @@ from ..submitfile.keys import assignments
 from ..tracking import markers
 from ..tracking.pool_connection import PoolConnection
 from ..tracking.watcher import Watcher
-from . import receipts, results_folder, site_rules
+from . import batch_record, receipts, results_folder, site_rules
 from .options import SubmitOptions
 from .preparation import SubmitPreparation
 from .send import send
@@ -35,7 +35,11 @@ class Submitted(NamedTuple):
 
 
 def read(
-    pool: PoolConnection, source: Source, items: Items | None, cwd: Path, options: SubmitOptions
+    pool: PoolConnection,
+    source: Source | Description,
+    items: Items | None,
+    cwd: Path,
+    options: SubmitOptions,
 ) -> Description:
     """Step 1: the statements of a file, text or dict, with the items and options worked in."""
     append = options.append
@@ -48,7 +52,7 @@ def read(
 
             description = python_job.apply(description, cwd, pool.site.submit_defaults)
     except OSError as error:  # A list of items may need a corrected copy.
-        raise _cannot_write(error) from error
+        raise cannot_write(error) from error
     if options.results_folder is None:
         return description
     defaults = pool.site.submit_defaults
@@ -98,6 +102,8 @@ def _prepare_and_send(
         watcher.schedd.user()
     preparation = SubmitPreparation(watcher.schedd, description, cwd, tag, options)
     ids: list[JobId] = []
+    is_users = batch_record.is_users_own(description)
+    record = batch_record.draft(description, cwd, options) if is_users else None
     try:
         with preparation.prepared() as submission:
             ids = receipts.send_once(submission) if key else send(submission)
@@ -105,11 +111,16 @@ def _prepare_and_send(
             markers.note(markers.SPOOLED, watcher.schedd, ids[0].cluster, cwd)
     except OSError as error:
         if not ids:
-            raise _cannot_write(error) from error
+            raise cannot_write(error) from error
         submission.warnings.append(
-            f"The jobs are queued. {_cannot_write(error).message} Results that wait on the "
+            f"The jobs are queued. {cannot_write(error).message} Results that wait on the "
             "schedd will be returned only when you run: jupyter-condor fetch"
         )
+    if record and ids[0].cluster == ids[-1].cluster:
+        with tolerate("record a submit", OSError):
+            batch_record.store(
+                watcher.schedd, ids[0].cluster, replace(record, tag=tag, total=len(ids))
+            )
     pool.registry.note_submit(watcher, ids[0].cluster)
     watcher.add_submitted(ids, options.name or "", submission.event_log)
     with tolerate("query the jobs that were just submitted"):
@@ -118,7 +129,7 @@ def _prepare_and_send(
     return Submitted(watcher, ids, submission.warnings)
 
 
-def _cannot_write(error: OSError) -> CondorError:
+def cannot_write(error: OSError) -> CondorError:
     return CondorError(
         f"Cannot write {error.filename or f'in {state_root()}'}: {error.strerror}.",
         "Nothing was queued. Free some space on that disk or correct its permissions, and submit "

@@ -51,7 +51,8 @@ def for_submit(
             Statement.assign("SUBMIT_FILE", quoting.literal(str(description.path))),
             *defaults,
         ]
-    collector = Collector(site.ssh.new_upload(), not_ours(site.ssh), cwd)
+    theirs = (*not_ours(site.ssh), *(f"{each.rstrip('/')}/" for each in description.remote_folders))
+    collector = Collector(site.ssh.new_upload(), theirs, cwd)
     statements = collector.rewritten(list(with_includes(description.statements, cwd)), defaults)
     return replace(description, statements=statements, file=None), collector.upload
 

@@ -35,6 +35,7 @@ class Description:
     notes: tuple[str, ...] = ()  # Warnings about where we read it differently from condor_submit.
     written: Sequence[Statement] = ()  # The statements before `items` were applied to them.
     items: Sequence[Mapping[str, str]] = ()
+    remote_folders: tuple[str, ...] = ()  # Over ssh, paths in these are the access point's own.
 
     @property
     def text(self) -> str:
@@ -58,7 +59,7 @@ class Description:
 
 
 def describe(
-    source: Source,
+    source: Source | Description,
     items: Items | None,
     cwd: Path,
     variables: Mapping[str, Any] | None = None,
@@ -91,7 +92,9 @@ def describe(
     return description if unchanged else replace(description, file=None)
 
 
-def _read(source: Source, cwd: Path) -> Description:
+def _read(source: Source | Description, cwd: Path) -> Description:
+    if isinstance(source, Description):
+        return source
     if isinstance(source, Mapping):
         return _from_mapping(source)
     if isinstance(source, str) and "\n" in source:

@@ -67,21 +67,22 @@ def apply(statements: list[Statement], rows: list[dict[str, str]]) -> list[State
             _QUOTERS[place]("".join(row[name] for name in run), f"{run[-1]!r} of item {number}")
             for place, run in uses.columns
         )
-        lines.append(",".join(map(_cell, [*quoted, ""])))
+        lines.append(",".join(cell(quoting.literal(each)) for each in (*quoted, "")))
     queue = Statement("\n".join([*lines, ")"]), "queue", "from items")
-    separators = [
-        Statement.assign(name, f"$(JC_END){c}$(JC_END)") for c, name in _SEPARATORS.items()
-    ]
-    return [*body, *separators, queue]
+    return [*body, *separator_macros(), queue]
 
 
-def _cell(value: str) -> str:
+def separator_macros() -> list[Statement]:
+    return [Statement.assign(name, f"$(JC_END){c}$(JC_END)") for c, name in _SEPARATORS.items()]
+
+
+def cell(value: str) -> str:
     """Older condor_submit splits a row at every space and comma, and knows no quoting.
 
     So these characters are written as macros. Each macro's definition has the empty last column on
     both sides. Late materialization must leave that unexpanded, so it cannot trim the character.
     """
-    return re.sub("[ \t,]", lambda found: f"$({_SEPARATORS[found[0]]})", quoting.literal(value))
+    return re.sub("[ \t,]", lambda found: f"$({_SEPARATORS[found[0]]})", value)
 
 
 def as_rows(items: Iterable[object]) -> list[dict[str, str]]:

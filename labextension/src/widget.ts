@@ -1,6 +1,8 @@
 /** The notebook widgets. They talk to their kernel, because other front ends cannot call our REST API. */
 
 import { ActionBar } from './shared/actions';
+import type { Rerun } from './shared/changes';
+import { askBeforeRerun } from './shared/changes';
 import { button, element, redraw, section, showProblems } from './shared/dom';
 import { explanationBox } from './shared/explanation';
 import { countOf, shortId } from './shared/format';
@@ -28,7 +30,12 @@ interface Traits {
   run: RunStatus;
   views: number;
   query: Query;
-  page: Page & { progress: Progress; explanation: Explanation | null; alike: string[] };
+  page: Page & {
+    progress: Progress;
+    explanation: Explanation | null;
+    alike: string[];
+    to_rerun: number;
+  };
   state: { schedds: Health[]; slots: Slot[]; problems: Problem[] };
 }
 
@@ -144,7 +151,23 @@ function renderJobs(model: Model, root: HTMLElement): () => void {
     changed: () => shown && explainShown(),
   });
   table.onSelection = () => actions.update();
-  table.toolbar.append(actions.buttons);
+  const rerunNotes = box();
+  const rerun = button('Rerun…', async () => {
+    const changes = await askBeforeRerun(backend, model.get('page').to_rerun);
+    if (changes) {
+      const notes = await call<Rerun>(model, 'rerun', { changes }).then(
+        ({ jobs, warnings }): Problem[] => {
+          const batches = new Set(jobs.map((id) => JSON.stringify(id.replace(/\.\d+$/, ''))));
+          const message = `To follow the new jobs, run: jc.Pool().select(${[...batches].join(', ')})`;
+          return [{ code: '', message, hint: warnings.join(' '), error: false }];
+        },
+        (error: Problem) => [error],
+      );
+      showProblems(rerunNotes, notes);
+    }
+  });
+  rerun.title = 'Submit the jobs that failed or were removed again';
+  table.toolbar.append(actions.buttons, rerun);
 
   const show = (): void => {
     const page = model.get('page');
@@ -161,13 +184,14 @@ function renderJobs(model: Model, root: HTMLElement): () => void {
       page.explanation ? [explanationBox(page.explanation, backend, actions, page.alike)] : [],
     );
     table.show(page);
+    rerun.style.display = page.to_rerun ? '' : 'none';
     const now = page.jobs.find((job) => job.id === shown?.id);
     if (shown && now && now.status !== shown.status) {
       shown.status = now.status;
       explainShown();
     }
   };
-  root.append(progress, problem, table.node, actions.feedback, opened);
+  root.append(progress, problem, table.node, actions.feedback, rerunNotes, opened);
   model.on('change:page', show);
   show();
   return () => {

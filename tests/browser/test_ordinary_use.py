@@ -61,7 +61,7 @@ def test_the_table_finds_failed_jobs_and_acts_only_on_what_is_shown(shared_lab, 
     shoot(page, "narrow-table")
     page.set_viewport_size({"width": 1280, "height": 800})
     press(sidebar, re.compile("^fits "))
-    groups = page.locator(".jc-page:visible .jc-explanation")
+    groups = page.locator(".jc-page:visible .jc-cause")
     expect(groups).to_have_text(
         [re.compile(e, re.S) for e in ("^2 jobs.*no data", "^1 job.*no fit")]
     )

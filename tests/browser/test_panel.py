@@ -75,10 +75,10 @@ def test_the_sidebar_and_a_batch_with_failures(shared_lab, pool):
     scan.wait(60)
     sidebar.get_by_title(f"#{scan[0].id.cluster}: 16 jobs").click()
     batch = page.locator(".jc-page")
-    expect(batch.locator(".jc-explanation")).to_contain_text(
+    expect(batch.locator(".jc-cause")).to_contain_text(
         re.compile("4 jobs.*exit code 3.*no fit", re.S)
     )
-    expect(batch.locator(".jc-plot svg")).to_have_count(2)
+    expect(batch.locator(".jc-plot svg")).to_have_count(3)
     expect(batch).to_contain_text("16 of 16 done")
 
 

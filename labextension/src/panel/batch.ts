@@ -1,35 +1,35 @@
-/** One batch: its progress, its failures in groups, histograms and its jobs. */
+/** One batch: its progress, its jobs that need a fix, its report and its table. */
 
 import { ActionBar } from '../shared/actions';
-import { button, element, redraw, showProblems } from '../shared/dom';
+import { element, redraw, showProblems } from '../shared/dom';
 import { explanationBox } from '../shared/explanation';
-import { countOf, duration, shortId, size } from '../shared/format';
+import { countOf, shortId } from '../shared/format';
 import type { Explanation, Progress } from '../shared/model';
 import { bar, legend } from '../shared/states';
 import { routeOf } from './api';
 import type { Batch } from './batches';
 import { countsOf } from './batches';
-import type { Bin } from './plots';
-import { histogram } from './plots';
 import { ServerTable } from './queue';
+import { jobLinks, ReportView } from './report';
 import type { Store } from './store';
 import type { Navigation } from './view';
 import { LiveView } from './view';
 
 interface Details extends Batch {
   progress: Progress;
-  histograms: Record<'run_seconds' | 'memory_used', Bin[]>;
   groups: { jobs: string[]; explanation: Explanation | null }[];
   /** The number of jobs in the groups that are not listed. */
   ungrouped: number;
 }
+
+const ENDED_CODES = ['failed', 'removed'];
 
 export class BatchPage extends LiveView {
   private readonly heading = element('div', 'jc-title');
   private readonly progress = element('div', '');
   private readonly groups = element('div', '');
   private readonly ungrouped = element('div', 'jc-hint');
-  private readonly plots = element('div', 'jc-columns');
+  private readonly report: ReportView;
   private readonly jobs: ServerTable;
   private readonly actions: ActionBar;
   private batch: Details | null = null;
@@ -47,6 +47,7 @@ export class BatchPage extends LiveView {
       finished: true,
       all_users: this.allUsers,
     }));
+    this.report = new ReportView(store, navigation, batchId);
     this.actions = new ActionBar(store.api, {
       describe: () =>
         this.batch && this.batch.state !== 'finished' ? `the whole batch ${shortId(batchId)}` : '',
@@ -67,11 +68,16 @@ export class BatchPage extends LiveView {
       this.progress,
       this.groups,
       this.ungrouped,
-      this.plots,
+      this.report.node,
       this.jobs.node,
     ];
     this.node.append(element('div', 'jc-scroll jc-batch-page', ...parts));
     this.actions.update();
+  }
+
+  protected onAfterShow(): void {
+    this.report.expire();
+    super.onAfterShow();
   }
 
   protected async load(): Promise<void> {
@@ -94,31 +100,18 @@ export class BatchPage extends LiveView {
     this.progress.replaceChildren(element('div', 'jc-line', legend(counts), text), bar(counts));
     redraw(this.groups, batch.groups, () =>
       batch.groups.flatMap(({ jobs, explanation }) => {
-        if (!explanation) {
+        // The report has the jobs that have ended. Only a fix for them belongs here.
+        if (!explanation || (ENDED_CODES.includes(explanation.code) && !explanation.fixes.length)) {
           return [];
         }
         const box = explanationBox(explanation, api, this.actions, jobs);
-        const links = jobs
-          .slice(0, 8)
-          .map((id) => button(id.split('#')[1]!, () => this.navigation.openJob(id), 'jc-link'));
-        box.prepend(
-          element(
-            'div',
-            'jc-legend',
-            element('strong', '', `${countOf(jobs.length, 'job')}:`),
-            ...links,
-            jobs.length > 8 ? '…' : '',
-          ),
-        );
+        box.prepend(jobLinks(jobs.length, jobs, this.navigation));
         return [box];
       }),
     );
     this.ungrouped.textContent = batch.ungrouped
       ? `Other causes are not shown here (${countOf(batch.ungrouped, 'job')}). Filter the table to find them.`
       : '';
-    redraw(this.plots, batch.histograms, () => [
-      histogram('Run time', batch.histograms.run_seconds, duration),
-      histogram('Memory', batch.histograms.memory_used, size),
-    ]);
+    this.report.update(counts, batch.state !== 'finished');
   }
 }

@@ -10,6 +10,7 @@ export interface Bin {
 }
 
 const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [380, 140, 58, 370, 14, 118];
+const MAX_SCALE = 4;
 type Format = (value: number) => string;
 
 function shape(
@@ -77,23 +78,34 @@ export function usagePlot(
   return figure(title, summary, [clock(first[0]), clock(last[0]), '0', format(maximum)], marks);
 }
 
-export function histogram(title: string, bins: Bin[], format: Format): HTMLElement {
-  const maximum = Math.max(...bins.map((bin) => bin.jobs));
-  const tallest = bins.find((bin) => bin.jobs === maximum);
-  if (!tallest) {
+/** How many jobs used how much, against the request as a dashed line. */
+export function histogram(
+  title: string,
+  summary: string,
+  bins: Bin[],
+  request: number | null,
+  format: Format,
+): HTMLElement {
+  const last = bins.at(-1);
+  if (!last) {
     return figure(title, 'not measured yet', [], []);
   }
-  const span = (bin: Bin): string => `${format(bin.from)} to ${format(bin.to)}`;
-  const step = (RIGHT - LEFT) / bins.length;
-  const marks = bins.map((bin, at) => {
-    const height = (bin.jobs / maximum) * (BOTTOM - TOP);
-    const place = { x: LEFT + at * step + 1, y: BOTTOM - height, width: step - 2, height };
-    return shape('rect', place, shape('title', {}, `${span(bin)}: ${countOf(bin.jobs, 'job')}`));
+  const maximum = Math.max(...bins.map((bin) => bin.jobs));
+  // A request that is further off would squeeze the bars into one.
+  const fits = !!request && request <= MAX_SCALE * last.to;
+  const end = Math.max(last.to, fits ? request : 0);
+  const x = (value: number): number => LEFT + (value / end) * (RIGHT - LEFT);
+  const marks = bins.map(({ from, to, jobs }) => {
+    const height = jobs && Math.max((jobs / maximum) * (BOTTOM - TOP), 1);
+    const place = { x: x(from) + 1, y: BOTTOM - height, width: x(to) - x(from) - 2, height };
+    const tip = `${format(from)} to ${format(to)}: ${countOf(jobs, 'job')}`;
+    return shape('rect', place, shape('title', {}, tip));
   });
-  return figure(
-    title,
-    `most often ${span(tallest)}`,
-    ['0', format(bins.at(-1)!.to), '0', countOf(maximum, 'job')],
-    marks,
-  );
+  if (fits) {
+    marks.push(shape('path', { class: 'jc-request', d: `M${x(request)},${TOP}V${BOTTOM}` }));
+    marks.push(label(x(request), TOP - 4, 'end', 'request'));
+  } else if (request) {
+    marks.push(label(RIGHT, TOP - 4, 'end', `request: ${format(request)} →`));
+  }
+  return figure(title, summary, ['0', format(end), '0', countOf(maximum, 'job')], marks);
 }

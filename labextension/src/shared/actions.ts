@@ -1,19 +1,12 @@
 /** Hold, release, edit and remove, with their dialogs and a line that says what happened. */
 
-import { button, element, input, labelled, showProblems } from './dom';
+import { askForChanges } from './changes';
+import { button, element, showProblems } from './dom';
 import { countOf, shortId } from './format';
 import type { Action, Backend, Outcome, Problem } from './model';
 import { summarize } from './outcomes';
 
-const EDITS = [
-  ['request_memory', 'Memory', 'such as 4GB'],
-  ['request_cpus', 'CPUs', ''],
-  ['request_disk', 'Disk', 'such as 10GB'],
-  ['priority', 'Priority', 'higher runs first'],
-] as const;
 const SHOWN_MILLISECONDS = 8000;
-// A number with no unit is in MB for memory, and in KB for disk.
-const UNIT_NEEDED_BELOW: Record<string, number> = { request_memory: 128, request_disk: Infinity };
 
 export interface Targets {
   /** A phrase for the jobs, such as "3 jobs". Empty if there are none. */
@@ -130,40 +123,18 @@ export class ActionBar {
   }
 
   private async edit(): Promise<void> {
-    const fields = EDITS.map(([key, label, example]) => ({
-      key,
-      label,
-      field: input(label, example),
-    }));
-    const note = element(
-      'p',
-      'jc-hint',
-      'Empty fields keep their current values. A running job gets the new values at its next start.',
-    );
-    const banners = element('div', '');
-    const body = element(
-      'div',
-      'jc-dialog',
-      banners,
-      ...fields.map(({ label, field }) => labelled(label, field)),
-      note,
-    );
     const ids = await this.chosen();
-    const title = `Edit ${this.targets.describe()}`;
-    while (ids.length && (await this.backend.confirm(title, body, 'Save', false))) {
-      const filled = fields.filter(({ field }) => field.value.trim());
-      const unitless = filled.find(
-        ({ key, field }) => Number(field.value) < (UNIT_NEEDED_BELOW[key] ?? -Infinity),
-      );
-      if (filled.length && !unitless) {
-        const changes = Object.fromEntries(filled.map(({ key, field }) => [key, field.value]));
-        return this.run('edit', { changes }, ids);
-      }
-      const value = unitless?.field.value.trim();
-      const [message, hint] = unitless
-        ? [`${unitless.label} is ${value} with no unit.`, `Write ${value}GB or ${value}MB.`]
-        : ['All fields are empty.', 'Fill in the fields that you want to change.'];
-      showProblems(banners, [{ code: '', message, hint }]);
+    const changes =
+      ids.length &&
+      (await askForChanges(this.backend, {
+        title: `Edit ${this.targets.describe()}`,
+        note: 'Empty fields keep their current values. A running job gets the new values at its next start.',
+        accept: 'Save',
+        keys: ['request_memory', 'request_cpus', 'request_disk', 'priority'],
+        mayBeEmpty: false,
+      }));
+    if (changes) {
+      await this.run('edit', { changes }, ids);
     }
   }
 }

@@ -1,0 +1,93 @@
+"""Which jobs of a batch were already submitted again, so that none is submitted twice."""
+
+from __future__ import annotations
+
+import os
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..paths import home_folder, locked, prune, roots
+from ..records import RecordFormat
+from ..schedd import constraints, rows
+from ..submit import receipts
+from ..submit.send import FAILED_SUBMIT, find_tagged
+from .whole_batch import WholeBatch
+
+_FOLDER = "reruns"
+
+
+@dataclass
+class Entry:
+    """One rerun. Its job n repeats `procs[n]`. `cluster` is 0 until its jobs are queued."""
+
+    key: str
+    started: float
+    procs: list[int]
+    changes: str  # A digest.
+    cluster: int = 0
+
+
+@dataclass
+class RerunLog:
+    """`batch` is the batch's tag or time of submit, because a new pool uses old numbers again."""
+
+    batch: str
+    entries: list[Entry] = field(default_factory=list)
+
+
+FORMAT = RecordFormat(RerunLog)
+
+
+def lock(batch: WholeBatch) -> AbstractContextManager[object]:
+    return locked(home_folder("locks") / f"rerun-{batch.watcher.schedd.file_name}")
+
+
+def read(batch: WholeBatch) -> list[Entry]:
+    """A submit that was cut off may have queued its jobs all the same, so they are looked up."""
+    paths = (root / _name(batch) for root in roots())
+    log = next(filter(None, map(FORMAT.read, filter(os.path.exists, paths))), None)
+    entries = log.entries if log and log.batch == _identity(batch) else []
+    for each in entries:
+        if not each.cluster:
+            ids = find_tagged(batch.watcher.schedd, receipts.tag_for(each.key), each.started)
+            each.cluster = ids[0].cluster if ids else 0
+    return [each for each in entries if each.cluster]
+
+
+def write(batch: WholeBatch, entries: list[Entry]) -> None:
+    folder = home_folder(*_name(batch).parent.parts)
+    FORMAT.write(folder / _name(batch).name, RerunLog(_identity(batch), entries))
+    prune(folder)
+
+
+def new_jobs(entries: list[Entry]) -> dict[int, tuple[int, int]]:
+    """By a job's ProcId, the cluster and the ProcId of the job that repeats it."""
+    return {proc: (each.cluster, n) for each in entries for n, proc in enumerate(each.procs)}
+
+
+def on_schedd(batch: WholeBatch, since: int, known: list[Entry]) -> dict[int, tuple[int, int]]:
+    """Like `new_jobs`, for the reruns from other machines. None can be older than `since`."""
+    schedd, start = batch.watcher.schedd, f"{batch.cluster}."
+    these = (
+        f'substr({rows.RERUN_OF}, 0, {len(start)}) == "{start}" && ClusterId > {batch.cluster} && '
+        f"{schedd.mine()} && !{constraints.in_clusters([0, *(each.cluster for each in known)])}"
+    )
+    wanted = ["ClusterId", "ProcId", "RemoveReason", rows.RERUN_OF]
+    older = constraints.before_submit_at(since)
+    ads = schedd.query(these, wanted) + schedd.history(these, wanted, limit=-1, since=older)
+    return {
+        int(proc): (ad["ClusterId"], ad["ProcId"])
+        for ad in ads
+        if (proc := rows.text(ad, rows.RERUN_OF).removeprefix(start)).isdecimal()
+        and not rows.text(ad, "RemoveReason").startswith(FAILED_SUBMIT)
+    }
+
+
+def _identity(batch: WholeBatch) -> str:
+    tag = batch.record.tag if batch.record else rows.text(batch.sample, rows.TAG)
+    return tag or str(batch.submitted)
+
+
+def _name(batch: WholeBatch) -> Path:
+    return Path(_FOLDER, batch.watcher.schedd.file_name, f"{batch.cluster}.json")
