@@ -107,6 +107,7 @@ bench: .venv/installed-dev
 	$(BIN)/python benchmarks/large_submit.py
 	$(BIN)/python benchmarks/large_queue.py
 	$(BIN)/python benchmarks/large_history.py
+	$(BIN)/python benchmarks/batch_report.py
 	$(BIN)/python benchmarks/growth.py
 
 clean:

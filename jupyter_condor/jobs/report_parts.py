@@ -17,6 +17,7 @@ from ..diagnosis.holds import WATCHDOG
 from ..formatting.job_statistics import histogram
 from ..logs import tolerate
 from ..model import JobId, JobInfo, Status
+from ..schedd import rows
 from ..sites import time_limits
 from ..sites.profile import SiteProfile
 from ..submit.chosen_requests import as_value
@@ -80,14 +81,17 @@ class Usage:
     def format(self) -> Callable[[float], str]:
         return format_duration if self.key == "time" else format_size
 
-    def __str__(self) -> str:
-        asked = f", of {self.format(self.request)} requested" if self.request else ""
+    @property
+    def used(self) -> str:
         if self.median is None or self.highest is None:
             return "not measured"
-        return f"typically {self.format(self.median)}, at most {self.format(self.highest)}{asked}"
+        return f"typically {self.format(self.median)}, at most {self.format(self.highest)}"
+
+    def __str__(self) -> str:
+        return self.used + (f", of {self.format(self.request)} requested" if self.request else "")
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"summary": str(self)}
+        return asdict(self) | {"summary": self.used}
 
 
 def host_to_dict(host: HostShare | None) -> dict[str, Any] | None:
@@ -154,11 +158,12 @@ def _cause(job: JobInfo) -> str:
 
 
 def usage(batch: WholeBatch, uses: Sequence[Use], troubled: list[JobInfo]) -> list[Usage]:
-    """A request is lowered only if most jobs have succeeded, and none may have run out of it."""
+    """A request is lowered only if most of the whole work has succeeded, and no job was killed."""
     profile = batch.watcher.schedd.site.profile
     succeeded = [use for use in uses if use.state == "completed"]
     at_limit = set(map(_exceeded, troubled))
     killed = any(job.exit_signal == signal.SIGKILL or job.exit_code == 137 for job in troubled)
+    may_lower = not killed and rows.RERUN_OF not in batch.sample and len(uses) >= batch.total
     limits = (
         time_limits.granted(profile, batch.sample),
         batch.sample.get("AllowedExecuteDuration"),
@@ -175,7 +180,7 @@ def usage(batch: WholeBatch, uses: Sequence[Use], troubled: list[JobInfo]) -> li
         highest, better = max(values, default=None), None
         # Requests that differ were chosen for each job.
         if highest is not None and len(asked) == 1:
-            typical = 2 * sum(use[at] is not None for use in succeeded) > len(uses) and not killed
+            typical = may_lower and 2 * sum(use[at] is not None for use in succeeded) > batch.total
             better = rules.better_request(rule, asked[0], highest, key in at_limit, typical)
             better = _time_at_site(profile, asked[0], better) if key == "time" else better
         median = int(statistics.median_low(values)) if values else None

@@ -27,7 +27,7 @@ def bundle(report: BatchReport) -> dict[str, str]:
 
 def _plot(usage: Usage) -> str:
     """It is made of boxes, because Jupyter removes SVG from a notebook that is not trusted."""
-    caption = f"<strong>{usage.title}</strong><br><small>{html.escape(str(usage))}</small>"
+    caption = f"<strong>{usage.title}</strong><br><small>{usage.used}</small>"
     picture = ""
     if usage.bins:
         end, tallest = usage.bins[-1]["to"], max(each["jobs"] for each in usage.bins)
@@ -39,13 +39,14 @@ def _plot(usage: Usage) -> str:
             for b in usage.bins
         ]
         marks += [_box(request / end, 0.006, 1, _RED)] * is_shown
-        asked = f'<span style="color: {_RED}">request{"" if is_shown else " →"}</span> '
+        asked = f"request: {usage.format(request)}{'' if is_shown else ' →'}" * bool(request)
         picture = (
-            '<div style="position: relative; height: 70px; border-bottom: 1px solid gray">'
+            f'<div style="text-align: right; color: {_RED}"><small>{asked}&nbsp;</small></div>'
+            '<div style="position: relative; height: 60px; border-bottom: 1px solid gray">'
             f'{"".join(marks)}</div><small>0<span style="float: right">'
-            f"{usage.format(end)} {asked * bool(request)}</span></small>"
+            f"{usage.format(end)}</span></small>"
         )
-    style = "display: inline-block; vertical-align: top; width: 270px; margin: 4px 24px 0 0"
+    style = "display: inline-block; vertical-align: top; width: 240px; margin: 4px 24px 0 0"
     return f'<div style="{style}">{caption}{picture}</div>'
 
 

@@ -12,9 +12,10 @@ from ..errors import CondorError
 from .connection import Schedd
 
 _FOLDER = ".condor-output/batch-{}"
-# It reads pairs of lines: a file, and the place for its copy.
+# It reads pairs of lines, a file and the place for its copy, and prints the files that exist.
 _COPY_THERE = """while IFS= read -r file && IFS= read -r copy; do
   [ -f "$file" ] || continue
+  printf '%s\\n' "$file"
   [ ! -e "$copy" ] || { cmp -s "$file" "$copy" && continue; copy=$copy.$$; }
   mkdir -p "${copy%/*}" && cp "$file" "$copy" || exit
 done"""
@@ -41,7 +42,8 @@ def keep(
         command, timeout = ["sh", "-c", _COPY_THERE], site.settings.submit_timeout
         if (done := site.access.run(command, site.env, timeout, None, text)).returncode:
             raise _cannot_copy(done.stderr.decode(errors="replace").strip())
-    return sorted({os.path.dirname(place_of(path, cluster)) for path in (*files, *there)})
+        files += os.fsdecode(done.stdout).splitlines()
+    return sorted({os.path.dirname(place_of(path, cluster)) for path in files})
 
 
 def _copy(path: str, place: str, submitted: float) -> None:

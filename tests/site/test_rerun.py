@@ -1,6 +1,7 @@
 """Reports and reruns at a site: from a hub, over ssh, and where no history is kept."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -48,20 +49,21 @@ def test_from_a_hub_results_that_wait_are_fetched_by_the_rerun_and_not_by_the_re
     check_the_rerun(pool, jobs[0].id.cluster)
 
 
-def test_over_ssh_from_here_and_from_the_access_point(laptop, site):
-    laptop()
-    pool, there = jc.Pool(), site.login(ON_ACCESS_POINT).folder
+def test_over_ssh_from_here_and_from_the_access_point(laptop):
+    there, pool = laptop().home / "sweep", jc.Pool()
+    there.mkdir(exist_ok=True)
     write_sweep()
     write_sweep(there)
     ours = pool.submit("sweep.sub")
-    text = f"initialdir = {there}\n{SWEEP}".replace("fit.sh", f"{there}/fit.sh")
-    theirs = site.tool("condor_submit", "-terse", "-", input=text).partition(".")[0]
+    by_hand = ["sh", "-c", "cd ~/sweep && condor_submit -terse sweep.sub"]
+    theirs = pool.site.access.run(by_hand, {}, 60).stdout.decode().partition(".")[0]
     check_the_rerun(pool, ours.wait(60)[0].id.cluster)
     pool.select(theirs).wait(60)
     check_the_rerun(pool, theirs, there)
+    shutil.rmtree(there)
 
 
-def test_with_no_history_our_own_log_and_record_are_enough(at_site, site):
+def test_with_no_history_our_own_log_and_record_are_enough(at_site):
     pool = at_site(ON_ACCESS_POINT, no_history=True)
     write_sweep()
     batch = pool.submit("sweep.sub").wait(60)[0].id.cluster

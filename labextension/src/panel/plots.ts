@@ -103,7 +103,7 @@ export function histogram(
   });
   if (fits) {
     marks.push(shape('path', { class: 'jc-request', d: `M${x(request)},${TOP}V${BOTTOM}` }));
-    marks.push(label(x(request), TOP - 4, 'end', 'request'));
+    marks.push(label(RIGHT, TOP - 4, 'end', `request: ${format(request)}`));
   } else if (request) {
     marks.push(label(RIGHT, TOP - 4, 'end', `request: ${format(request)} →`));
   }

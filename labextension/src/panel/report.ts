@@ -154,7 +154,7 @@ export class ReportView {
       'div',
       'jc-toolbar',
       ...(to_rerun ? [button(label, () => this.rerun(report), 'jc-primary')] : []),
-      ...links('Its jobs were rerun as batch', reruns),
+      ...links('Earlier reruns:', reruns),
       ...links('It repeats jobs of batch', rerun_of ? [rerun_of] : []),
     );
   }
