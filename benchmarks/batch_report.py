@@ -1,6 +1,6 @@
 """The report of a finished batch beside one condor_history over its jobs, on a personal pool.
 
-The records are copies of two real jobs' records, with varied ids, hosts and usage.
+The records are copies of two real jobs' records, with varied ids, times, hosts and usage.
 
 Usage: python benchmarks/batch_report.py [JOBS]
 """
@@ -28,6 +28,11 @@ from support import Daemons, eventually, script, tool
 RUNS = 3
 CLUSTER = 1000
 CONFIG = "MAX_HISTORY_LOG = 10000000000"
+_OF_ONE_JOB = re.compile(
+    r'^((?!QDate)\w+ = (?=\d{10}$)|(?:Args|Out|GlobalJobId) = "|'
+    r'\w+(?:Duration|Cpu|SlotTime) = )\d*',
+    re.MULTILINE,
+)
 # As on a hub or over ssh, where only the schedd can read its history.
 THROUGH_THE_SCHEDD = """from jupyter_condor.schedd import history_file
 history_file.paths = lambda schedd: []
@@ -45,8 +50,10 @@ def write_history(path: Path, records: list[str], jobs: int, failing_one_in: int
             seconds, failed = chance.randrange(60, 3000), proc % failing_one_in == 0
             if failed:
                 Path(f"err.{proc}").write_text(f"ValueError: no fit for input {proc}\n")
+            # As in a real history, no two jobs have the same times, arguments or durations.
+            own = _OF_ONE_JOB.sub(rf"\g<1>{now + proc}", bad if failed else good)
             file.write(
-                f"{bad if failed else good}ClusterId = {CLUSTER}\nProcId = {proc}\n"
+                f"{own}ClusterId = {CLUSTER}\nProcId = {proc}\n"
                 f'TotalSubmitProcs = {jobs}\nErr = "err.{proc}"\n'
                 f'LastRemoteHost = "slot1@node{chance.randrange(200)}"\n'
                 f"ResidentSetSize = {chance.randrange(100_000, 400_000)}\n"

@@ -17,6 +17,9 @@ TESTS = {
     ],
     "tests/pool/test_explanations.py": ["test_a_cool_down"],
     "tests/pool/test_jobs.py": ["test_each_change_of_a_jobs_life_is_seen"],
+    "tests/pool/test_rerun.py": [
+        "test_a_batch_from_condor_submit_is_rerun_once_by_commands_that_race",
+    ],
     "tests/pool/test_results.py": [
         # A starter ignores PostCmd, and a container in the job's own folder cannot see the ad.
         "test_results_come_back_from_a_container",

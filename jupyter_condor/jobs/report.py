@@ -21,7 +21,7 @@ from ..submitfile import quoting, rewriting
 from ..submitfile.description import Description
 from ..tracking.watcher import Watcher
 from ..units import count_of, parse_duration, parse_size
-from . import report_parts, rerun, rerun_log, rerun_source, whole_batch
+from . import causes, report_parts, rerun, rerun_log, rerun_source, whole_batch
 from .report_parts import FailureGroup, Usage
 from .whole_batch import WholeBatch
 
@@ -183,6 +183,8 @@ def make(watcher: Watcher, cluster: int, procs: Collection[int] | None) -> Batch
     notes = [batch.why_unknown(n)] if (n := counts[Status.UNKNOWN.value]) else []
     if any(job.failed and job.spooled_from for job in troubled):
         notes.append("The stderr of some jobs is still on the schedd. Run: jupyter-condor fetch")
+    if counts["failed"] > causes.MAX_READ:
+        notes.append(f"The stderr of only a sample of {causes.MAX_READ:,} failed jobs was read.")
     entries = rerun_log.read(batch) if batch.is_users else []
     due = set(rerun.unsuccessful(batch, procs)) - rerun_log.new_jobs(entries).keys()
     usage = report_parts.usage(batch, uses, troubled)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import random
 import signal
 import statistics
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -104,8 +105,10 @@ def failures(
     """The largest group comes first."""
     lines = _last_lines(batch, [job for job in jobs if job.failed])
     found = []
-    for group in causes.groups(jobs, {batch.watcher.schedd.name: batch.watcher}, lines):
-        first, *_ = ordered = sorted(group, key=lambda job: job.id.proc)
+    groups = causes.groups(jobs, {batch.watcher.schedd.name: batch.watcher}, lines)
+    for group in _with_unread(groups, lines) if len(lines) >= causes.MAX_READ else groups:
+        ordered = sorted(group, key=lambda job: job.id.proc)
+        first = next((job for job in ordered if job.id in lines), ordered[0])
         is_read = first.id in lines or not first.failed
         message = lines.get(first.id) or first.hold_reason or first.remove_reason or ""
         by_hand = first.hold_code == 1 or (first.remove_reason and not first.removed_by_policy)
@@ -130,8 +133,18 @@ def failures(
     return sorted(found, key=lambda group: (-group.count, group.jobs[0]))
 
 
+def _with_unread(groups: list[list[JobInfo]], lines: causes.Lines) -> Iterator[list[JobInfo]]:
+    """Where all jobs of a large sample have one message, the others are taken to have it too."""
+    alike: dict[object, list[list[JobInfo]]] = {}
+    for group in groups:
+        alike.setdefault(group[0].cause, []).append(group)
+    for each in alike.values():
+        is_sampled = sorted(group[0].id in lines for group in each) == [False, True]
+        yield from [each[0] + each[1]] if is_sampled else each
+
+
 def _last_lines(batch: WholeBatch, failed: list[JobInfo]) -> dict[JobId, str]:
-    """With too many to read, each exit code gets its turn. Results that wait are not fetched."""
+    """Of too many, a sample is read that has each exit code. Waiting results are not fetched."""
     schedd, turns = batch.watcher.schedd, Counter[object]()
 
     def turn(job: JobInfo) -> int:
@@ -143,6 +156,7 @@ def _last_lines(batch: WholeBatch, failed: list[JobInfo]) -> dict[JobId, str]:
     with tolerate("bring the jobs' files here"):
         schedd.site.access.catch_up()
     readable = [job for job in failed if not job.spooled_from]
+    random.Random(0).shuffle(readable)
     files = (
         (job, batch.files_of(job.id.proc)) for job in sorted(readable, key=turn)[: causes.MAX_READ]
     )

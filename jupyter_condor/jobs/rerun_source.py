@@ -117,8 +117,9 @@ def _whole_ads(batch: WholeBatch, procs: list[int]) -> list[Ad]:
     these = f"{span} && ({constraints.FAILED} || JobStatus == 3)"
     ads = schedd.query(these, [])
     if not wanted <= {ad["ProcId"] for ad in ads}:
-        ended = (p for p, each in batch.troubles.items() if each.row.done)
-        limit = sum(procs[0] <= proc <= procs[-1] for proc in ended) - len(ads)
+        # Any job that has not succeeded may be among the matches by now.
+        others = (proc for proc, use in batch.uses.items() if use.state != "completed")
+        limit = sum(procs[0] <= proc <= procs[-1] for proc in others)
         since = constraints.before_submit_at(batch.submitted)
         ads += schedd.history(these, [], limit=limit, since=since, deep=True)
     found = {ad["ProcId"]: ad for ad in reversed(ads) if ad["ProcId"] in wanted}

@@ -21,11 +21,7 @@ from ..tracking.watcher import Watcher
 from ..waiting import attempts
 from .actions import not_found
 
-_OF_EVERY_JOB = (
-    *("ProcId", "JobStatus", "ExitCode", "ExitBySignal", "LastRemoteHost", "RemoteWallClockTime"),
-    *("LastRemoteWallClockTime", "MemoryUsage", "ResidentSetSize", "DiskUsage"),
-    *("RequestMemory", "RequestDisk"),
-)
+_OF_USAGE = ("LastRemoteWallClockTime", "ResidentSetSize", "DiskUsage", "RequestDisk")
 _NEXT_PROC = "JobMaterializeNextProcId"
 _OF_THE_BATCH = (
     *(rows.TAG, rows.RUN, rows.KERNEL, rows.DASK, rows.RERUN_OF, "SUBMIT_Cmd", "TransferInput"),
@@ -88,7 +84,7 @@ def read(watcher: Watcher, cluster: int) -> WholeBatch:
     schedd = watcher.schedd
     batch = WholeBatch(watcher, cluster, batch_record.find(schedd, cluster))
     time_key = time_limits.attribute_of(schedd.site.profile.time.key or "AllowedExecuteDuration")
-    names = [*rows.JOB_ATTRIBUTES, *OUTPUT_ATTRIBUTES, *_OF_EVERY_JOB, *_OF_THE_BATCH, time_key]
+    names = [*rows.JOB_ATTRIBUTES, *OUTPUT_ATTRIBUTES, *_OF_USAGE, *_OF_THE_BATCH, time_key]
     ours = markers.clusters(markers.SPOOLED, schedd)
     factory: Ad = {}
     for ad in _queued(watcher, cluster, names):
@@ -161,11 +157,11 @@ def _left(batch: WholeBatch, names: list[str], made: int | None) -> Iterator[Ad]
             return
     if not batch.sample:  # Any one job's record has the size of its cluster.
         yield from (found := batch.watcher.history_of(these, names, 1, [batch.cluster]))
-        batch.gap, first = found.gap, len(found)
-    else:
-        first = 0
+        batch.gap = found.gap
     if batch.sample and (count := missing()):
-        since, limit = constraints.before_submit_at(batch.submitted), count + first * (count > 0)
+        # The jobs that were in the queue may have left it since.
+        limit = count + len(batch.uses) if count > 0 else -1
+        since = constraints.before_submit_at(batch.submitted)
         with batch.watcher.noting_health():
             found = schedd.history(these, names, limit=limit, since=since, deep=True)
         batch.gap = found.gap
@@ -173,21 +169,17 @@ def _left(batch: WholeBatch, names: list[str], made: int | None) -> Iterator[Ad]
 
 
 def _in_files(batch: WholeBatch, files: list[str], names: list[str]) -> Iterator[Ad]:
-    brief, detailed = history_file.reader(_OF_EVERY_JOB), history_file.reader(names)
-    age = history_file.reader(["EnteredCurrentStatus", "StageInStart"])
-    schedd = batch.watcher.schedd
+    schedd, parser = batch.watcher.schedd, history_file.Parser([*names, "StageInStart"])
 
     def is_enough(oldest: bytes, others: int) -> bool:
-        ad = age(oldest)
+        ad = parser.parse(oldest)
         ended = time.time() if "StageInStart" in ad else rows.number(ad, "EnteredCurrentStatus")
         if batch.sample and ended and ended < batch.submitted - _MAX_CLOCK_SKEW:
             return True
         batch.gap = schedd.gap_after(others)
         return bool(batch.gap)
 
-    for record in history_file.records(files, batch.cluster, is_enough):
-        ad = brief(record)
-        yield ad if batch.sample and _has_succeeded(ad) else detailed(record)
+    return map(parser.parse, history_file.records(files, batch.cluster, is_enough))
 
 
 def _has_succeeded(ad: Ad) -> bool:

@@ -23,6 +23,8 @@ def parse(text: str) -> Iterator[Ad]:
 
 
 def value_of(text: str) -> Any:
+    if text[:1] == '"' and text.find('"', 1) == len(text) - 1:  # Most strings hold no quote.
+        return text[1:-1]
     if string := STRING.fullmatch(text):
         return string[1].replace('\\"', '"')
     with contextlib.suppress(ValueError):

@@ -1,15 +1,16 @@
 """Reading one cluster from the history files of a schedd on this machine, as condor_history does.
 
 A schedd parses every attribute of every record to answer a query. Here only the wanted attributes
-of one cluster's records are looked at, which is several times faster.
+of one cluster's records are parsed.
 """
 
 from __future__ import annotations
 
-import functools
 import glob
+import itertools
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -18,6 +19,7 @@ from . import ad_text
 from .connection import Schedd
 
 _BLOCK_BYTES = 4 << 20
+_MAX_LINES = 20_000
 _BANNER = b"\n*** "  # It begins the line that ends a record. No value can hold a line break.
 _ROTATED = re.compile(r".*\.\d{8}T\d{6}")
 _USUAL_MEMORY_USAGE = "((ResidentSetSize+1023)/1024)"
@@ -68,24 +70,32 @@ def _blocks(path: str) -> Iterator[list[bytes]]:
             end = start
 
 
-def reader(names: Iterable[str]) -> Callable[[bytes], Ad]:
-    """A function that gives these attributes of a record. An expression is its text."""
-    starts = [(name, start := f"\n{name} = ".encode(), len(start)) for name in dict.fromkeys(names)]
+class Parser(dict[bytes, tuple[str, Any]]):
+    """It remembers what each line means, because most lines are the same for a whole batch."""
 
-    def read(record: bytes) -> Ad:
-        ad, record = {}, record + b"\n"
-        for name, start, length in starts:
-            if (at := record.rfind(start)) >= 0:
-                ad[name] = _value(record[at + length : record.index(b"\n", at + length)])
+    def __init__(self, names: Iterable[str]) -> None:
+        # Names are grouped by their first letter, so that most lines are left after one test.
+        groups = itertools.groupby(sorted(set(names)), lambda name: name[0])
+        listed = "|".join(f"{a}(?:{'|'.join(re.escape(n[1:]) for n in own)})" for a, own in groups)
+        self._wanted_lines = re.compile(f"\n(?:{listed}) = [^\n]*".encode()).findall
+
+    def __missing__(self, line: bytes) -> tuple[str, Any]:
+        name, _, text = line[1:].decode(errors="replace").partition(" = ")
+        digits = text.removesuffix(".0")
+        is_whole = digits.isdecimal() and len(digits) < 20
+        self[line] = attribute = (
+            sys.intern(name),
+            int(digits) if is_whole else ad_text.value_of(text),
+        )
+        return attribute
+
+    def parse(self, record: bytes) -> Ad:
+        """The wanted attributes. An expression is its text."""
+        if len(self) > _MAX_LINES:
+            self.clear()
+        ad = dict(map(self.__getitem__, self._wanted_lines(record)))
         usage = ad.get("MemoryUsage")
         if type(usage) is str and usage.replace(" ", "") == _USUAL_MEMORY_USAGE:
             size = ad.get("ResidentSetSize")
             ad["MemoryUsage"] = (size + 1023) // 1024 if type(size) is int else None
         return ad
-
-    return read
-
-
-@functools.lru_cache(4096)  # Most values are the same for a whole batch.
-def _value(text: bytes) -> Any:
-    return int(text) if text.isdigit() else ad_text.value_of(text.decode(errors="replace"))

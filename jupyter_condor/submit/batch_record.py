@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import glob
 import os
 import re
@@ -21,6 +22,7 @@ from .submission import OUTPUT_FOLDER
 
 NOTEBOOK_FILES = f"{OUTPUT_FOLDER}/notebook-"
 _FOLDER = "batches"
+_SEPARATOR = "\x1f"  # No item can hold it, or a line break.
 _OF_OUR_WORK = {f"my.{name.lower()}" for name in (rows.RUN, rows.KERNEL, rows.DASK, rows.DAG_FILE)}
 _READS_ITS_SURROUNDINGS = re.compile(r"(?i)\$(ENV|RANDOM_\w+)\(|\$\((SUBMIT_TIME|Year|Month|Day)\)")
 
@@ -38,7 +40,7 @@ class Queue:
 class BatchRecord:
     """`text` has a plain `queue` for each of `queues`, which is empty if the items are not known.
 
-    Items that were given as data are in `items`, and their one queue has no lines.
+    Items that were given as data are in `item_table`: a line of names, and a line for each item.
     """
 
     tag: str
@@ -47,7 +49,7 @@ class BatchRecord:
     cwd: str
     text: str
     queues: list[Queue]
-    items: list[dict[str, str]] = field(default_factory=list)
+    item_table: str = ""
     path: str | None = None
     from_mapping: bool = False
     name: str | None = None
@@ -59,7 +61,12 @@ class BatchRecord:
     send_environment: bool | None = None
     remote_folders: list[str] = field(default_factory=list)
 
-    @property
+    @functools.cached_property
+    def items(self) -> list[dict[str, str]]:
+        names, *lines = (line.split(_SEPARATOR) for line in self.item_table.split("\n"))
+        return [dict(zip(names, values, strict=True)) for values in lines]
+
+    @functools.cached_property
     def statements(self) -> list[Statement]:
         return statements.parse(self.text)
 
@@ -86,6 +93,7 @@ def draft(description: Description, cwd: Path, options: SubmitOptions) -> BatchR
     written = list(with_includes(list(description.written), cwd))
     groups = expansion.groups(written, cwd)
     queues = [queue for group in groups if (queue := _queue_of(group, cwd))]
+    table = [*description.items[:1], *(item.values() for item in description.items)]
     return BatchRecord(
         tag="",
         submitted=int(time.time()),
@@ -93,7 +101,7 @@ def draft(description: Description, cwd: Path, options: SubmitOptions) -> BatchR
         cwd=str(cwd),
         text="".join("queue\n" if s.key == "queue" else f"{s.text}\n" for s in written),
         queues=queues if len(queues) == len(groups) else [],
-        items=list(map(dict, description.items)),
+        item_table="\n".join(map(_SEPARATOR.join, table)),
         path=str(description.path) if description.path else None,
         from_mapping=description.from_mapping,
         name=options.name,
@@ -109,11 +117,11 @@ def draft(description: Description, cwd: Path, options: SubmitOptions) -> BatchR
 
 def store(schedd: Schedd, cluster: int, record: BatchRecord) -> None:
     """Its `total` tells whether we have read the items as HTCondor did. Raises OSError."""
-    sizes = [len(record.items or queue.lines) for queue in record.queues]
+    sizes = [record.item_table.count("\n") or len(queue.lines) for queue in record.queues]
     if len(sizes) == 1 and sizes[0] and not record.queues[0].count:  # The count is an expression.
         record.queues[0].count = record.total // sizes[0]
     if sum(q.count * size for q, size in zip(record.queues, sizes, strict=True)) != record.total:
-        record.queues, record.items = [], []
+        record.queues, record.item_table = [], ""
     folder, earlier = home_folder(_FOLDER, schedd.file_name), find(schedd, cluster)
     if not earlier or earlier.tag != record.tag:  # A repeat may have read other items.
         FORMAT.write(folder / f"{cluster}.json", record)

@@ -87,11 +87,12 @@ def describe(
             lambda m: m[0] if m[2].lower() in own else m[1] + _IN_PLACE_OF[m[2].lower()], text
         )
 
-    varying = {f"rerun_{key}": values for key, values in per_job.items() if len(set(values)) > 1}
-    last = [
-        Statement.assign(key, f"$(rerun_{key})" if f"rerun_{key}" in varying else values[0])
-        for key, values in per_job.items()
-    ]
+    last, varying = [], {}
+    for key, values in per_job.items():
+        if len(set(values)) > 1:
+            varying[name := _free(f"rerun_{key}", names)] = values
+            values = [f"$({name})"]
+        last.append(Statement.assign(key, values[0]))
     stamps = {rows.RERUN_OF: f'"{cluster}.$({PARENT})"', rows.PROCESS: f"$({PROCESS})"}
     last += [*changed, *(Statement.assign(f"MY.{name}", text) for name, text in stamps.items())]
     # An item's value would win over a key of the same name.
@@ -209,6 +210,8 @@ def _attributes_set_by(key: str) -> set[str]:
     """As keys of the form my.name. Such a key would win over the submit key."""
     if key.startswith(("+", "my.")):
         return {key.replace("+", "my.")}
+    if key not in _BUILT_IN and not key.startswith("request_"):  # It is a macro.
+        return set()
     plain = key.replace("_", "")
     names = (plain, f"job{plain}", edits.ATTRIBUTES.get(key, "").lower())
     return {f"my.{name}" for name in (*names, *_OTHER_ATTRIBUTES.get(key, ()))}

@@ -110,6 +110,7 @@ def test_a_batch_from_condor_submit_is_rerun_once_by_commands_that_race(pool, mo
     again = pool.select(*first["jobs"]).wait(60)
     assert [job.stdout() for job in again] == ["[1][b, c][7][more]", "[3][e  f][7][more]"]
     assert [(job.ad["JobPrio"], job.ad["Note"]) for job in again] == [(1, "n0"), (3, "n0")]
+    assert again[0].info.request_memory >= 128  # And not the little that the first job used.
     assert Path(f".condor-output/batch-{batch}/err.3").read_text() == "cannot read 3\n"
 
     # Another machine has none of our files, and learns of the rerun from the schedd.

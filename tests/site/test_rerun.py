@@ -67,7 +67,7 @@ def test_with_no_history_our_own_log_and_record_are_enough(at_site):
     pool = at_site(ON_ACCESS_POINT, no_history=True)
     write_sweep()
     batch = pool.submit("sweep.sub").wait(60)[0].id.cluster
-    late = pool.submit(NEVER_STARTS | {"arguments": "$(item)", "max_idle": 1}, items="a b".split())
+    late = pool.submit(NEVER_STARTS | {"arguments": "$(item)", "max_idle": 1}, items=["a", "b"])
     eventually(lambda: len(pool.jobs()) == 1)
     late.remove()
     eventually(lambda: not pool.jobs())

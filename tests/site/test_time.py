@@ -78,7 +78,7 @@ def test_a_job_that_the_site_removes_is_explained_and_run_again_with_more_time(a
     )
     assert again.wait(60).stdout() == "sent\na 'b' $(y)\n"
     assert Path("new").exists()
-    assert again.info.request_memory >= 128
+    assert pool.report(again.id).usage[0].request is None  # The default has not become a number.
     assert (again.info.name, again.ad["NumEvents"], again.ad["MaxRuntime"] > 1) == (
         "slow",
         "x",

@@ -8,10 +8,11 @@ import pytest
 
 import jupyter_condor as jc
 from jupyter_condor.credentials import copies
+from jupyter_condor.jobs import rerun_log
 from jupyter_condor.kernels import kernelspecs, records, status
 from jupyter_condor.kernels.profiles import Profile
 from jupyter_condor.personal import programs
-from jupyter_condor.submit import receipts
+from jupyter_condor.submit import batch_record, chosen_requests, receipts, rerun_description
 from support import ROOT
 
 
@@ -76,3 +77,14 @@ def test_a_run_of_version_3_with_times_and_output(state):
     run = jc.Pool(personal=True, start=False).load("timed")
     assert (run.results("skip"), run.output(2)) == ([12, 6, 3], "input 0\n")
     assert [each.index for each in run.status().slowest] == [3, 1, 0, 2]
+
+
+def test_a_batch_its_reruns_and_the_chosen_requests():
+    stored = ROOT / "tests/stored/reruns-1"
+    record = batch_record.FORMAT.read(stored / "batch.json")
+    again = rerun_description.describe(record, 12, {1: 1}, [], {})
+    assert [(item["title"], item["rerun_process"]) for item in again.items] == [("b, c", "1")]
+    assert again.options.name == "fits"
+    assert rerun_log.new_jobs(rerun_log.FORMAT.read(stored / "reruns.json").entries) == {1: (13, 0)}
+    (choice,) = chosen_requests.FORMAT.read(stored / "requests.json").choices
+    assert (choice.key, choice.amount, choice.replaces) == ("request_memory", 256, [4096])

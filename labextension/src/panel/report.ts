@@ -81,7 +81,8 @@ export class ReportView {
   /** A report reads the whole batch. So while jobs still change, it is not read at each change. */
   update(counts: object, isActive: boolean): void {
     const signature = JSON.stringify(counts);
-    if (signature !== this.shownFor && !(isActive && Date.now() < this.notBefore)) {
+    const mustWait = isActive || this.banners.hasChildNodes();
+    if (signature !== this.shownFor && !(mustWait && Date.now() < this.notBefore)) {
       this.shownFor = signature;
       this.load();
     }
