@@ -30,7 +30,7 @@ CLUSTER = 1000
 CONFIG = "MAX_HISTORY_LOG = 10000000000"
 _OF_ONE_JOB = re.compile(
     r'^((?!QDate)\w+ = (?=\d{10}$)|(?:Args|Out|GlobalJobId) = "|'
-    r'\w+(?:Duration|Cpu|SlotTime) = )\d*',
+    r"\w+(?:Duration|Cpu|SlotTime) = )\d*",
     re.MULTILINE,
 )
 # As on a hub or over ssh, where only the schedd can read its history.

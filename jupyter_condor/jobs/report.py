@@ -7,7 +7,6 @@ import shlex
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from ..diagnosis.batch import HostShare, host_of_most
@@ -16,9 +15,8 @@ from ..formatting import display, tables
 from ..model import Status
 from ..schedd import rows
 from ..schedd.site import Site
-from ..submit import chosen_requests, resubmit
-from ..submitfile import quoting, rewriting
-from ..submitfile.description import Description
+from ..submit import chosen_requests
+from ..submitfile import quoting
 from ..tracking.watcher import Watcher
 from ..units import count_of, parse_duration, parse_size
 from . import causes, report_parts, rerun, rerun_log, rerun_source, whole_batch
@@ -172,7 +170,7 @@ class BatchReport:
 
 def make(watcher: Watcher, cluster: int, procs: Collection[int] | None) -> BatchReport:
     """`procs` are the jobs to report on, or None for the whole batch."""
-    batch, schedd = whole_batch.read(watcher, cluster), watcher.schedd
+    batch, schedd = whole_batch.read(watcher, cluster, procs), watcher.schedd
     chosen = range(batch.total) if procs is None else sorted(procs)
     uses = list(filter(None, map(batch.uses.get, chosen)))
     troubled = [batch.troubles[proc].row for proc in chosen if proc in batch.troubles]
@@ -191,7 +189,7 @@ def make(watcher: Watcher, cluster: int, procs: Collection[int] | None) -> Batch
     if obstacle := rerun_source.obstacle(batch):
         notes += [f"{obstacle.message} {obstacle.hint}"] * bool(due)
         due, usage = set(), [replace(each, better=None) for each in usage]
-    folder, program = _program(batch)
+    folder, program = rerun_source.work_of(batch)
     choices = chosen_requests.stored(schedd.site, folder)
     parent = rows.text(batch.sample, rows.RERUN_OF).partition(".")[0]
     return BatchReport(
@@ -212,19 +210,6 @@ def make(watcher: Watcher, cluster: int, procs: Collection[int] | None) -> Batch
         notes=notes,
         _submit=(schedd.site, folder, program),
     )
-
-
-def _program(batch: WholeBatch) -> tuple[str, str]:
-    """The folder and the program by which a later submit of this work is known."""
-    if record := batch.record:
-        described = Description(record.statements, "")
-        keys = rewriting.keys_at_queues(described, Path(record.cwd), {})[0]
-        folder, program, words = record.cwd, keys.get("executable", ""), keys.get("arguments", "")
-    else:
-        ad = rows.as_here(batch.watcher.schedd.site.access, batch.sample)
-        folder, words = resubmit.folder_of(ad), rows.text(ad, "Arguments") or rows.text(ad, "Args")
-        program = rows.text(ad, rows.COMMAND) or rows.text(ad, "SUBMIT_Cmd") or rows.text(ad, "Cmd")
-    return folder, chosen_requests.program_of(folder, program, words)
 
 
 def _name(batch: WholeBatch, program: str) -> str:

@@ -53,7 +53,9 @@ class Result:
 
 
 def rerun(parts: Sequence[Part], changes: Mapping[str, Any], check: bool | None = None) -> Result:
-    batches = [(whole_batch.read(watcher, cluster), procs) for watcher, cluster, procs in parts]
+    batches = [
+        (whole_batch.read(watcher, cluster, procs), procs) for watcher, cluster, procs in parts
+    ]
     due = [(batch, found) for batch, procs in batches if (found := unsuccessful(batch, procs))]
     for batch, _ in due or batches:
         if error := rerun_source.obstacle(batch):
@@ -143,7 +145,8 @@ def _submit(
         return steps.read(pool, draft, items, cwd, options), options
 
     description, options = read(changed)
-    description, chosen = chosen_requests.apply(pool.site, description, cwd, given)
+    work = rerun_source.work_of(batch)
+    description, chosen = chosen_requests.apply(pool.site, description, cwd, given, work)
     if (findings := steps.check(pool, description, cwd, options)) and changed:
         # The others were shown at the first submit, or are about lines that the user did not write.
         old = {each.message for each in steps.find_mistakes(pool, read([])[0], cwd)}

@@ -13,7 +13,8 @@ from ..model import Ad, Expression
 from ..schedd import constraints, events, rows
 from ..submit import chosen_requests, record_from_ads, rerun_description, resubmit
 from ..submit.batch_record import NOTEBOOK_FILES, BatchRecord
-from ..submitfile import expansion, limits
+from ..submitfile import expansion, limits, rewriting
+from ..submitfile.description import Description
 from ..submitfile.statements import Statement
 from ..units import count_of
 from .whole_batch import WholeBatch
@@ -55,6 +56,19 @@ def obstacle(batch: WholeBatch) -> WrongState | NotAllowed | None:
     return (
         WrongState(f"Batch {batch.id} cannot be rerun, because it {what}.", hint) if step else None
     )
+
+
+def work_of(batch: WholeBatch) -> tuple[str, str]:
+    """The folder and the program by which a later submit of this work is known."""
+    record = batch.record
+    if record and not (batch.sample and record_from_ads.has_columns(record)):
+        keys = rewriting.keys_at_queues(Description(record.statements, ""), Path(record.cwd), {})[0]
+        folder, program, words = record.cwd, keys.get("executable", ""), keys.get("arguments", "")
+    else:
+        ad = rows.as_here(batch.watcher.schedd.site.access, batch.sample)
+        folder, words = resubmit.folder_of(ad), rows.text(ad, "Arguments") or rows.text(ad, "Args")
+        program = rows.text(ad, rows.COMMAND) or rows.text(ad, "SUBMIT_Cmd") or rows.text(ad, "Cmd")
+    return folder, chosen_requests.program_of(folder, program, words)
 
 
 def choose(batch: WholeBatch, procs: list[int], changed: Sequence[Statement]) -> Source:

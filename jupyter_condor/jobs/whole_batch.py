@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from ..tracking.watcher import Watcher
 from ..waiting import attempts
 from .actions import not_found
 
-_OF_USAGE = ("LastRemoteWallClockTime", "ResidentSetSize", "DiskUsage", "RequestDisk")
+_OF_USAGE = ("LastRemoteWallClockTime", "ResidentSetSize", "ImageSize", "DiskUsage", "RequestDisk")
 _NEXT_PROC = "JobMaterializeNextProcId"
 _OF_THE_BATCH = (
     *(rows.TAG, rows.RUN, rows.KERNEL, rows.DASK, rows.RERUN_OF, "SUBMIT_Cmd", "TransferInput"),
@@ -79,8 +79,8 @@ class WholeBatch:
         return f"It is not known how {count:,} of the jobs of batch {self.id} ended. {gap}"
 
 
-def read(watcher: Watcher, cluster: int) -> WholeBatch:
-    """It changes no job. Raises JobNotFound if nothing is known of that batch."""
+def read(watcher: Watcher, cluster: int, procs: Collection[int] | None = None) -> WholeBatch:
+    """It changes no job. Raises JobNotFound if that batch, or one of `procs`, is not known."""
     schedd = watcher.schedd
     batch = WholeBatch(watcher, cluster, batch_record.find(schedd, cluster))
     time_key = time_limits.attribute_of(schedd.site.profile.time.key or "AllowedExecuteDuration")
@@ -114,6 +114,8 @@ def read(watcher: Watcher, cluster: int) -> WholeBatch:
         made or 0, rows.number(batch.sample, _NEXT_PROC) or 0, max(batch.uses, default=-1) + 1
     )
     batch.total = max(batch.total, made)
+    if procs and max(procs) >= batch.total:
+        raise not_found(batch.job_id(max(procs)))
     if factory and factory.get("JobMaterializePaused") != _REMOVED_FACTORY:
         batch.uses |= dict.fromkeys(range(made, batch.total), Use("idle"))
     elif is_logged or _NEXT_PROC in batch.sample:
@@ -197,7 +199,8 @@ def _use(state: str, host: str, memory: int | None, ad: Ad) -> Use:
     """A job that has never started has only estimates. A default request equals the usage."""
     disk, asked_disk = rows.number(ad, "DiskUsage"), rows.number(ad, "RequestDisk")
     asked_memory = rows.number(ad, "RequestMemory")
-    if asked_memory == rows.number(ad, "MemoryUsage") and state != "held":
+    by_default = ad.get("MemoryUsage", -(-(rows.number(ad, "ImageSize") or 0) // 1024))
+    if asked_memory == by_default and not (host and state == "held"):
         asked_memory = None
     seconds = rows.number(ad, "LastRemoteWallClockTime") or rows.number(ad, "RemoteWallClockTime")
     asked_disk = -(-asked_disk // 1024) if asked_disk and asked_disk != disk else None

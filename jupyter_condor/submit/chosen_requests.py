@@ -92,10 +92,19 @@ def forget(batch: str) -> list[str]:
 
 
 def apply(
-    site: Site, description: Description, cwd: Path, given: Collection[str] = ()
+    site: Site,
+    description: Description,
+    cwd: Path,
+    given: Collection[str] = (),
+    work: tuple[str, str] | None = None,
 ) -> tuple[Description, list[Finding]]:
-    """The description with the chosen requests, and a warning for each. `given` keys stay."""
-    choices = [each for each in stored(site, str(cwd)) if each.key not in given]
+    """The description with the chosen requests, and a warning for each. `given` keys stay.
+
+    `work` is the folder and the program, for a description that no longer shows them.
+    """
+    choices = [
+        each for each in stored(site, work[0] if work else str(cwd)) if each.key not in given
+    ]
     if not (choices and batch_record.is_users_own(description)):
         return description, []
     written = replace(description, statements=list(description.written))
@@ -104,6 +113,7 @@ def apply(
 
     def make(keys: Keys) -> dict[str, str]:
         program = program_of(str(cwd), keys.get("executable", ""), keys.get("arguments", ""))
+        program = work[1] if work else program
         per_job = item_names | set(re.findall(r"\w+", keys.get("queue", "").lower()))
         new: dict[str, str] = {}
         for each in choices:

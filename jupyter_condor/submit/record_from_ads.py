@@ -55,6 +55,11 @@ def make(ads: Sequence[Ad], cwd: str, remote_folders: Sequence[str] = ()) -> Bat
     )
 
 
+def has_columns(record: BatchRecord) -> bool:
+    """Whether it was made here, and has whole values in place of the user's own macros."""
+    return "$(JC_A0)" in record.text
+
+
 def _keys(ad: Ad, cwd: str) -> dict[str, str]:
     """What users are likely to extend, as in `$(arguments) -v`, goes under its submit key."""
     keys = resubmit.keys_of(ad)

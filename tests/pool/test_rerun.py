@@ -86,6 +86,7 @@ def test_a_batch_from_condor_submit_is_rerun_once_by_commands_that_race(pool, mo
     script("picky.sh", PICKY)
     text = """executable = picky.sh\narguments = "$(Process) '$(item)' $ENV(SEED)"\n"""
     text += 'output = out.$(Process)\nerror = err.$(Process)\npriority = 2\n+Note = "n$(Step)"\n'
+    text += "request_disk = 100MB\n"
     environment = pool.site.env | {"SEED": "7"}
     command = [pool.site.tool("condor_submit"), "-terse", "-"]
     text += "queue item from (\na\nb, c\nd\ne  f\n)\n"
@@ -162,6 +163,8 @@ def test_our_own_jobs_are_refused_with_their_next_step(pool):
         pool.select(dag[0].id, node[0].id).report()
     with pytest.raises(jc.JobNotFound):
         pool.rerun("999999")
+    with pytest.raises(jc.JobNotFound):
+        pool.report(f"{dag[0].id.cluster}.7")
 
 
 def test_a_better_request_is_used_only_once_it_is_chosen_and_never_silently(pool):
@@ -193,3 +196,16 @@ def test_a_better_request_is_used_only_once_it_is_chosen_and_never_silently(pool
     assert "128MB" in pool.check_form(SubmitForm(program, disk="1500MB"))[0].message
     cli("report", batch, "--forget")
     assert next_request("a.sub") == (1500, 0)
+
+    # Only the ads tell which script the interpreter ran.
+    text = f"executable = /bin/sh\ntransfer_input_files = {program}\nshould_transfer_files = YES\n"
+    text += (
+        f"arguments = {program} $(item) $(Process)\nrequest_disk = 1500MB\nqueue in (1 1 1 2 2)\n"
+    )
+    batch = tool(pool, "condor_submit", "-terse", "-", input=text).stdout.partition(".")[0]
+    jobs = pool.select(batch).wait(60)
+    assert jobs[:3].report().better_requests == {}
+    assert jobs.report().use_better_requests() == {"request_disk": "128MB"}
+    assert [job.ad["RequestDisk"] for job in jobs.rerun()] == [128 * 1024] * 2
+    assert next_request(text) == (128, 1)
+    assert next_request(text.replace(f"= {program} ", "= other.sh ")) == (1500, 0)
