@@ -27,7 +27,7 @@ from support import Daemons, eventually, script, tool
 
 RUNS = 3
 CLUSTER = 1000
-CONFIG = "MAX_HISTORY_LOG = 10000000000"
+CONFIG = "MAX_HISTORY_LOG = 10000000000\nHISTORY_HELPER_MAX_HISTORY = 2000000000"
 _OF_ONE_JOB = re.compile(
     r'^((?!QDate)\w+ = (?=\d{10}$)|(?:Args|Out|GlobalJobId) = "|'
     r"\w+(?:Duration|Cpu|SlotTime) = )\d*",

@@ -75,7 +75,7 @@ class WholeBatch:
         return OutputFiles.of(ad) if ad else self.watcher.files.get(self.job_id(proc))
 
     def why_unknown(self, count: int) -> str:
-        gap = self.gap or "The schedd's history no longer has them."
+        gap = self.gap or "The history no longer has them, or the schedd does not search that far."
         return f"It is not known how {count:,} of the jobs of batch {self.id} ended. {gap}"
 
 

@@ -22,6 +22,7 @@ _COUNTS = {"idle": "TotalIdleJobs", "running": "TotalRunningJobs", "held": "Tota
 ADVERTISED = ["Name", "MyAddress", "Machine", "CondorVersion", "MaxJobsRunning", *_COUNTS.values()]
 _DEEP_FACTOR = 20
 _RECORDS_PER_TIMEOUT = 40_000
+_COST_OF_A_MATCH = 3  # In records. A match is also sent and converted.
 _GAPS = {
     "off": "The schedd {schedd} keeps no history, or lets nobody read it.",
     "cut": "Only about the newest {records:,} records of the history of {schedd} were searched. "
@@ -163,7 +164,8 @@ class Schedd:
         settings = self.site.settings
         records = settings.history_records * (_DEEP_FACTOR if deep or self.site.personal else 1)
         query = {"constraint": constraint, "projection": projection, "limit": limit, "since": since}
-        timeout = settings.query_timeout * max(records / _RECORDS_PER_TIMEOUT, 1)
+        work = records + _COST_OF_A_MATCH * min(max(limit, 0), records)
+        timeout = settings.query_timeout * max(work / _RECORDS_PER_TIMEOUT, 1)
 
         def ask() -> History:
             ads = History()
