@@ -9,6 +9,7 @@ import pytest
 
 import jupyter_condor as jc
 from jupyter_condor.schedd import history_file
+from jupyter_condor.submit import steps
 from jupyter_condor.submit.form import SubmitForm
 from support import NEVER_STARTS, cli, eventually, script, serve, tool
 
@@ -148,6 +149,20 @@ def test_what_was_changed_in_the_queue_or_inherited_stays(pool, monkeypatch):
     jobs = pool.submit(NEVER_STARTS | {"getenv": "SEED"})
     monkeypatch.setenv("SEED", "second")
     assert "SEED=first" in removed(jobs).rerun()[0].ad["Environment"]
+
+
+def test_a_rerun_that_is_interrupted_once_its_jobs_are_queued_is_not_repeated(pool, monkeypatch):
+    jobs, send = removed(pool.submit(NEVER_STARTS | {"queue": 2})), steps.prepare_and_send
+
+    def interrupted(*given):
+        send(*given)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(steps, "prepare_and_send", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        jobs.rerun()
+    assert jobs.report().to_rerun == 0
+    assert jobs.rerun().ids == pool.jobs("idle").ids
 
 
 def test_our_own_jobs_are_refused_with_their_next_step(pool):
