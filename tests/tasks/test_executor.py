@@ -115,7 +115,8 @@ def test_later_calls_go_to_the_waiting_job_with_their_own_globals(pool, local_mo
         assert (type(error), "1 // 0" in error.__cause__.traceback) == (ZeroDivisionError, True)
         assert "SIGABRT" in str(executor.submit(os.abort).exception())
         assert executor.submit(job_id).result() == first
-        assert not list(Path(pool.load(pool.runs()[0].name).folder).glob("*/*-calls-*"))
+        folder = pool.load(pool.runs()[0].name).folder
+        eventually(lambda: not list(folder.glob("*/*-calls-*")))
         # The waiting job lacks this module, and later has an old version of it.
         module = importlib.import_module("grows")
         assert executor.submit(module.f).result() == 1
