@@ -41,6 +41,7 @@ TESTS = {
     ],
     "tests/site/test_shared_folders.py": ["test_a_dag_runs_from_a_hub_with_a_shared_disk[True]"],
     "tests/site/test_ssh_files.py": ["test_inputs_go_up_once_and_outputs_come_to_their_places"],
+    "tests/site/test_steps.py": ["test_a_merge_that_runs_again_replaces_its_file"],
     "tests/tasks/test_maintenance.py": [
         "test_more_memory_needs_no_client_and_an_input_that_needs_too_much_fails_alone",
     ],

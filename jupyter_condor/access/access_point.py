@@ -93,8 +93,8 @@ class AccessPoint:
     def require_arrived(self, folder: Path) -> None:
         """Raise an error if the last `catch_up` could not bring a file of that folder."""
 
-    def discard(self, path: Path) -> None:
-        """Delete the access point's copy of a folder that we have deleted."""
+    def discard(self, *paths: Path) -> None:
+        """Delete the access point's copies of what we have deleted."""
 
     def wait_for_connection(self) -> bool:
         """Wait while a lost connection is being made again. Returns whether there is one."""

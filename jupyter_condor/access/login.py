@@ -200,7 +200,14 @@ class Login:
             )
 
     def _own_folders(self) -> dict[str, int]:
-        depths = {"runs": 1, "kernels": 1, paths.TICKETS: 2, "events": 2, "lists": 1}
+        depths = {
+            "runs": 1,
+            "pipelines": 1,
+            "kernels": 1,
+            paths.TICKETS: 2,
+            "events": 2,
+            "lists": 1,
+        }
         own = {str(root / name): depth for root in paths.roots() for name, depth in depths.items()}
         return own | {os.path.realpath(paths.layers_folder(self._settings.environment_cache)): 1}
 

@@ -213,8 +213,9 @@ class OverSsh(AccessPoint):
                     "is corrected.",
                 )
 
-    def discard(self, path: Path) -> None:
-        self.call("remove", self._settings.submit_timeout, paths=[os.path.realpath(path)])
+    def discard(self, *paths: Path) -> None:
+        if real := list(map(os.path.realpath, paths)):
+            self.call("remove", self._settings.submit_timeout, paths=real)
 
     def wait_for_connection(self) -> bool:
         return self.login.wait_for_connection()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import CondorError, InvalidInput, NoAnswer, WrongState
 from ..jobs.job_set import JobSet
-from ..logs import warn_caller
+from ..logs import tolerate, warn_caller
 from ..paths import home_root
 from ..schedd.access import NodesView
 from ..submit import reboot, site_rules
@@ -171,8 +171,14 @@ def _replace(
     draft.commit()
     for each in old:
         notes += attempt_jobs.remove_all(pool, store, each)
-    draft.erase_others(found.folders)
+    erase_replaced(pool, draft, found)
     return jobs, notes
+
+
+def erase_replaced(pool: PoolConnection, store: Store, found: Kept) -> None:
+    erased = store.erase_others(found.folders)
+    with tolerate(f"delete the access point's copy of the old run {store.name!r}"):
+        pool.site.access.discard(*erased)
 
 
 def _refuse_step(record: Record | None) -> None:

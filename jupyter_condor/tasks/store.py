@@ -56,6 +56,7 @@ class Attempt:
     # For a step: its DAG's folder, and how its nodes' names begin. `cluster` is the DAG's manager.
     dag: str | None = None
     nodes: str = ""
+    started: float = 0  # For a step. Its files replace those that are older.
 
 
 @dataclass
@@ -180,12 +181,13 @@ class Store:
     def commit(self) -> None:
         self._record = self._record.replace(self.folder / _RECORD)
 
-    def erase_others(self, keep: Iterable[str] = ()) -> None:
-        """Delete what earlier runs of this name have left, apart from the folders `keep`."""
+    def erase_others(self, keep: Iterable[str] = ()) -> set[Path]:
+        """Delete what earlier runs of this name have left, apart from `keep`. Returns the paths."""
         needed = {self.files, self._record, *(self.folder / name for name in keep)}
-        for path in set(self.folder.iterdir()) - needed:
+        for path in (others := set(self.folder.iterdir()) - needed):
             with contextlib.suppress(OSError):
                 path.unlink() if not path.is_dir() else shutil.rmtree(path)
+        return others
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:

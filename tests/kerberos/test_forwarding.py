@@ -15,6 +15,7 @@ import jupyter_condor as jc
 from jupyter_condor.credentials import copies, tickets
 from jupyter_condor.kernels import request_buffer
 from jupyter_condor.personal import image as host_image
+from jupyter_condor.submit import forwarding
 from realm import PASSWORD
 from support import NEVER_STARTS, Daemons, cli, eventually, script, serve, tool, two_hosts
 
@@ -298,6 +299,16 @@ def test_a_remote_schedd_gets_one_ticket_and_the_submit_says_so(realm, programs,
             assert "on another machine keep their ticket" in far("ticket", "forget")
         finally:
             site.cli("pool", "stop")
+
+
+@pytest.mark.slow
+def test_the_ticket_is_kept_for_a_step_that_is_not_queued_yet(realm, use_ticket, pool):
+    realm.kinit("-f")
+    with jc.Pool().pipeline("ticket") as steps:
+        step = steps.map(subprocess.getoutput, steps.map(str, [use_ticket]), forward_ticket=True)
+    forwarding.delete_unused_copies(pool.watchers()[0].schedd)
+    assert step.results() == [ADA]
+    steps.delete()
 
 
 @pytest.mark.parametrize("sent", [None, pytest.param(True, marks=pytest.mark.slow)])

@@ -76,6 +76,12 @@ def test_over_ssh_it_goes_on_while_the_laptop_is_away(laptop, site):
         steps = pool.pipeline("study")
         assert steps["report"].results() == [([2, 8], "416")], steps
         assert Path("joined/text").read_text() == "416"
+        old = Path(pool.site.access.path_there(steps["report"].folder))
+        assert old.exists()
+        write_inputs(b=5)
+        subprocess.run([sys.executable, "-c", CLIENT, str(site.python)], check=True)
+        assert steps["report"].results() == [([2, 12.5], "425")], steps
+        assert (len(steps["square"].jobs), old.exists()) == (1, False)
 
 
 def test_from_a_hub_a_client_sends_what_the_nodes_turn_out_to_lack(at_site, site):
@@ -94,6 +100,16 @@ def test_a_step_goes_on_after_the_site_has_removed_its_job(at_site, site):
         slow = steps.map(lambda x: __import__("time").sleep(0.5) or x, range(14), max_running=1)
         total = steps.call(sum, slow)
     assert (total.results(timeout=120), len(slow.status().batches) > 1) == ([91], True)
+
+
+def test_a_merge_that_runs_again_replaces_its_file(at_site, site):
+    with at_site(ON_ACCESS_POINT).pipeline("study", python=site.python) as steps:
+        read = steps.map(lambda n: n or int(Path("zero").read_text()), [0, 1], max_running=1)
+        merge = steps.call(lambda n: Path("all").write_text(str(n)), read, errors="skip")
+    assert (merge.results(), Path("all").read_text()) == ([3], "[1]")
+    Path("zero").write_text("0")
+    read.retry(files=["zero"])
+    assert (merge.results(), Path("all").read_text()) == ([6], "[0, 1]")
 
 
 def test_a_site_that_cannot_run_it_says_why_and_queues_nothing(at_site):

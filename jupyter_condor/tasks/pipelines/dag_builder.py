@@ -7,15 +7,16 @@ import os
 import pickle
 import re
 import shutil
+import time
 import uuid
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from ...environments.archive import RESULTS
+from ...errors import CondorError, NoAnswer
 from ...jobs import submitting
-from ...jobs.job_set import JobSet
+from ...logs import tolerate
 from ...paths import shipped, write_private
 from ...schedd import rows
 from ...submit import receipts, site_rules, steps, wrapper
@@ -25,17 +26,16 @@ from ...submitfile.description import Description
 from ...submitfile.named_files import FOLDER_KEYS
 from ...submitfile.rewriting import Keys
 from ...tracking.pool_connection import PoolConnection
-from .. import attempt_submit, parts
+from .. import attempt_jobs, attempt_submit, parts, retries
 from ..attempt_submit import StepInput
+from ..retries import Retry
 from ..store import Attempt, Record, Shares, Store
 from . import definitions, node_files, site_check
-from .earlier_input import FOLDER, EarlierInput, Parents
-from .records import PipelineStore, StepRecord, read_step
+from .earlier_input import FOLDER, EarlierInput
+from .records import DAG_FILE, PipelineStore, StepRecord, read_step
+from .step_nodes import SCRIPT, StepNodes, node_names
 from .stored_step import StoredStep
 
-DAG_FILE = "pipeline.dag"
-_SCRIPT = "step.sh"
-_MAX_SINGLE_EDGES = 10_000
 # Looking for a duplicate of itself takes DAGMan three seconds, and each DAG has a new folder.
 _CONFIG = """DAGMAN_USER_LOG_SCAN_INTERVAL = 1
 DAGMAN_ABORT_DUPLICATES = false
@@ -51,16 +51,10 @@ def reads_in_place(pool: PoolConnection, image: str | None) -> bool:
 
 
 class DagBuilder:
-    """Add the steps in their order, and submit inside `stack`. `stored` has the steps so far."""
+    """Add the steps in their order, inside `submitting`. `stored` has the steps so far."""
 
-    def __init__(
-        self,
-        pool: PoolConnection,
-        pipeline: PipelineStore,
-        schedd: str | None,
-        stack: contextlib.ExitStack,
-    ) -> None:
-        self.pool, self._pipeline, self._stack = pool, pipeline, stack
+    def __init__(self, pool: PoolConnection, pipeline: PipelineStore, schedd: str | None) -> None:
+        self.pool, self._pipeline, self._stack = pool, pipeline, contextlib.ExitStack()
         self.schedd = pool.submit_watcher(schedd).schedd
         site_check.check_schedd(self.schedd)
         self._has_requirements = site_check.has_requirements(self.schedd)
@@ -75,6 +69,37 @@ class DagBuilder:
         self._lines: list[str] = []
         self._needed: dict[Path, None] = {}  # What no submit file names, for the access point.
 
+    @contextlib.contextmanager
+    def submitting(self, commit: Callable[[], None], undo: Callable[[], None]) -> Iterator[None]:
+        """Submit what the block has added. Then `commit` is called, or else `undo`."""
+        was_sent = False
+        try:
+            with self._stack:
+                yield
+                if was_sent := bool(self.added):
+                    self._submit()
+        except BaseException as error:
+            if was_sent and isinstance(error, NoAnswer):  # If it is queued, its tag finds it.
+                commit()
+                raise
+            if was_sent and not isinstance(error, CondorError):
+                with tolerate("remove the DAG of an interrupted submit"):
+                    attempt_jobs.remove_tagged(self.pool, self.schedd.name, self.tag)
+            shutil.rmtree(self.folder, ignore_errors=True)
+            undo()
+            raise
+        commit()
+
+    def add_retry(self, store: Store, indices: list[int], retry: Retry) -> None:
+        """Add an attempt at some of a run's inputs."""
+        if (record := store.read()).function:
+            with retries.next_attempt(store, indices, retry) as (record, shares):
+                self.add(store, record, shares, retry.new_code, retry.removals)
+        else:
+            record.options = retry.options
+            shutil.rmtree(store.attempt_folder(len(record.attempts)), ignore_errors=True)
+            self.add(store, record, {str(index): [0] for index in indices})
+
     def add(
         self,
         store: Store,
@@ -88,7 +113,7 @@ class DagBuilder:
         record.options = replace(record.options, schedd=self.schedd.name)
         name = re.sub(r"\W", "_", record.name.partition("/")[2], flags=re.ASCII)
         is_taken = any(each.record.attempts[-1].nodes == f"{name}-" for each in self.added)
-        nodes = _Nodes(f"{name}-" + f"{len(self.added)}-" * is_taken, folder, self.folder)
+        nodes = StepNodes(f"{name}-" + f"{len(self.added)}-" * is_taken, folder, self.folder)
         earlier = EarlierInput(step, self.stored)
         add_nodes = self._add_description if step.kind == "submit" else self._add_function
         attempt = add_nodes(nodes, store, record, step, shares, earlier, new_code)
@@ -98,10 +123,10 @@ class DagBuilder:
             self.folder.name,
             nodes.prefix,
         )
-        attempt.removals = removals
+        attempt.removals, attempt.started = removals, time.time()
         record.attempts.append(attempt)
         store.write(record)  # The record comes first, so that no job is queued without one.
-        shutil.copyfile(shipped(f"pipeline/{_SCRIPT}"), folder / _SCRIPT)
+        shutil.copyfile(shipped(f"pipeline/{SCRIPT}"), folder / SCRIPT)
         self._lines += nodes.lines(self.stored, record.options.max_running)
         self._needed |= dict.fromkeys([folder, *earlier.paths])
         self.stored[record.name] = StoredStep.of(store, record)
@@ -109,7 +134,7 @@ class DagBuilder:
 
     def _add_function(
         self,
-        nodes: _Nodes,
+        nodes: StepNodes,
         store: Store,
         record: Record,
         step: StepRecord,
@@ -149,7 +174,7 @@ class DagBuilder:
 
     def _add_description(
         self,
-        nodes: _Nodes,
+        nodes: StepNodes,
         store: Store,
         record: Record,
         step: StepRecord,
@@ -204,13 +229,13 @@ class DagBuilder:
 
     def _add_check(self) -> None:
         """The last node fails the DAG if any input has failed."""
-        shutil.copyfile(shipped(f"pipeline/{_SCRIPT}"), self.folder / _SCRIPT)
+        shutil.copyfile(shipped(f"pipeline/{SCRIPT}"), self.folder / SCRIPT)
         self._write_paths(self.folder / "results", [each.results_folder for each in self.added])
         self._needed[self.folder] = None
-        nodes = (name for each in self.added for name in _names(each, None))
+        nodes = (name for each in self.added for name in node_names(each, None))
         self._lines += [
             "JOB check none.sub NOOP",
-            f"SCRIPT PRE check /bin/sh {_SCRIPT} check",
+            f"SCRIPT PRE check /bin/sh {SCRIPT} check",
             f"PARENT {' '.join(nodes)} CHILD check",
         ]
 
@@ -218,7 +243,7 @@ class DagBuilder:
         there = map(self.pool.site.access.path_there, paths)
         write_private(file, os.fsencode("".join(f"{each}\n" for each in there)))
 
-    def submit(self) -> JobSet:
+    def _submit(self) -> None:
         """Queue the DAG's manager, and note its cluster in the records."""
         self.folder.mkdir(mode=0o700, parents=True)
         write_private(self.folder / "dagman.config", _CONFIG)
@@ -237,7 +262,8 @@ class DagBuilder:
         self.warnings += manager.warnings
         for each in self.added:
             each.record.attempts[-1].cluster = manager.ids[0].cluster
-        return manager
+            with tolerate(f"record the cluster of {each.record.name!r}", OSError):
+                each.store.write(each.record)
 
 
 def _absolute(keys: Keys, work: Path) -> dict[str, str]:
@@ -249,51 +275,3 @@ def _absolute(keys: Keys, work: Path) -> dict[str, str]:
     is_here = "executable" in keys and wrapper.is_transferred(keys)
     program = {"executable": whole(keys["executable"])} if is_here else {}
     return program | {FOLDER_KEYS[0]: whole(keys.get("initialdir", ""))}
-
-
-class _Nodes:
-    """The nodes of one step. With a `gate`, they follow one more node that has those parents."""
-
-    def __init__(self, prefix: str, folder: Path, dag_folder: Path) -> None:
-        self.prefix, self.folder = prefix, folder
-        self._where = f"DIR {os.path.relpath(folder.resolve(), dag_folder.resolve())}"
-        self._jobs: list[str] = []
-        self.scripts: dict[str, tuple[str, str]] = {}
-        self.parents: dict[str, Parents] = {}
-        self.gate: Parents | None = None
-
-    def write(self, job: str, text: str) -> None:
-        write_private(self.folder / f"{job}.sub", os.fsencode(f"{text}\n"))
-        self._jobs.append(job)
-
-    def lines(self, stored: Mapping[str, StoredStep], max_running: int | None) -> list[str]:
-        prefix, jobs, gate = self.prefix, self._jobs, f"{self.prefix}files"
-        lines = [f"JOB {prefix}{job} {job}.sub {self._where}" for job in jobs]
-        for job, (kind, arguments) in self.scripts.items():
-            lines.append(f"SCRIPT {kind} {prefix}{job} /bin/sh {_SCRIPT} {arguments}")
-        if max_running:
-            lines += [f"CATEGORY {prefix}{job} {prefix}jobs" for job in jobs]
-            lines.append(f"MAXJOBS {prefix}jobs {max_running}")
-        children: dict[Parents, list[str]] = defaultdict(list)
-        for job, parents in self.parents.items():
-            children[parents].append(f"{prefix}{job}")
-        if self.gate is not None:
-            children[self.gate].append(gate)
-            lines += [
-                f"JOB {gate} {jobs[0]}.sub {self._where} NOOP",
-                f"SCRIPT PRE {gate} /bin/sh {_SCRIPT} place",
-                f"PARENT {gate} CHILD {' '.join(prefix + job for job in jobs)}",
-            ]
-        for parents, names in children.items():
-            if before := [name for each in parents for name in _names(stored[each[0]], each[1])]:
-                # For one line of many children DAGMan adds a join node, which takes two seconds.
-                is_small = len(before) * len(names) <= _MAX_SINGLE_EDGES
-                for children_of_line in names if is_small else [" ".join(names)]:
-                    lines.append(f"PARENT {' '.join(before)} CHILD {children_of_line}")
-        return lines
-
-
-def _names(stored: StoredStep, jobs: frozenset[str] | None) -> list[str]:
-    if not (attempt := stored.open_attempt):
-        return []
-    return [attempt.nodes + job for job in (attempt.shares if jobs is None else sorted(jobs))]

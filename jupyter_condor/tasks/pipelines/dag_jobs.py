@@ -16,8 +16,7 @@ from ...tracking.pool_connection import PoolConnection
 from ...tracking.transitions import apply_event
 from ..attempt_jobs import last_lines, raise_problems
 from ..store import Attempt
-from .dag_builder import DAG_FILE
-from .records import PipelineStore
+from .records import DAG_FILE, PipelineStore
 
 
 class DagJobs:

@@ -16,6 +16,7 @@ from ..store import Record, Store
 
 Stamps = dict[str, dict[str, tuple[int, int, str]]]  # By named path and file: size, time, digest.
 Errors = Literal["raise", "skip"]
+DAG_FILE = "pipeline.dag"
 _PIPELINE, _STEP = "pipeline.json", "step.json"
 _MAX_NAME_BYTES = 40
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...environments.archive import RESULTS
+from ...errors import WrongState
 from ..result_index import SUCCEEDED, ResultIndex
 from ..store import Attempt, Record, Store
 from .records import Argument, StepRecord, read_step
@@ -56,4 +57,19 @@ def dependent(
     for each in filter(None, arguments):
         if to_run[each.step]:
             found.update(to_run[each.step] if each.how == "each" else range(total))
+    return found
+
+
+def read_steps(pipeline: str, known: Sequence[str], wanted: Sequence[str]) -> dict[str, StoredStep]:
+    """Those among the `known` runs. Another run may not have a name that is `wanted`."""
+    found = {}
+    for store in filter(Store.exists, map(Store, known)):
+        if (record := store.read()).pipeline == pipeline:
+            found[record.name] = step = StoredStep.of(store.of(record), record)
+            step.index.files.deliver()
+        elif record.name in wanted:
+            raise WrongState(
+                f"The run {record.name!r} already exists, and is no step of this pipeline.",
+                "Nothing was submitted. Give the step another name, or add replace=True.",
+            )
     return found

@@ -20,6 +20,7 @@ from ..tracker import JobsByAttempt, Tracker, checked
 from ..tracker import delete as delete_run
 from .dag_jobs import DagJobs
 from .records import PipelineStore, read_step
+from .running import StillRunning
 from .step_jobs import StepJobs
 
 _shared = weakref.WeakValueDictionary[tuple[int, str], "PipelineTracker"]()
@@ -63,7 +64,7 @@ class PipelineTracker:
 
     def retry(self, changes: dict[str, dict[str, Any]], reload_modules: bool) -> list[str]:
         """`changes` has the options to change, by step."""
-        from . import starting, submit_definition  # Most commands submit nothing.
+        from . import resuming, submit_definition  # Most commands submit nothing.
 
         def retry_for(record: Record) -> Retry:
             own = changes.get(record.name, {})
@@ -73,7 +74,7 @@ class PipelineTracker:
 
         for each in self.steps():
             Tracker.poll(each, fetch=True)
-        warnings = starting.resume(self.pool, self.store.name, retry_for)
+        warnings = resuming.resume(self.pool, self.store.name, retry_for)
         self.steps()  # This reads their new records.
         return warnings
 
@@ -187,15 +188,15 @@ class StepTracker(Tracker):
 
     def resubmit(self, stuck: JobsByAttempt, retry: Retry) -> None:
         """A DAG takes no more nodes, so the next is submitted once no job of this one runs."""
-        from . import starting  # Most commands submit nothing.
+        from . import resuming  # Most commands submit nothing.
 
         def retry_for(record: Record) -> Retry:
             return retry if record.id == self.record.id else Retry(record.options)
 
         try:
             dag = self.record.attempts[max(stuck)].dag
-            self.warnings += starting.resume(self.pool, self.pipeline.store.name, retry_for, dag)
-        except starting.StillRunning:
+            self.warnings += resuming.resume(self.pool, self.pipeline.store.name, retry_for, dag)
+        except StillRunning:
             return
         self.pipeline.steps()  # This reads their new records.
 
