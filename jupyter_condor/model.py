@@ -376,7 +376,7 @@ class Batch:
         uploading: How many of the held jobs only wait for their input to be spooled.
         stale: Its schedd could not be asked, so the counts may be out of date.
         dag_node: A DAG submitted it.
-        superseded_by: For a DAG, the id of the batch of its latest run, if that is another one.
+        superseded_by: The batch that has rerun its failed jobs, or that is its DAG's latest run.
         removed_by_policy: How many of the removed jobs a policy has removed, as at a time limit.
     """
 

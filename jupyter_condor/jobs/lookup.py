@@ -14,6 +14,7 @@ from ..tracking import markers
 from ..tracking.mirror import FEW_ROWS, FINISHED_SECONDS, FIRST_FINISHED_JOBS, Batches, Mirror
 from ..tracking.pool_connection import PoolConnection
 from ..tracking.watcher import Found, Watcher
+from . import rerun_log
 from .actions import not_found, unknown_job
 from .job import Job
 from .job_set import JobSet
@@ -75,7 +76,7 @@ def batches(pool: PoolConnection, all_users: bool) -> Batches:
     found = [batch for mirror in mirrors for batch in mirror.batches(all_users)]
     failed = [w.schedd.problem(w.error) for w in watchers if w.error and pool.concerns_user(w)]
     gaps = (mirror.gap for mirror in mirrors if pool.concerns_user(mirror.watcher))
-    return Batches(found, pool.collector_problems() + failed, gaps)
+    return rerun_log.mark_superseded(pool, Batches(found, pool.collector_problems() + failed, gaps))
 
 
 def schedds(pool: PoolConnection) -> list[Health]:

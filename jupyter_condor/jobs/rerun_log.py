@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
+from ..logs import tolerate
 from ..paths import home_folder, locked, prune, roots
 from ..records import RecordFormat
 from ..schedd import constraints, rows
+from ..schedd.connection import Schedd
 from ..submit import receipts
 from ..submit.send import FAILED_SUBMIT, find_tagged
+from ..tracking.mirror import Batches
+from ..tracking.pool_connection import PoolConnection
 from .whole_batch import WholeBatch
 
 _FOLDER = "reruns"
@@ -45,8 +48,7 @@ def lock(batch: WholeBatch) -> AbstractContextManager[object]:
 
 def read(batch: WholeBatch) -> list[Entry]:
     """A submit that was cut off may have queued its jobs all the same, so they are looked up."""
-    paths = (root / _name(batch) for root in roots())
-    log = next(filter(None, map(FORMAT.read, filter(os.path.exists, paths))), None)
+    log = _stored(batch.watcher.schedd, batch.cluster)
     entries = log.entries if log and log.batch == _identity(batch) else []
     for each in entries:
         if not each.cluster:
@@ -56,9 +58,24 @@ def read(batch: WholeBatch) -> list[Entry]:
 
 
 def write(batch: WholeBatch, entries: list[Entry]) -> None:
-    folder = home_folder(*_name(batch).parent.parts)
-    FORMAT.write(folder / _name(batch).name, RerunLog(_identity(batch), entries))
+    folder = home_folder(_FOLDER, batch.watcher.schedd.file_name)
+    FORMAT.write(folder / f"{batch.cluster}.json", RerunLog(_identity(batch), entries))
     prune(folder)
+
+
+def mark_superseded(pool: PoolConnection, batches: Batches) -> Batches:
+    """Mark each finished batch whose failed jobs have all been rerun. No schedd is asked."""
+    for at, batch in enumerate(batches):
+        if batch.state == "finished" and (failed := batch.failed + batch.removed_by_policy):
+            with tolerate(f"read the reruns of batch {batch.id}"):
+                log = _stored(pool.registry.watcher(batch.schedd).schedd, batch.cluster)
+                entries = [e for e in (log.entries if log else []) if e.cluster > batch.cluster]
+                # A new pool uses old numbers again.
+                entries = [each for each in entries if each.started >= (batch.submitted or 0)]
+                if len(new_jobs(entries)) >= failed:
+                    latest = f"{batch.schedd}#{entries[-1].cluster}"
+                    batches[at] = replace(batch, superseded_by=latest)
+    return batches
 
 
 def new_jobs(entries: list[Entry]) -> dict[int, tuple[int, int]]:
@@ -89,5 +106,6 @@ def _identity(batch: WholeBatch) -> str:
     return tag or str(batch.submitted)
 
 
-def _name(batch: WholeBatch) -> Path:
-    return Path(_FOLDER, batch.watcher.schedd.file_name, f"{batch.cluster}.json")
+def _stored(schedd: Schedd, cluster: int) -> RerunLog | None:
+    paths = (root / _FOLDER / schedd.file_name / f"{cluster}.json" for root in roots())
+    return next(filter(None, map(FORMAT.read, filter(os.path.exists, paths))), None)

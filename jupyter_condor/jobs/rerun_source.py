@@ -20,6 +20,7 @@ from ..units import count_of
 from .whole_batch import WholeBatch
 
 MAX_ADS = 50_000  # A worker needs about 15 kB for each whole ad.
+_OF_A_PIPELINE = "is a pipeline. To run what has failed again, use: jupyter-condor pipelines retry"
 _NEXT_STEPS = {
     rows.RUN: "belongs to a run. To run its failed inputs again, use: jupyter-condor runs retry",
     rows.KERNEL: "is a kernel's job. Restart that kernel to get a new one.",
@@ -45,7 +46,7 @@ def obstacle(batch: WholeBatch) -> WrongState | NotAllowed | None:
         return NotAllowed(f"Batch {batch.id} belongs to {ad['Owner']}.", "Ask them to rerun it.")
     step = next((text for name, text in _NEXT_STEPS.items() if name in ad), "")
     if rows.text(ad, "Cmd").endswith("condor_dagman"):
-        step = _NEXT_STEPS[rows.DAG_FILE]
+        step = _OF_A_PIPELINE if rows.RUN in ad else _NEXT_STEPS[rows.DAG_FILE]
     # The files of a notebook's job are deleted once it has returned its copy.
     is_notebook = (
         NOTEBOOK_FILES in f"{ad.get('Cmd')} {ad.get('SUBMIT_Cmd')} {ad.get('TransferInput')}"

@@ -49,6 +49,7 @@ def test_from_the_report_to_the_rerun(shared_lab, pool):
         press(dialog, "Rerun")
         expect(batch).to_contain_text(shown)
     expect(batch).to_contain_text("2 of 2 done")
+    expect(page.locator(".jc-batch", has_text="It was run again as")).to_have_count(1)
     again = pool.select(max(pool.batches(), key=lambda each: each.cluster).id)
     assert [(job.info.arguments, job.exit_code) for job in again] == [("1", 0), ("4", 0)]
     asked = [

@@ -71,17 +71,18 @@ def test_over_ssh_it_goes_on_while_the_laptop_is_away(laptop, site):
     subprocess.run([sys.executable, "-c", CLIENT, str(site.python)], check=True)
     jc.disconnect()
     eventually(lambda: not site.tool("condor_q", "-af", "ClusterId").strip(), 120)
-    assert not Path("squares").exists()
+    assert not Path("joined").exists()
     with jc.Pool() as pool:
         steps = pool.pipeline("study")
         assert steps["report"].results() == [([2, 8], "416")], steps
         assert Path("joined/text").read_text() == "416"
-        old = Path(pool.site.access.path_there(steps["report"].folder))
-        assert old.exists()
+        old = pool.site.access.path_there(steps["report"].folder)
+        assert pool.site.access.call("exists", path=old)
         write_inputs(b=5)
         subprocess.run([sys.executable, "-c", CLIENT, str(site.python)], check=True)
         assert steps["report"].results() == [([2, 12.5], "425")], steps
-        assert (len(steps["square"].jobs), old.exists()) == (1, False)
+        assert len(steps["square"].jobs) == 1
+        assert not pool.site.access.call("exists", path=old)
 
 
 def test_from_a_hub_a_client_sends_what_the_nodes_turn_out_to_lack(at_site, site):

@@ -43,6 +43,8 @@ def managers(pool):
 
 
 def invert(x):
+    while os.path.exists("not yet"):
+        __import__("time").sleep(0.05)
     return 12 // (x if not os.path.exists("mended") else x or 1)
 
 
@@ -57,12 +59,14 @@ def study(pool, inputs, second=lambda x: x + 1, **options):
 
 @pytest.mark.slow
 def test_only_what_has_changed_or_failed_runs_again(pool):
+    Path("not yet").touch()
     steps, first, second, total, some = study(pool, [1, 0, 3])
     assert [each.state for each in steps.status().steps[1:]] == ["waiting"] * 3
     assert "It waits for study/add." in total.status().notes
     before = managers(pool)
     assert study(pool, [1, 0, 3])[1].status().id == first.status().id
     assert managers(pool) == before
+    Path("not yet").unlink()
     with pytest.raises(jc.TaskFailed, match=r"(?s)step study/add has failed.*ZeroDivisionError"):
         total.results()
     assert (some.results(), second.results(errors="skip")) == ([18], [13, 5])
@@ -159,7 +163,7 @@ def test_a_failed_job_of_a_description_stops_only_what_depends_on_it(pool):
     with pool.pipeline("jobs") as steps:
         jobs = steps.submit("jobs.sub")
         read = steps.map(lambda job: int(Path(job["output"]).read_text()), jobs)
-        last = steps.submit({"executable": "/bin/true"}, after=read)
+        last = steps.submit({"executable": "$(item)"}, ["/bin/true"], after=read)
     assert read.results(errors="skip") == [0, 2]
     (group,) = jobs.failures()
     assert (group.kind, group.indices) == ("exit", [1])
@@ -167,6 +171,8 @@ def test_a_failed_job_of_a_description_stops_only_what_depends_on_it(pool):
     assert last.results(errors="return")[0].kind == "skipped"
     with pytest.raises(jc.WrongState, match="pipelines retry jobs"):
         pool.resume_dag(pool.job(last.status().batches[0] + ".0"))
+    with pytest.raises(jc.WrongState, match="pipelines retry"):
+        pool.rerun(last.status().batches[0])
     Path("ok").touch()
     cli("pipelines", "retry", "jobs")
     assert (len(last.results()), read.results(), len(jobs.jobs)) == (1, [0, 1, 2], 1)
@@ -197,10 +203,10 @@ def test_running_work_is_never_thrown_away_and_a_hold_or_a_cancel_ends_the_wait(
     assert steps.status().state == "cancelled"
     assert last.results(errors="return")[0].kind == "cancelled"
     eventually(lambda: not pool.jobs())
-    Path("gate").touch()
     steps, first, last = block(list)
     pool.select(last.status().batches[0]).remove()
     assert last.results(errors="return")[0].kind == "removed"
+    Path("gate").touch()
     assert (steps.retry()["last"].results(), len(first.jobs)) == ([[0, 1]], 1)
 
 

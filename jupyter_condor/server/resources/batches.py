@@ -6,6 +6,7 @@ import time
 
 from ...errors import NotFound
 from ...formatting import job_statistics
+from ...jobs import rerun_log
 from ...jobs.job_set import JobSet
 from ...model import Batch, JobRef, Status
 from ..explanations import MAX_INTERVALS
@@ -17,7 +18,8 @@ _MAX_BLOCKED = 10
 
 
 def list_all(service: Service, request: Request) -> Json:
-    return service.monitor.batches(request.flag("all_users"), request.flag("refresh")).to_dict()
+    batches = service.monitor.batches(request.flag("all_users"), request.flag("refresh"))
+    return rerun_log.mark_superseded(service.pool, batches).to_dict()
 
 
 def list_blocked(service: Service, request: Request) -> Json:

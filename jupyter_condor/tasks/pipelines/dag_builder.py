@@ -19,12 +19,10 @@ from ...jobs import submitting
 from ...logs import tolerate
 from ...paths import shipped, write_private
 from ...schedd import rows
-from ...submit import receipts, site_rules, steps, wrapper
+from ...submit import receipts, site_rules, steps
 from ...submit.options import SubmitOptions
-from ...submitfile import quoting, rewriting
+from ...submitfile import rewriting
 from ...submitfile.description import Description
-from ...submitfile.named_files import FOLDER_KEYS
-from ...submitfile.rewriting import Keys
 from ...tracking.pool_connection import PoolConnection
 from .. import attempt_jobs, attempt_submit, parts, retries
 from ..attempt_submit import StepInput
@@ -115,14 +113,12 @@ class DagBuilder:
         is_taken = any(each.record.attempts[-1].nodes == f"{name}-" for each in self.added)
         nodes = StepNodes(f"{name}-" + f"{len(self.added)}-" * is_taken, folder, self.folder)
         earlier = EarlierInput(step, self.stored)
-        add_nodes = self._add_description if step.kind == "submit" else self._add_function
-        attempt = add_nodes(nodes, store, record, step, shares, earlier, new_code)
-        attempt.key, attempt.tag, attempt.dag, attempt.nodes = (
-            self._key,
-            self.tag,
-            self.folder.name,
-            nodes.prefix,
-        )
+        if step.kind == "submit":
+            attempt = self._add_description(nodes, record, step, shares, earlier)
+        else:
+            attempt = self._add_function(nodes, store, record, shares, earlier, new_code)
+        attempt.key, attempt.tag = self._key, self.tag
+        attempt.dag, attempt.nodes = self.folder.name, nodes.prefix
         attempt.removals, attempt.started = removals, time.time()
         record.attempts.append(attempt)
         store.write(record)  # The record comes first, so that no job is queued without one.
@@ -137,7 +133,6 @@ class DagBuilder:
         nodes: StepNodes,
         store: Store,
         record: Record,
-        step: StepRecord,
         shares: Shares,
         earlier: EarlierInput,
         new_code: bool,
@@ -145,7 +140,7 @@ class DagBuilder:
         pool, folder, access = self.pool, nodes.folder, self.pool.site.access
         site_check.check_step(self.schedd, record.name, record.options, [])
         in_place = reads_in_place(pool, record.options.image)
-        is_sent = bool(step.earlier) and not in_place
+        is_sent = earlier.is_taken and not in_place
         entries = [f"{FOLDER}$(chunk)"] * is_sent
         given = StepInput(earlier.config(access, in_place), entries, in_place)
         prepared = attempt_submit.prepare(pool, store, record, shares, new_code, given)
@@ -175,12 +170,10 @@ class DagBuilder:
     def _add_description(
         self,
         nodes: StepNodes,
-        store: Store,
         record: Record,
         step: StepRecord,
         shares: Shares,
         earlier: EarlierInput,
-        new_code: bool,
     ) -> Attempt:
         options, folder, work = record.options, nodes.folder, Path(record.options.folder)
         given = SubmitOptions(
@@ -193,8 +186,7 @@ class DagBuilder:
         site_check.check_step(self.schedd, record.name, options, [work])
         described = steps.read(self.pool, step.description, None, work, given)
         in_force = rewriting.keys_at_queues(described, work, self.pool.site.submit_defaults)
-        described = rewriting.before_queues(described, in_force, lambda keys: _absolute(keys, work))
-        starts = self._prepare(described, work, given)
+        starts = self._prepare(node_files.with_whole_paths(described, in_force, work), work, given)
         (folder / RESULTS).mkdir(mode=0o700, parents=True)
         for key in shares:
             job = step.jobs[int(key)]
@@ -246,7 +238,9 @@ class DagBuilder:
     def _submit(self) -> None:
         """Queue the DAG's manager, and note its cluster in the records."""
         self.folder.mkdir(mode=0o700, parents=True)
-        write_private(self.folder / "dagman.config", _CONFIG)
+        # A slot that is kept for the next node would block a node that asks for more.
+        own = "DAGMAN_HOLD_CLAIM_TIME = 0\n" * bool(self.pool.site.personal)
+        write_private(self.folder / "dagman.config", _CONFIG + own)
         self._add_check()
         write_private(self.folder / DAG_FILE, "\n".join(["CONFIG dagman.config", *self._lines, ""]))
         self.pool.site.access.send(*self._needed)
@@ -264,14 +258,3 @@ class DagBuilder:
             each.record.attempts[-1].cluster = manager.ids[0].cluster
             with tolerate(f"record the cluster of {each.record.name!r}", OSError):
                 each.store.write(each.record)
-
-
-def _absolute(keys: Keys, work: Path) -> dict[str, str]:
-    """DAGMan submits from the attempt's folder, since a DAG cannot name every other one."""
-
-    def whole(text: str) -> str:
-        return os.path.join(quoting.literal(str(work)), text).rstrip("/")
-
-    is_here = "executable" in keys and wrapper.is_transferred(keys)
-    program = {"executable": whole(keys["executable"])} if is_here else {}
-    return program | {FOLDER_KEYS[0]: whole(keys.get("initialdir", ""))}

@@ -26,6 +26,7 @@ class EarlierInput:
     def __init__(self, step: StepRecord, stored: Mapping[str, StoredStep]) -> None:
         self._step, self.paths = step, dict[Path, int]()
         self._sources = {name: _Source(stored[name], self.paths) for name in step.earlier}
+        self.is_taken = bool(step.earlier)
         self._whole = {each.step for each in step.arguments if each and each.how != "each"}
 
     def config(self, access: AccessPoint, in_place: bool) -> dict[str, Any]:

@@ -15,13 +15,14 @@ from typing import NamedTuple
 
 from ...errors import InvalidSubmit
 from ...schedd.connection import Schedd
-from ...submit import site_rules
+from ...submit import site_rules, wrapper
 from ...submit.options import SubmitOptions
 from ...submit.preparation import SubmitPreparation
-from ...submitfile import expansion, limits
+from ...submitfile import expansion, limits, quoting, rewriting
 from ...submitfile.description import Description
 from ...submitfile.expansion import Group
 from ...submitfile.named_files import GroupFiles
+from ...submitfile.rewriting import Keys
 from ...submitfile.statements import Statement
 from ...submitfile.vocabulary import LATE_MATERIALIZATION_KEYS
 from ..options import MAX_JOBS
@@ -95,3 +96,21 @@ def prepared(
 
 def _text(statements: list[Statement]) -> str:
     return "".join(f"{each.text}\n" for each in statements if each.key not in _SET_BY_DAGMAN)
+
+
+def with_whole_paths(description: Description, in_force: list[Keys], cwd: Path) -> Description:
+    """DAGMan submits from the attempt's folder, since a DAG file cannot name every other one."""
+    groups = iter(expansion.groups(description.statements, cwd))
+
+    def make(keys: Keys) -> dict[str, str]:
+        group = next(groups)
+
+        def whole(key: str) -> str:
+            first = group.expand(key, next(group.samples(), {})) or ""
+            start = "" if first.upper().startswith(("/", "$ENV(")) else quoting.literal(str(cwd))
+            return os.path.join(start, keys.get(key, ""))
+
+        is_sent = "executable" in keys and wrapper.is_transferred(keys)
+        return {key: whole(key) for key in ("initialdir", *["executable"] * is_sent)}
+
+    return rewriting.before_queues(description, in_force, make)

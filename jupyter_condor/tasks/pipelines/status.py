@@ -111,16 +111,24 @@ class PipelineStatus:
     @property
     def svg(self) -> str:
         """The graph of the steps. Each box has the name of its run in `data-run`."""
-        depths: dict[str, int] = {}
-        boxes = []
+        depths, boxes = self._depths(), []
         for step in self.steps:
             parents = [name for name in step.earlier if name in depths]
-            depths[step.name] = max((depths[name] + 1 for name in parents), default=0)
             lines = [step.name, step.progress, step.summary]
             title = "\n".join([": ".join(lines[::2]), *map(str, step.run.failures[:3])])
             colour, link = _DRAWN_AS.get(step.state, step.state), ("run", step.run.name)
             boxes.append(Box(step.name, depths[step.name], parents, lines, colour, title, link))
         return dag_picture.draw(boxes, self.text)
+
+    def _depths(self) -> dict[str, int]:
+        """Each step is drawn just above the first that takes it, which keeps the lines short."""
+        depths: dict[str, int] = {}
+        for step in self.steps:
+            depths[step.name] = max((depths.get(name, -1) + 1 for name in step.earlier), default=0)
+        for step in reversed(self.steps):
+            later = (depths[each.name] - 1 for each in self.steps if step.name in each.earlier)
+            depths[step.name] = min(later, default=depths[step.name])
+        return depths
 
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes, `state`, `text` and `svg` as JSON data, as the REST API does."""
