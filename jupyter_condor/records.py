@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from .errors import BadConfig
-from .paths import write_private
+from .paths import roots, write_private
 
 T = TypeVar("T")
 Fields = dict[str, Any]
@@ -43,6 +44,11 @@ class RecordFormat(Generic[T]):
         except (OSError, ValueError, RecursionError) as error:
             raise BadConfig(f"Cannot read {path}: {error}.", self.repair) from error
         return self.from_dict(stored, str(path))
+
+    def find(self, *parts: str) -> T | None:
+        """Like `read`, for a path within the state folder or the home, whichever has it."""
+        paths = (root.joinpath(*parts) for root in roots())
+        return next(filter(None, map(self.read, filter(os.path.exists, paths))), None)
 
     def write(self, path: Path, record: T) -> None:
         """Replace the file in one step. After a power cut it has the old record or the new."""

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .fold import outcomes_in
-from .loading import SCRATCH, by_value
+from .loading import SCRATCH
+from .stored_part import StoredPart
 
 _SENT = "jupyter-condor-earlier-"
 _PART = re.compile(r"(\d+)\.(\d+)-(\d+)(\.late)?")
@@ -20,34 +19,17 @@ class Skipped(Exception):
     """An earlier step has no result for this input."""
 
 
-class Part:
-    def __init__(self, path: str) -> None:
-        self.path = path
-        with open(path, "rb") as file:
-            self.header = json.loads(file.readline())
-            if self.header["size"] != os.fstat(file.fileno()).st_size - file.tell():
-                raise ValueError("The part is cut short.")
-        self._spans: list[tuple[int, int]] = []
-
-    def result(self, place: int) -> Any:
-        self._spans = self._spans or outcomes_in(self.path)
-        start, length = self._spans[place]
-        with open(self.path, "rb") as file:
-            file.seek(start)
-            return by_value.loads(file.read(length))
-
-
 class Source:
     """One earlier step. `results` has the part and the place of each result that the job has."""
 
     def __init__(self, described: dict[str, Any], folders: list[str]) -> None:
         self.name, self.total = described["name"], described["total"]
         self._described, self._folders = described, folders
-        self.results: dict[int, tuple[Part, int]] = {}
+        self.results: dict[int, tuple[StoredPart, int]] = {}
         seen = {-1}
         for path, indices in self._parts():
             with contextlib.suppress(OSError, ValueError, KeyError):  # It was not sent, or is cut.
-                part = Part(path)
+                part = StoredPart(path)
                 for place, index in enumerate(indices):
                     if index not in seen and str(place) not in part.header["failures"]:
                         self.results[index] = (part, place)

@@ -33,6 +33,11 @@ def inputs_file() -> str:
     return glob.glob(f"{glob.escape(SCRATCH)}/{INPUTS}*")[0]
 
 
+def job_key() -> str:
+    """That of the job's own share."""
+    return inputs_file().rpartition("-")[2]
+
+
 class Work:
     """The function, and the inputs of one share at a time. `main` gets the submitter's globals."""
 

@@ -11,13 +11,14 @@ import re
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from ..slot.shared_folder import is_shared
 from ..slot.workspace import RESULTS, private_folder, short_path
 from . import NO_FOLDER, STAGED, UNFIT_SLOT
 from .chirp import Chirp
-from .loading import path_values
+from .loading import ARCHIVE, path_values
 from .new_files import NewFiles
 from .work_folder import WorkFolder
 
@@ -69,7 +70,7 @@ class Progress:
 
 def main(config: dict[str, Any]) -> int:
     try:
-        import nbclient
+        import nbclient  # noqa: F401
         import nbformat
     except ImportError as error:
         print(f"The slot's Python ({sys.executable}) has no {error.name}.", file=sys.stderr)
@@ -88,19 +89,14 @@ def main(config: dict[str, Any]) -> int:
     folder.fill()
     job = name.removesuffix(".ipynb").rpartition("-")[2]
     with private_folder() as private, _returning_files(folder, job, config["files_to"]):
-        client = nbclient.NotebookClient(
-            notebook,
-            kernel_name=install_kernel(config["kernel"], str(private)),
-            on_cell_execute=progress.cell_starts,
+        client = new_client(
+            notebook, config["kernel"], private, on_cell_execute=progress.cell_starts
         )
-        client.km = client.create_kernel_manager()
-        client.km.transport, client.km.ip = "ipc", f"{short_path(private)}/k"
-        client.owns_km = True
         try:
-            client.execute(cwd=folder.path, env=_env())
+            client.execute(cwd=folder.path, env=kernel_env())
         except Exception as error:
             if not is_clean_exit(error):
-                message = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).strip()
+                message = without_colours(str(error)).strip()
                 hint = _hint(error, [] if folder.shared else config["unsent"])
                 print(
                     f"{message}\n{hint}The notebook failed at {progress.position}.", file=sys.stderr
@@ -155,7 +151,24 @@ def is_clean_exit(error: Exception) -> bool:
     return name == "SystemExit" and code in ("", "0", "None", "False")
 
 
-def install_kernel(kernel: dict[str, Any] | str, folder: str) -> str:
+def without_colours(text: str) -> str:
+    return re.sub(r"\x1b\[[0-9;]*m", "", text)
+
+
+def new_client(notebook: Any, kernel: dict[str, Any] | str, private: Path, **hooks: Any) -> Any:
+    """Its kernel listens on sockets in the folder `private`, and on no port."""
+    import nbclient
+
+    client = nbclient.NotebookClient(
+        notebook, kernel_name=_kernel_name(kernel, str(private)), **hooks
+    )
+    client.km = client.create_kernel_manager()
+    client.km.transport, client.km.ip = "ipc", f"{short_path(private)}/k"
+    client.owns_km = True
+    return client
+
+
+def _kernel_name(kernel: dict[str, Any] | str, folder: str) -> str:
     """A text names a kernel that the slot must have. A dict is a kernelspec to install."""
     if isinstance(kernel, str):
         return kernel
@@ -170,7 +183,7 @@ def install_kernel(kernel: dict[str, Any] | str, folder: str) -> str:
     return "job"
 
 
-def _env() -> dict[str, str]:
+def kernel_env() -> dict[str, str]:
     """The archive has the notebook's local modules."""
-    path = filter(None, (os.path.abspath(sys.argv[0]), os.environ.get("PYTHONPATH")))
+    path = filter(None, (ARCHIVE, os.environ.get("PYTHONPATH")))
     return {**os.environ, "PYTHONPATH": os.pathsep.join(path)}

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..slot.workspace import short_path
-from .loading import ARCHIVE, SCRATCH, by_value
-from .notebook import install_kernel, is_clean_exit
+from .loading import SCRATCH, by_value
+from .notebook import is_clean_exit, kernel_env, new_client, without_colours
 
 _RESULTS = "JUPYTER_CONDOR_RESULTS"  # The notebook's injected cell reads this variable.
 
@@ -30,17 +28,13 @@ def run(text: str, kernel: Any, folder: str, output: str, results: Sequence[Any]
         os.makedirs(each or ".", exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".jupyter-", dir=SCRATCH) as private:
         Path(private, "results").write_bytes(by_value.dumps(list(results)))
-        client = nbclient.NotebookClient(notebook, kernel_name=install_kernel(kernel, private))
-        client.km = client.create_kernel_manager()
-        client.km.transport, client.km.ip = "ipc", f"{short_path(Path(private))}/k"
-        client.owns_km = True
-        path = os.pathsep.join(filter(None, (ARCHIVE, os.environ.get("PYTHONPATH"))))
-        env = {**os.environ, "PYTHONPATH": path, _RESULTS: f"{private}/results"}
+        client = new_client(notebook, kernel, Path(private))
+        env = kernel_env() | {_RESULTS: f"{private}/results"}
         try:
             client.execute(cwd=os.path.abspath(folder), env=env)
         except nbclient.exceptions.CellExecutionError as error:
             if not is_clean_exit(error):
-                error.traceback = re.sub(r"\x1b\[[0-9;]*m", "", error.traceback)
+                error.traceback = without_colours(error.traceback)
                 summary = f"{error.ename}: {error.evalue}"
                 raise NotebookFailed(summary) from error.with_traceback(None)
         finally:

@@ -51,14 +51,14 @@ def main(config: dict[str, Any]) -> int:
 def _files_of_earlier_steps(config: dict[str, Any], folder: WorkFolder) -> dict[str, str]:
     if not (earlier := earlier_steps(config)):
         return {}
-    share = config["shares"][job := loading.inputs_file().rpartition("-")[2]]
+    share = config["shares"][job := loading.job_key()]
     places = range(share if isinstance(share, int) else len(share))
     return earlier.files((index_of(config, job, at)[1] for at in places), folder.home)
 
 
 class Supervisor:
     def __init__(self, config: dict[str, Any], folder: WorkFolder) -> None:
-        self._config, self._job = config, loading.inputs_file().rpartition("-")[2]
+        self._config, self._job = config, loading.job_key()
         self._limits = limits = SlotLimits(config)
         chirp = Chirp() if config["live"] else None
         sees = {"folder": folder.shared, "python": has_python(config["sent_python"])}

@@ -161,8 +161,7 @@ class Worker:
 
 
 def earlier_steps(config: dict[str, Any]) -> Earlier | None:
-    job = loading.inputs_file().rpartition("-")[2]
-    return Earlier(config["step"], job) if "step" in config else None
+    return Earlier(config["step"], loading.job_key()) if "step" in config else None
 
 
 def index_of(config: dict[str, Any], share: str, at: int) -> tuple[int, int]:

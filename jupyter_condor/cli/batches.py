@@ -12,8 +12,18 @@ from ..jobs.job_set import JobSet
 from ..pool import Pool
 from ..submit import chosen_requests
 from ..submitfile.keys import parse_key_values
-from .common import FAILED, echo, json_option, print_json, print_notes, timeout_option, with_pool
-from .jobs import check_option, submitted_line, wait_and_show, wait_option
+from .common import (
+    FAILED,
+    check_option,
+    echo,
+    json_option,
+    print_json,
+    print_notes,
+    timeout_option,
+    wait_option,
+    with_pool,
+)
+from .jobs import submitted_line, wait_and_show
 
 
 @click.command("rerun")

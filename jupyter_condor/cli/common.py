@@ -30,6 +30,17 @@ ids_argument = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 timeout_option = click.option(
     "--timeout", type=click.FloatRange(0), help="Stop waiting after this many seconds."
 )
+check_option = click.option(
+    "--check/--no-check",
+    default=None,
+    help="Look for mistakes before submitting. This is on by default.",
+)
+wait_option = click.option(
+    "--wait",
+    "then_wait",
+    is_flag=True,
+    help="Wait for the jobs. The exit code is 1 unless all succeed.",
+)
 constraint_option = click.option(
     "--constraint", metavar="EXPR", help="List only the jobs that match this ClassAd expression."
 )

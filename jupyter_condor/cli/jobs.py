@@ -21,6 +21,7 @@ from ..submitfile.keys import parse_key_values
 from ..units import count_of
 from .common import (
     FAILED,
+    check_option,
     echo,
     environment_option,
     exit_on_problems,
@@ -30,22 +31,12 @@ from .common import (
     print_json,
     print_notes,
     timeout_option,
+    wait_option,
     wait_with_progress,
     with_pool,
 )
 
 _MAX_OUTCOMES = 20
-check_option = click.option(
-    "--check/--no-check",
-    default=None,
-    help="Look for mistakes before submitting. This is on by default.",
-)
-wait_option = click.option(
-    "--wait",
-    "then_wait",
-    is_flag=True,
-    help="Wait for the jobs. The exit code is 1 unless all succeed.",
-)
 
 
 @click.command()

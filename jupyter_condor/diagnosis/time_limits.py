@@ -15,6 +15,7 @@ _ABOUT_TIME = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_OTHER_THINGS = re.compile(r"\b(memory|disk|held|on hold|idle|proxy)\b", re.IGNORECASE)
+HOLD_CODES = (46, 47)  # For `allowed_job_duration` and `allowed_execute_duration`.
 _SITES_HOLD_CODES = (21, 26)
 _NEAR_THE_LIMIT = 0.98
 

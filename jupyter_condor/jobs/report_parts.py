@@ -28,7 +28,7 @@ from .whole_batch import WholeBatch
 
 _MAX_LISTED_JOBS = 20
 _MAX_MESSAGE = 500
-_RESOURCE_HOLD, _TIME_HOLDS = 34, (46, 47)
+_RESOURCE_HOLD = 34
 
 
 @dataclass(frozen=True)
@@ -208,7 +208,9 @@ def usage(batch: WholeBatch, uses: Sequence[Use], troubled: list[JobInfo]) -> li
 def _exceeded(job: JobInfo) -> str:
     """The key of the request at which the job was stopped, if it was."""
     reason = (job.remove_reason if job.status is Status.REMOVED else job.hold_reason) or ""
-    if job.hold_code in _TIME_HOLDS or (job.hold_code != 1 and time_reasons.is_about_time(reason)):
+    if job.hold_code in time_reasons.HOLD_CODES or (
+        job.hold_code != 1 and time_reasons.is_about_time(reason)
+    ):
         return "time"
     if job.hold_code == _RESOURCE_HOLD or reason.startswith(WATCHDOG):
         return "request_disk" if "disk" in reason.lower() else "request_memory"

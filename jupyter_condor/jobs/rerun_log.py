@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
 from ..logs import tolerate
-from ..paths import home_folder, locked, prune, roots
+from ..paths import home_folder, locked, prune
 from ..records import RecordFormat
 from ..schedd import constraints, rows
 from ..schedd.connection import Schedd
@@ -107,5 +106,4 @@ def _identity(batch: WholeBatch) -> str:
 
 
 def _stored(schedd: Schedd, cluster: int) -> RerunLog | None:
-    paths = (root / _FOLDER / schedd.file_name / f"{cluster}.json" for root in roots())
-    return next(filter(None, map(FORMAT.read, filter(os.path.exists, paths))), None)
+    return FORMAT.find(_FOLDER, schedd.file_name, f"{cluster}.json")

@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..paths import home_folder, prune, roots
+from ..paths import home_folder, prune
 from ..records import RecordFormat
 from ..schedd import rows
 from ..schedd.connection import Schedd
@@ -130,8 +130,7 @@ def store(schedd: Schedd, cluster: int, record: BatchRecord) -> None:
 
 def find(schedd: Schedd, cluster: int) -> BatchRecord | None:
     """A new pool numbers its clusters anew, so compare the record's tag with the jobs'."""
-    paths = (root / _FOLDER / schedd.file_name / f"{cluster}.json" for root in roots())
-    return next(filter(None, map(FORMAT.read, filter(os.path.exists, paths))), None)
+    return FORMAT.find(_FOLDER, schedd.file_name, f"{cluster}.json")
 
 
 def _queue_of(group: expansion.Group, cwd: Path) -> Queue | None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import InvalidInput
-from ..paths import home_folder, locked, roots
+from ..paths import home_folder, locked
 from ..records import RecordFormat
 from ..schedd.site import Site
 from ..sites import time_limits
@@ -63,8 +63,7 @@ def as_value(key: str, amount: int) -> str:
 
 
 def stored(site: Site, cwd: str) -> list[Choice]:
-    paths = (root / _FOLDER / _file_name(site, cwd) for root in roots())
-    found = next(filter(None, map(FORMAT.read, filter(os.path.exists, paths))), None)
+    found = FORMAT.find(_FOLDER, _file_name(site, cwd))
     return found.choices if found else []
 
 

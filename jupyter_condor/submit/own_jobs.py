@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..logs import tolerate
 from ..model import JobId
 from ..schedd.connection import Schedd
 from ..schedd.rows import TAG
@@ -42,3 +43,8 @@ def submit(
 
 def account_in(keys: Keys) -> dict[str, str]:
     return {k: v for k, v in keys.items() if _ABOUT_THE_ACCOUNT.fullmatch(k) and "$" not in v}
+
+
+def remove_test_job(schedd: Schedd, job: JobId) -> None:
+    with tolerate(f"remove the test job {job}"):
+        schedd.call("act", action="Remove", ids=[job.local], reason="The test is over")

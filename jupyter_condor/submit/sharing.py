@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .. import paths
 from ..errors import InvalidSubmit, MissingKey
-from ..logs import dropped, tolerate
+from ..logs import dropped
 from ..schedd.access import AccessPointView
 from ..schedd.connection import Schedd
 from ..schedd.rows import FOLDER_TEST
@@ -116,8 +116,7 @@ def _test(schedd: Schedd, folder: Path, job_keys: Keys) -> bool:
                 seen = bool(wait_until(is_written, _EVENT_TIMEOUT))
                 schedd.site.access.discard(Path(name))
             finally:
-                with tolerate("remove the job that tested a folder"):
-                    schedd.call("act", action="Remove", ids=[job.local], reason="The test is over")
+                own_jobs.remove_test_job(schedd, job)
     except MissingKey:
         raise
     except (InvalidSubmit, OSError) as error:

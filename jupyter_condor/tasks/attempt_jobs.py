@@ -78,9 +78,7 @@ def remove_all(pool: PoolConnection, store: Store, record: Record) -> list[str]:
     warnings = []
     for number, attempt in enumerate(record.attempts):
         try:
-            if attempt.dag and not attempt.over:
-                remove_tagged(pool, attempt.schedd, _tag_of(attempt))
-            elif not attempt.over:
+            if not attempt.over:
                 AttemptJobs(pool, attempt, store.of(record).attempt_folder(number)).remove()
         except CondorError as error:
             warnings.append(
@@ -397,6 +395,10 @@ class AttemptJobs:
             raise
 
     def remove(self, keys: list[str] | None = None) -> None:
+        """A step's jobs go only with their whole DAG."""
+        if self._attempt.dag:
+            remove_tagged(self._pool, self._attempt.schedd, _tag_of(self._attempt))
+            return
         self._jobs = jobs = self.find()
         wanted = [str(job) for job in jobs.ids if self._keys[job.proc] in (keys or ())]
         (jobs if keys is None else jobs.only(wanted)).remove()

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from ..diagnosis.time_limits import HOLD_CODES as TIME_HOLDS
 from ..environments.archive import BAD_NODE, NOT_LOADED, QUEUE_AGAIN
 from ..sites import time_limits
 from ..submit import site_rules
@@ -22,7 +23,7 @@ _MAX_OTHER_NODES = 3
 _AVOID_SECONDS = 120  # After that the job takes the same node again, as no other may fit it.
 _NODE_HOLDS = (6, 12, 45)  # The program did not start, left no output, or had no container.
 _NOT_THE_NODE = (0, 1, QUEUE_AGAIN, 128 + 15)  # The exit codes. The last is that of an eviction.
-_TIME_HOLDS, _MAX_LATE_STOPS = (46, 47), 3
+_MAX_LATE_STOPS = 3
 _OWN_RETRIES = ("max_retries", "retry_until", "success_exit_code")  # They replace on_exit_remove.
 _COUNTED_HOLDS = ("JobOutOfResources", "StartdHeldJob", "SystemPolicy")
 _IS_HELD_FOR_MEMORY = (
@@ -87,7 +88,7 @@ class JobPolicy:
         # The ad counts all exits, so an allowance grows with those at the time limit.
         more = f" + RemoteWallClockTime * 3 / {self.time_limit}" * bool(self.time_limit)
         if self.time_limit:  # The job has stopped too late, as when its results took long to send.
-            late = f"member(HoldReasonCode, {_list(_TIME_HOLDS)})"
+            late = f"member(HoldReasonCode, {_list(TIME_HOLDS)})"
             releases.append(f"{late} && NumHolds - ({_MEMORY_HOLDS} ?: 0) <= {_MAX_LATE_STOPS}")
         if self._other_nodes:
             final, holds = _list([0, 1, NOT_LOADED, *wrong_guesses]), _list(_NODE_HOLDS)

@@ -44,10 +44,8 @@ class RunRegistry:
         self._threads = ThreadGroup("runs")
 
     def tracker(self, name: str) -> Tracker:
-        if known := self._trackers.get(name):
-            with tolerate(f"reuse what is known of the run {name!r}"):  # It may be a new run.
-                known.refresh_record()
-                return known
+        if (known := self._trackers.get(name)) and known.is_reusable():
+            return known
         self._trackers[name] = tracker = open_tracker(self._pool, name, wait=False)
         return tracker
 

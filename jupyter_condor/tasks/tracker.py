@@ -77,6 +77,13 @@ class Tracker:
                 if stamp:
                     self._set_record(record, stamp)
 
+    def is_reusable(self) -> bool:
+        """Like `refresh_record`, but it tells whether its name still stands for this run."""
+        with tolerate(f"reuse what is known of the run {self.record.name!r}"):
+            self.refresh_record()
+            return True
+        return False
+
     def _reread(self) -> None:
         """Like `refresh_record`, for a caller that holds the store's lock."""
         with self._lock:
@@ -397,7 +404,10 @@ class Tracker:
         self.poll(fetch=True)
         for number in filter(self.index.pending_in, self.open_attempts):
             self.jobs_of(number).cancel()
-            self._fail_remaining(number, dict.fromkeys(self.index.pending_in(number), CANCELLED))
+            self.fail_as_cancelled(number)
+
+    def fail_as_cancelled(self, number: int) -> None:
+        self._fail_remaining(number, dict.fromkeys(self.index.pending_in(number), CANCELLED))
 
     def remove_jobs(self, number: int, keys: list[str], fault: Fault) -> None:
         """Remove some jobs of an attempt, and fail their pending inputs."""

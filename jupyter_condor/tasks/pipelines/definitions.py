@@ -14,7 +14,7 @@ from ..attempt_input import InputFiles, find_input_files
 from ..options import Options
 from ..payload import PackedFunction
 from ..tracker import checked
-from .records import Argument, DescribedJob, Errors
+from .records import Argument, DescribedJob, Errors, Kind
 
 MAX_INPUTS = 1_000_000
 
@@ -27,7 +27,7 @@ class Definition:
     """
 
     name: str
-    kind: Any
+    kind: Kind
     options: Options
     values: list[Any]
     arguments: list[Argument | None]
@@ -86,7 +86,7 @@ def of_call(
 
 def of_function(
     name: str,
-    kind: str,
+    kind: Kind,
     function: PackedFunction,
     rows: list[tuple[Any, ...]],
     arguments: list[Argument | None],

@@ -15,6 +15,7 @@ from ...records import RecordFormat
 from ..store import Record, Store
 
 Stamps = dict[str, dict[str, tuple[int, int, str]]]  # By named path and file: size, time, digest.
+Kind = Literal["map", "call", "notebook", "submit"]
 Errors = Literal["raise", "skip"]
 DAG_FILE = "pipeline.dag"
 _PIPELINE, _STEP = "pipeline.json", "step.json"
@@ -51,7 +52,7 @@ class StepRecord:
     `arguments` has None for each that is no step. Only a submit description has `jobs`.
     """
 
-    kind: Literal["map", "call", "notebook", "submit"]
+    kind: Kind
     arguments: list[Argument | None]
     errors: Errors
     keys: list[str]

@@ -6,7 +6,6 @@ import re
 from pathlib import Path
 
 from ...errors import InvalidSubmit
-from ...logs import tolerate
 from ...paths import home_folder
 from ...schedd.connection import Schedd
 from ...submit import forwarding, own_jobs, reboot, sharing, site_rules
@@ -51,9 +50,7 @@ def check_requirements(schedd: Schedd, keys: Keys, folder: Path) -> None:
     """A schedd would refuse a node only hours later. So a held job with its keys tries that now."""
     asked = {key: text for key, text in keys.items() if _ASKED.fullmatch(key) and "$" not in text}
     held = {key: value for key, value in sharing.TEST_JOB.items() if key != "log"}
-    job = own_jobs.submit(schedd, asked | held, keys, folder)
-    with tolerate("remove the job that tested the site's requirements"):
-        schedd.call("act", action="Remove", ids=[job.local], reason="The test is over")
+    own_jobs.remove_test_job(schedd, own_jobs.submit(schedd, asked | held, keys, folder))
 
 
 def has_requirements(schedd: Schedd) -> bool:

@@ -13,7 +13,7 @@ from ...jobs.job_set import JobSet
 from ...model import Explanation, JobInfo, Status
 from ...schedd.dag_log import NodeLog
 from ...tracking.pool_connection import PoolConnection
-from ..attempt_jobs import CANCELLED, AttemptJobs, has_long_been_idle, last_lines, remove_tagged
+from ..attempt_jobs import CANCELLED, AttemptJobs, has_long_been_idle, last_lines
 from ..parts import Fault
 from ..store import Attempt
 from .dag_jobs import DagJobs
@@ -52,8 +52,8 @@ class StepJobs(AttemptJobs):
     def _job_set(self, found: list[JobInfo]) -> JobSet:
         watcher = self._pool.registry.watcher(self._attempt.schedd)
         for row in found:
-            if row.done or not watcher.row(row.id):  # A schedd may keep no history.
-                watcher.put(watcher.row(row.id) or row)
+            if not watcher.row(row.id):  # A schedd may keep no history.
+                watcher.put(row)
         watcher.reconcile([row.id for row in found])
         return JobSet([watcher.row(row.id) or row for row in found], {watcher.schedd.name: watcher})
 
@@ -119,6 +119,3 @@ class StepJobs(AttemptJobs):
 
     def remove_unneeded(self) -> None:
         """DAGMan would take that for a failure, and start no later step."""
-
-    def remove(self, keys: list[str] | None = None) -> None:
-        remove_tagged(self._pool, self._attempt.schedd, self._attempt.tag or "")

@@ -58,7 +58,13 @@ def of_description(
     values = [_item(job, described.items) for job in split]
     arguments: list[Argument | None] = [Argument(each.name, "all") for each in after]
     return Definition(
-        *(name, "submit", options, values, arguments, "raise", named),
+        name,
+        "submit",
+        options,
+        values,
+        arguments,
+        "raise",
+        named,
         description=described.text_for_htcondor,
         jobs=[job.described for job in jobs],
         identities=[job.identity for job in jobs],

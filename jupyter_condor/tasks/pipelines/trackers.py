@@ -11,7 +11,7 @@ from ...errors import BadConfig, InvalidInput, NotFound, WrongState
 from ...logs import tolerate
 from ...model import Explanation
 from ...tracking.pool_connection import PoolConnection
-from ..attempt_jobs import CANCELLED, AttemptJobs
+from ..attempt_jobs import AttemptJobs
 from ..payload import PackedFunction
 from ..retries import Retry, needs_repack
 from ..status import RunStatus
@@ -41,10 +41,8 @@ class PipelineTracker:
             return _shared.setdefault((id(pool), name), cls(pool, name))
 
     def step(self, name: str, wait: bool = False) -> StepTracker:
-        if known := self._trackers.get(name):
-            with tolerate(f"reuse what is known of the step {name!r}"):  # It may be a new run.
-                known.refresh_record()
-                return known
+        if (known := self._trackers.get(name)) and known.is_reusable():
+            return known
         self._trackers[name] = tracker = StepTracker(self, name, wait)
         return tracker
 
@@ -217,9 +215,6 @@ class StepTracker(Tracker):
         self.refresh_record()
         if not self.done:
             self.pipeline.cancel()
-
-    def fail_as_cancelled(self, number: int) -> None:
-        self._fail_remaining(number, dict.fromkeys(self.index.pending_in(number), CANCELLED))
 
     def delete(self) -> list[str]:
         warnings = super().delete()
