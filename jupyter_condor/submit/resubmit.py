@@ -106,10 +106,12 @@ def _requests(ad: Ad) -> dict[str, str]:
     """A default request is an expression on the job's use, of which we have only the value."""
     keys = {}
     for name, unit in (("Memory", "MB"), ("Disk", "KB")):
-        if asked := rows.number(ad, f"Request{name}"):
-            is_default = asked <= (rows.number(ad, f"{name}Usage") or 0)
-            given = rows.number(ad, f"{name}Provisioned") if is_default else None
-            keys[f"request_{name.lower()}"] = f"{max(asked, given or 0)}{unit}"
+        if (asked := rows.number(ad, f"Request{name}")) is None:  # For a short job it can be 0.
+            continue
+        is_default = asked <= (rows.number(ad, f"{name}Usage") or 0)
+        given = rows.number(ad, f"{name}Provisioned") if is_default else None
+        if amount := max(asked, given or 0):
+            keys[f"request_{name.lower()}"] = f"{amount}{unit}"
     return keys
 
 

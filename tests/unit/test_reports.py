@@ -8,7 +8,7 @@ from jupyter_condor.diagnosis import batch
 from jupyter_condor.jobs import report_parts
 from jupyter_condor.model import JobId, JobInfo, Status
 from jupyter_condor.schedd import earlier_output, history_file
-from jupyter_condor.submit import batch_record, chosen_requests, rerun_description
+from jupyter_condor.submit import batch_record, chosen_requests, rerun_description, resubmit
 from jupyter_condor.submit.options import SubmitOptions
 from jupyter_condor.submitfile.description import describe
 
@@ -102,3 +102,9 @@ def test_a_changed_macro_or_item_takes_effect_and_other_names_are_left_alone():
     assert again.get("request_memory") == "500MB"
     assert again.queues[0].text.split("\n")[1] == "1,1,0,1,b,2GB"
     assert ",request_memory" not in again.queues[0].text
+
+
+@pytest.mark.parametrize("used", [0, 5])
+def test_a_default_request_becomes_the_size_of_the_slot_that_the_job_had(used):
+    ad = {"RequestMemory": used, "MemoryUsage": used, "MemoryProvisioned": 128}
+    assert resubmit.keys_of(ad)["request_memory"] == "128MB"
