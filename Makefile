@@ -63,7 +63,7 @@ soak: .venv/installed-dev test-packages
 # The tests need these. .ci/run prepares them side by side.
 test-packages: .venv/build-tools
 	sh scripts/system-packages chromium-headless-shell libatomic1 fonts-dejavu-core curl iproute2 \
-		openssl krb5-kdc krb5-admin-server krb5-user heimdal-kcm
+		openssl krb5-kdc krb5-admin-server krb5-user heimdal-kcm voms-clients
 
 # `make test` does without them, because Debian starts an sshd that it installs.
 ssh-packages:

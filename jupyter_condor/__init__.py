@@ -20,6 +20,7 @@ from .errors import (
     LoginFailed,
     MissingKey,
     NoAnswer,
+    NoCredential,
     NoPool,
     NotAllowed,
     NotAuthenticated,
@@ -39,6 +40,8 @@ if TYPE_CHECKING:
 
     from .access.login_status import LoginStatus
     from .connecting import Disconnection, connect, disconnect
+    from .credentials.kinds import credentials_status
+    from .credentials.protocol import CredentialStatus
     from .credentials.ticket import Ticket
     from .credentials.tickets import ticket
     from .doctor.examination import diagnose
@@ -80,6 +83,7 @@ __all__ = [
     "BatchReport",
     "CheckFailed",
     "CondorError",
+    "CredentialStatus",
     "Disconnected",
     "Disconnection",
     "EnvironmentReport",
@@ -99,6 +103,7 @@ __all__ = [
     "LoginStatus",
     "MissingKey",
     "NoAnswer",
+    "NoCredential",
     "NoPool",
     "NoTicket",
     "NotAllowed",
@@ -124,6 +129,7 @@ __all__ = [
     "Unreachable",
     "WrongState",
     "connect",
+    "credentials_status",
     "delete_layers",
     "diagnose",
     "disconnect",
@@ -157,7 +163,9 @@ _HOMES = {
     "SiteStatus": "schedd.site_status",
     "list_sites": "sites.choosing",
     "use_site": "sites.choosing",
+    "CredentialStatus": "credentials.protocol",
     "Ticket": "credentials.ticket",
+    "credentials_status": "credentials.kinds",
     "diagnose": "doctor.examination",
     "explain_saved": "jobs.saved_job",
     "ticket": "credentials.tickets",

@@ -117,6 +117,12 @@ class NotAuthenticated(CondorError):
     summary = ""  # The message without the cause of each method's failure.
 
 
+class NoCredential(NotAuthenticated):
+    """An X.509 proxy or a bearer token is needed, and there is no valid one."""
+
+    code = "no_credential"
+
+
 class NoTicket(NotAuthenticated):
     """A Kerberos ticket is needed, and there is no valid one."""
 

@@ -12,13 +12,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 from .errors import InvalidInput
 from .formatting import display
+from .jobs import credentials as job_credentials
 from .jobs import lookup, report, rerun, submitting
 from .jobs.job import Job
 from .jobs.job_set import JobSet
 from .jobs.report import BatchReport
 from .model import Health, JobId, JobInfo, Problem, Slot
 from .schedd.site_status import SiteStatus
-from .submit import forwarding, site_rules
+from .submit import credential_choice, site_rules
+from .submit.credential_choice import Credentials
 from .submit.dry_run import DryRun
 from .submit.form import SubmitForm
 from .submit.kinds import Kind, kind_of
@@ -41,8 +43,8 @@ if TYPE_CHECKING:
     from .environments.report import EnvironmentReport
 
 _EVERY_KIND = {"name", "schedd", "cwd", "idempotency_key"}
-_NOT_FOR_DAGS = {"items", "variables", "append", "spool", "forward_ticket", "reboot_safe", "time"}
-_NOT_FOR_DAGS |= {"send_environment"}
+_NOT_FOR_DAGS = {"items", "variables", "append", "spool", "reboot_safe", "time"}
+_NOT_FOR_DAGS |= {"send_environment", *credential_choice.OPTIONS}
 _FOR_NOTEBOOKS = {"output", "kernel", "image", "python", "files", "exclude_packages"}
 _OPTIONS = {
     Kind.DAG: _EVERY_KIND | {"afresh", "check"},
@@ -103,6 +105,7 @@ class Pool(PoolConnection):
         results_folder: str | None = None,
         time: Time = None,
         send_environment: bool = False,
+        credentials: Credentials = None,
     ) -> JobSet:
         """Queue jobs, and return at once.
 
@@ -128,6 +131,8 @@ class Pool(PoolConnection):
                 the site's own key, or else `allowed_execute_duration`.
             send_environment: Whether the jobs take this Python and its packages with them. An
                 executable that is `python` or a Python script then runs with those.
+            credentials: Any of "kerberos", "x509" and "token". The jobs get these, besides those
+                that the settings or the site's profile name. "none" leaves those out.
 
         Returns:
             The new jobs, with any `warnings`.
@@ -136,6 +141,7 @@ class Pool(PoolConnection):
             InvalidSubmit: The description was refused, and nothing was queued.
             MissingKey: The site requires a key. In a notebook, you are asked for it instead.
             NoAnswer: The schedd fell silent. The message says whether the jobs may be queued.
+            NoCredential: The jobs are to get a proxy or a token, and you have no valid one.
 
         Example:
             >>> pool.submit({"executable": "fit.sh", "arguments": "$(seed)"}, [{"seed": 1}])
@@ -146,10 +152,9 @@ class Pool(PoolConnection):
             cwd=cwd,
             spool=spool,
             idempotency_key=idempotency_key,
-            forward_ticket=forward_ticket,
             reboot_safe=reboot_safe,
             variables=variables,
-            append=append,
+            append={**(append or {}), **credential_choice.keys_for(credentials, forward_ticket)},
             check=check,
             results_folder=results_folder,
             time=time,
@@ -183,6 +188,7 @@ class Pool(PoolConnection):
         check: bool | None = None,
         results_folder: str | None = None,
         time: Time = None,
+        credentials: Credentials = None,
     ) -> DryRun:
         """Show what `submit` would queue. Nothing is queued, and no command in it is run.
 
@@ -197,7 +203,7 @@ class Pool(PoolConnection):
         options = SubmitOptions(
             cwd=cwd,
             variables=variables,
-            append=append,
+            append={**(append or {}), **credential_choice.keys_for(credentials)},
             check=check,
             results_folder=results_folder,
             time=time,
@@ -433,7 +439,20 @@ class Pool(PoolConnection):
         Raises:
             NoTicket: You have no valid ticket.
         """
-        return forwarding.forward(self)
+        return job_credentials.forward_ticket(self)
+
+    def forward_credentials(self) -> str:
+        """Pass your present ticket, proxy and token on to the jobs and kernels that had one.
+
+        A running server, daemon or wait does this by itself.
+
+        Returns:
+            Sentences on what was done.
+
+        Raises:
+            NoCredential: You have no valid credential.
+        """
+        return job_credentials.forward(self)
 
     def map(
         self,
@@ -457,7 +476,7 @@ class Pool(PoolConnection):
                 become free.
             replace: Whether to delete the run of that name once the new one is queued.
             options: Submit keys such as `request_memory`, and `time`, `max_running`,
-                `max_memory`, `image`, `python`, `cwd`, `schedd`, `spool`, `forward_ticket` and
+                `max_memory`, `image`, `python`, `cwd`, `schedd`, `spool`, `credentials` and
                 `reboot_safe`. `time` is for each start of a job, and `timeout` for each input.
                 `retries` is how often a failed input is tried again, and `inputs_at_once` how many
                 a job runs side by side. `files` names files, folders and patterns for every job.

@@ -133,13 +133,21 @@ class CondorSettings(Configurable):
     forward_ticket = Bool(
         False, help="Give the ticket to jobs and kernels that do not say otherwise."
     ).tag(config=True)
+    forward_credentials = List(
+        Enum(["kerberos", "x509", "token"]),
+        help="The credentials for jobs and kernels that do not say otherwise: kerberos, x509 or "
+        "token.",
+    ).tag(config=True)
+    token_command = List(
+        Unicode(), help="A command that prints or stores a new bearer token, such as htgettoken."
+    ).tag(config=True)
     trusted_domains = List(
         Unicode(),
         help="The UID_DOMAIN of each node that may get a ticket, such as example.org or "
         "*.example.org. Default: the submit host's.",
     ).tag(config=True)
     ticket_interval = Float(
-        60, min=0.1, help="Seconds between checks of the ticket, here and in slots."
+        60, min=0.1, help="Seconds between checks of credentials, here and in slots."
     ).tag(config=True)
     after_ticket_command = List(
         Unicode(), help="A command to run in the slot after each refresh, such as aklog."
@@ -215,6 +223,10 @@ class CondorSettings(Configurable):
         default_value={"htcondor": {"display_name": "Python (HTCondor)"}},
         help="Kernels that every Jupyter server offers: names, with the choices of `kernel add`.",
     ).tag(config=True)
+
+    @property
+    def forwarded_by_default(self) -> set[str]:
+        return {*self.forward_credentials, *["kerberos"] * self.forward_ticket}
 
 
 def load_settings(overrides: Mapping[str, Any] | None = None) -> CondorSettings:

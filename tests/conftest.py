@@ -14,6 +14,7 @@ from hypothesis.internal.conjecture import providers
 
 import jupyter_condor as jc
 import kernel_support
+from grid import Grid
 from jupyter_condor.personal.programs import Release, find, from_debian
 from jupyter_condor.personal.progress import silent
 from jupyter_condor.units import release_of
@@ -74,10 +75,8 @@ def isolated():
     with new_folders() as root, pytest.MonkeyPatch.context() as patch:
         patch.setenv("JUPYTER_CONDOR_POOL", "personal")
         patch.setenv("KRB5_CONFIG", f"{root}/no-kerberos")
-        patch.delenv("KRB5CCNAME", raising=False)
-        for name in [
-            name for name in os.environ if name.upper().startswith(("CONDOR_", "_CONDOR_"))
-        ]:
+        own = ("CONDOR_", "_CONDOR_", "KRB5CCNAME", "X509_", "BEARER_TOKEN")
+        for name in [name for name in os.environ if name.upper().startswith(own)]:
             patch.delenv(name)
         if named := os.environ.get("TEST_HTCONDOR"):  # A release's folder, or a Debian suite.
             other = Release(Path(named).resolve()) if "/" in named else from_debian(named, silent)
@@ -254,3 +253,12 @@ def realm(tmp_path, monkeypatch):
         for name, value in realm.env.items():
             monkeypatch.setenv(name, value)
         yield realm
+
+
+@pytest.fixture
+def grid(tmp_path, monkeypatch):
+    """This process is a user with a grid certificate, who has no proxy and no token yet."""
+    with Grid(tmp_path / ".grid").running() as grid:
+        for name, value in grid.env.items():
+            monkeypatch.setenv(name, value)
+        yield grid

@@ -211,7 +211,7 @@ class SiteLab:
             (home / name).mkdir(mode=0o700, parents=True)
         write_private(home / ".condor/tokens.d/user", self.token)
         own = f"SEC_TOKEN_DIRECTORY = {home}/.condor/tokens.d\n{self.rules.for_user()}"
-        if self.rules.sign_in:
+        if self.rules.sign_in and not self.rules.no_storer:
             stored = self.access_point.disk / "credentials" / USER
             script = _STORER.format(
                 address=SIGN_IN_ADDRESS, home=home, release=self.release.folder, stored=stored

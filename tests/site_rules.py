@@ -24,6 +24,7 @@ class Rules:
     foreign_schedd: bool = False  # A second access point, which is for other people.
     wrapper: bool = False  # The condor_submit on PATH adds +ViaWrapper.
     sign_in: bool = False  # A job that needs a token waits until the file ~/signed-in exists.
+    no_storer: bool = False  # With `sign_in`, the credd then gives the address of its own page.
     access_point_config: str = ""
     node_config: str = ""
     user_config: str = ""

@@ -14,7 +14,8 @@ from jupyter_condor.settings import CondorSettings
 
 # What the manual promises. Their other attributes serve our own layers.
 MEMBERS = {
-    "Pool": "batches check close dask delete_run dry_run executor forward_ticket history job jobs "
+    "Pool": "batches check close dask delete_run dry_run executor forward_credentials "
+    "forward_ticket history job jobs "
     "load map pipeline pipelines report rerun resume_dag run_cell run_notebook runs schedds "
     "select slots submit submit_dag",
     "JobSet": "counts edit explain fetch fix hold ids infos refresh release remove report rerun "

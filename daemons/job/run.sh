@@ -79,11 +79,11 @@ jc_run() {
     trap - TERM HUP USR1 USR2
 }
 
-# HTCondor may have started it in its own folder, on a shared disk. A ticket's job never is.
+# HTCondor may have started it in its own folder, on a shared disk. A job with credentials never is.
 # A container may then not see the ad, so the submit writes the program's name here if it can.
 jc_command= # @COMMAND@
 [ -n "$jc_command" ] || { jc_attribute JupyterCondorCommand "$_CONDOR_JOB_AD"; jc_command=$jc_value; }
-[ . -ef "$jc_scratch" ] || [ -n "${jc_ticket_folder-}" ] || exec "$jc_command" "$@"
+[ . -ef "$jc_scratch" ] || [ -n "${jc_credentials-}" ] || exec "$jc_command" "$@"
 
 jc_attribute TransferOutput "$_CONDOR_JOB_AD"
 case $jc_value in "$jc_own/"*) jc_collects=1 ;; *) jc_collects= ;; esac

@@ -22,11 +22,11 @@ from jupyter_condor.transfer import sync
 
 from . import confinement, workspace
 from .connector import Connector
+from .credentials import VARIABLES, TicketCache, store
 from .kernel import Kernel
 from .output_buffer import OutputBuffer
 from .shared_folder import has_python
 from .terminal import Terminal
-from .ticket import TicketCache
 from .time_limits import TimeLimits
 from .usage import UsageMeter
 from .variable_link import VariableLink
@@ -53,6 +53,7 @@ class Agent:
         self._report = confinement.report()
         self._meter = UsageMeter(self._report["memory"])
         self._ticket = secret["ticket"] and TicketCache(folder, secret["ticket"]["hook"])
+        self._private_folder = folder
         self._kernel: Kernel | None = None
         self._output: OutputBuffer | None = None
         self._terminals: list[Terminal] = []
@@ -246,6 +247,8 @@ class Agent:
             self._limits.used_at = time.monotonic()
         elif command["type"] == "ticket":
             self._ticket.update(command)
+        elif command["type"] in VARIABLES:
+            store(self._private_folder, command["type"], command)
         elif command["type"] == "return_files":
             self._return_files(math.inf, sync.message("done"))
         elif command["type"] == "leave":

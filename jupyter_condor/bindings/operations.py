@@ -214,10 +214,23 @@ def retrieve(location: Ad, constraint: str) -> None:
 
 
 @operation
-def issue_credentials(env: dict[str, str]) -> None:
-    """Run the site's producer, and store what it gives in the credd."""
+def issue_credentials(env: dict[str, str], text: str = "") -> str | None:
+    """Store what the site's producer or storer gives. Returns an address at which to sign in."""
     with _as_the_user("/", env):
-        htcondor2.Submit("").issue_credentials()
+        address = htcondor2.Submit(text).issue_credentials()
+    return str(address) if address else None
+
+
+@operation
+def refresh_proxy(location: Ad, jobs: list[list[int]], path: str) -> int:
+    """Replace the proxy of spooled jobs. Returns for how many that failed."""
+    schedd, failed = _schedd(location), 0
+    for cluster, proc in jobs:
+        try:
+            schedd.refreshGSIProxy(cluster, proc, path, 0)
+        except htcondor2.HTCondorException:
+            failed += 1
+    return failed
 
 
 def _remote(location: Ad) -> htcondor2.RemoteParam:

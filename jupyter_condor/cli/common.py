@@ -44,6 +44,12 @@ wait_option = click.option(
 constraint_option = click.option(
     "--constraint", metavar="EXPR", help="List only the jobs that match this ClassAd expression."
 )
+credentials_option = click.option(
+    "--credentials",
+    metavar="KINDS",
+    help="Give the job these, and keep them fresh: any of kerberos, x509 and token with commas "
+    "between them. `none` leaves out those that your settings or the site's profile name.",
+)
 forward_option = click.option(
     "--forward-ticket/--no-forward-ticket",
     default=None,

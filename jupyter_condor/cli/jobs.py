@@ -22,6 +22,7 @@ from ..units import count_of
 from .common import (
     FAILED,
     check_option,
+    credentials_option,
     echo,
     environment_option,
     exit_on_problems,
@@ -89,6 +90,7 @@ _MAX_OUTCOMES = 20
     help="Copy the input files to the schedd. By default this is done if the schedd does not "
     "see them.",
 )
+@credentials_option
 @forward_option
 @click.option(
     "--reboot-safe/--no-reboot-safe",
@@ -126,7 +128,7 @@ def submit(
     }
     try:
         if dry_run:
-            given |= {name: options[name] for name in ("results_folder", "time")}
+            given |= {name: options[name] for name in ("results_folder", "time", "credentials")}
             shown = pool.dry_run(source, items, **given)
             print_json(shown.to_dict()) if as_json else echo(repr(shown))
             return

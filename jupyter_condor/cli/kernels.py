@@ -18,6 +18,7 @@ from ..settings import load_settings
 from ..submitfile.keys import parse_key_values
 from ..units import format_size
 from .common import (
+    credentials_option,
     echo,
     environment_option,
     exit_on_hang_up,
@@ -49,6 +50,7 @@ _RESOURCES = (
         "--confined", is_flag=True, default=None, help="Refuse a slot that has no cgroup."
     ),
     environment_option,
+    credentials_option,
     forward_option,
     click.option(
         "--set",
@@ -166,7 +168,8 @@ def show_status(as_json: bool) -> None:
 def _as_text(row: dict[str, Any]) -> str:
     slot, usage = row["slot"] or {}, row["usage"] or {}
     lines = {row["state"]: row["summary"], "warning": usage.get("warning")}
-    lines |= {"kernel": row["id"], "notebook": row["notebook"], "ticket": row["ticket"]}
+    lines |= {"kernel": row["id"], "notebook": row["notebook"]}
+    lines |= {name: row.get(name) for name in ("ticket", "proxy", "token")}
     lines |= {name: slot.get(name) for name in ("limits", "container", "folder")}
     lines |= {name: (row.get(name) or {}).get("summary") for name in ("move", "saved")}
     shown = (f"  {name + ':':11}{text}" for name, text in lines.items() if text)

@@ -10,6 +10,7 @@ from .. import __version__, asking, logs
 from ..errors import CondorError
 from . import (
     batches,
+    credentials,
     demo,
     environments,
     jobs,
@@ -42,6 +43,7 @@ for command in (
     *jobs.COMMANDS,
     *reports.COMMANDS,
     *batches.COMMANDS,
+    credentials.credentials,
     environments.env,
     kernels.kernel,
     kernels.shell,

@@ -70,7 +70,7 @@ def forward(pool: Pool, as_json: bool) -> None:
 def forget(as_json: bool) -> None:
     """Destroy the ticket, and remove its copies from your jobs and kernels."""
     # This imports jupyter_client, which is slow.
-    from ..kernels.ticket_forwarder import remaining_ticket_notes
+    from ..kernels.credential_forwarder import remaining_ticket_notes
 
     before, found = tickets.ticket(), tickets.forget()
     whose = f"the ticket of {before.principal}" if before.principal else "a ticket"

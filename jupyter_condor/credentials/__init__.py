@@ -1,1 +1,1 @@
-"""The user's Kerberos ticket: reading, getting and renewing it, and copying it for jobs."""
+"""Kerberos tickets, X.509 proxies and bearer tokens, behind one protocol."""

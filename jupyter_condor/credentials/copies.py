@@ -1,61 +1,74 @@
-"""Our copies of the ticket. Each submit has one, which its jobs fetch for as long as they run."""
+"""Our copies of credentials. Each submit has its own, for as long as its jobs are in the queue."""
 
 from __future__ import annotations
 
 import contextlib
 import shutil
-import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from ..logs import tolerate
-from ..paths import TICKETS, state_folder, state_root, write_private
+from ..paths import TICKETS, roots, state_folder, state_root, write_private
 from ..records import RecordFormat
-from .ticket import Ticket
+from .protocol import KINDS, Exported, Kind
 
+FILE_NAMES = {
+    "kerberos": "jupyter-condor-ticket",
+    "x509": "jupyter-condor-proxy",
+    "token": "jupyter-condor-token",
+}
 _RECORD = "record.json"
 _WITHDRAWN, _CHANGED = "withdrawn", "ticket-changed"
 
 
 @dataclass(frozen=True)
 class CopyRecord:
-    """The jobs of a `remote` schedd get the ticket once, and cannot fetch it again."""
+    """`owners` says whose credential of each kind the jobs have.
 
-    principal: str | None
+    The jobs of a `remote` schedd get a ticket or token once, and cannot fetch it again.
+    `own_proxies` are the files that the description itself names. They are not copied.
+    """
+
+    owners: dict[Kind, str]
     created: float
-    queued: bool
+    queued: bool = False
     remote: bool = False
+    spooled: bool = False
+    own_proxies: list[str] = field(default_factory=list)
 
 
-_FORMAT = RecordFormat(CopyRecord)
+def _with_owners(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {"owners": {"kerberos": fields["principal"] or ""}}
+
+
+_FORMAT = RecordFormat(CopyRecord, migrations=[_with_owners])
 
 
 @dataclass(frozen=True)
-class TicketCopy:
-    """The ticket for the jobs of one submit. Its folder is tickets/<schedd>/<the submit's tag>."""
+class CredentialCopy:
+    """The credentials of one submit. Its folder is tickets/<schedd>/<the submit's tag>."""
 
     folder: Path
 
-    @classmethod
-    def create(
-        cls, schedd: str, tag: str, ticket: Ticket, content: bytes, remote: bool = False
-    ) -> TicketCopy:
-        copy = cls(state_folder(TICKETS, schedd, tag))
-        write_private(copy.file, content)
-        record = CopyRecord(ticket.principal, time.time(), queued=False, remote=remote)
-        _FORMAT.write(copy.folder / _RECORD, record)
-        return copy
+    def write(self, record: CopyRecord, credentials: list[Exported]) -> None:
+        for each in credentials:
+            write_private(self.file(each.status.kind), each.content)
+        _FORMAT.write(self.folder / _RECORD, record)
 
-    @property
-    def file(self) -> Path:
-        return self.folder / "jupyter-condor-ticket"
+    def file(self, kind: Kind) -> Path:
+        return self.folder / FILE_NAMES[kind]
 
     @property
     def record(self) -> CopyRecord | None:
         """None if the record is missing or cannot be read."""
-        with tolerate("read the record of a ticket copy"):
+        with tolerate("read the record of a copy of credentials"):
             return _FORMAT.read(self.folder / _RECORD)
         return None
+
+    @property
+    def owners(self) -> dict[Kind, str]:
+        return record.owners if (record := self.record) else {}
 
     @property
     def queued(self) -> bool:
@@ -70,28 +83,43 @@ class TicketCopy:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def stored(schedd: str = "*") -> list[TicketCopy]:
-    return [TicketCopy(folder) for folder in state_root().glob(f"{TICKETS}/{schedd}/*")]
+def stored(schedd: str = "*") -> list[CredentialCopy]:
+    found: list[Path] = []
+    for root in roots():
+        with contextlib.suppress(OSError):  # The home may be closed.
+            found += root.glob(f"{TICKETS}/{schedd}/*")
+    return list(map(CredentialCopy, found))
 
 
-def refresh(ticket: Ticket, content: bytes) -> None:
-    """Update the copies. Jobs only ever get tickets of the principal that submitted them."""
-    if ticket.valid and "forwardable" in ticket.flags:
-        for copy in stored():
-            if (record := copy.record) and record.principal == ticket.principal:
-                _write(copy, content)
+def exist(kind: Kind) -> bool:
+    return any(kind in each.owners for each in stored())
+
+
+def kinds_in_use() -> list[Kind]:
+    records = [record for each in stored() if (record := each.record)]
+    used = {kind for each in records for kind in each.owners}
+    used |= {"x509" for each in records if each.own_proxies}
+    return [kind for kind in KINDS if kind in used]
+
+
+def refresh(credential: Exported) -> None:
+    """Update the copies of the same owner."""
+    kind = credential.status.kind
+    for copy in stored():
+        if copy.owners.get(kind) == credential.owner:
+            _write(copy.file(kind), credential.content)
 
 
 def withdraw() -> None:
-    """Empty the copies. If they were deleted, queued jobs would be held for a missing input."""
+    """Empty the tickets. If they were deleted, queued jobs would be held for a missing input."""
     (state_folder(TICKETS) / _WITHDRAWN).touch()
     for copy in stored():
-        _write(copy, b"")
+        _write(copy.file("kerberos"), b"")
     announce_change()
 
 
 def announce_change() -> None:
-    """Tell the processes that serve kernels that the ticket has changed."""
+    """Tell the renewal loops of all our processes that a credential has changed."""
     (state_folder() / _CHANGED).touch()
 
 
@@ -109,7 +137,7 @@ def _modified_at(path: Path) -> float:
     return 0
 
 
-def _write(copy: TicketCopy, content: bytes) -> None:
+def _write(file: Path, content: bytes) -> None:
     with contextlib.suppress(FileNotFoundError):  # Its last job has just ended.
-        if copy.file.read_bytes() != content:
-            write_private(copy.file, content)
+        if file.read_bytes() != content:
+            write_private(file, content)

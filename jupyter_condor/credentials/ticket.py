@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from ..errors import CondorError, NoTicket, TicketExpired, WrongState
 from ..units import format_duration
+from .protocol import CredentialStatus, Exported
 
 SIGN_IN = "Sign in with kinit, `jupyter-condor ticket login` or the HTCondor sidebar."
 _INSTALL = (
@@ -137,3 +138,20 @@ class Ticket:
         location = f"It is stored in {self.cache}." if self.valid else ""
         lines = (self.summary, self.forwarding, location, self.warning, self.hint)
         return "\n".join(filter(None, lines))
+
+
+def status_of(ticket: Ticket) -> CredentialStatus:
+    return CredentialStatus(
+        "kerberos",
+        "valid" if ticket.valid else "expired" if ticket.state == "expired" else "none",
+        ticket.summary,
+        ticket.cache,
+        subject=ticket.principal,
+        expires=ticket.expires,
+        warning=ticket.warning,
+        hint=ticket.hint or SIGN_IN,
+    )
+
+
+def exported(ticket: Ticket, content: bytes) -> Exported:
+    return Exported(status_of(ticket), content, renew_every=max(ticket.lifetime // 3, 1))

@@ -18,7 +18,7 @@ from ..paths import locked, state_folder
 from ..settings import CondorSettings, load_settings
 from ..units import parse_duration
 from . import afs, copies, mounts
-from .ticket import SIGN_IN, Ticket
+from .ticket import SIGN_IN, Ticket, exported
 
 if TYPE_CHECKING:
     from .cache import Cache
@@ -227,7 +227,8 @@ def needed(settings: CondorSettings, folder: Path) -> bool:
     Returns:
         True in those cases, and also while there are jobs that were given a ticket.
     """
-    return bool(settings.forward_ticket or copies.stored() or mounts.needs_ticket(folder))
+    is_default = "kerberos" in settings.forwarded_by_default
+    return bool(is_default or copies.exist("kerberos") or mounts.needs_ticket(folder))
 
 
 def keep_fresh(settings: CondorSettings) -> Ticket:
@@ -309,5 +310,7 @@ def _changing(cache: Cache) -> Iterator[None]:
         try:
             yield
         finally:
-            if copies.stored():
-                copies.refresh(*cache.export())
+            if copies.exist("kerberos"):
+                found, content = cache.export()
+                if found.valid and "forwardable" in found.flags:
+                    copies.refresh(exported(found, content))

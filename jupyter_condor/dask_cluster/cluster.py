@@ -19,6 +19,7 @@ from distributed.deploy.cluster import Cluster
 from distributed.utils import NoOpAwaitable, format_dashboard_link, silence_logging_cmgr
 
 from ..errors import CondorError, InvalidInput, WrongState
+from ..jobs import credentials
 from ..jobs.job_set import JobSet
 from ..logs import log, tolerate, warn_caller
 from ..paths import state_folder
@@ -106,6 +107,7 @@ class CondorCluster(Cluster):
         self._jobs = WorkerJobs(
             submitter, watcher, contact if self.scheduler else "", self._retire, self._warn
         )
+        self._undo.enter_context(credentials.renewal_loop([watcher]))
         self._undo.callback(self._disconnect)
         self.sync(self._start)
         submitter.config = {"tls": keys, "address": self.scheduler_info["address"]}

@@ -134,7 +134,6 @@ class Submitter:
             name=name,
             cwd=folder,
             spool=spool,
-            forward_ticket=options.forward_ticket,
             reboot_safe=False,
             time=options.time,
             environment=sent,

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import CondorError, NoPool, Unreachable
-from ..jobs import maintenance
 from ..jobs.job import Job
 from ..jobs.job_set import JobSet
 from ..logs import log, tolerate
@@ -56,7 +55,7 @@ class WorkerJobs:
         self._lock, self._calling = threading.RLock(), threading.RLock()
         self._said: set[object] = set()
         self._failures, self._has_worked = 0, False
-        self._explain_at = self._tickets_at = self._submit_at = 0.0
+        self._explain_at = self._submit_at = 0.0
         self.target = 0
         self.ready: set[str] = set()
         self.problem: CondorError | None = None  # While there is one, no job is submitted.
@@ -143,9 +142,6 @@ class WorkerJobs:
         if idle and list(self._workers) == idle and time.monotonic() > self._explain_at:
             self._explain_at = time.monotonic() + _EXPLAIN_INTERVAL
             self._check_matching(self._workers[idle[0]].job)
-        if self._workers and time.monotonic() > self._tickets_at:
-            self._tickets_at = time.monotonic() + self._watcher.schedd.site.settings.ticket_interval
-            maintenance.update_ticket_copies(self._watcher)
         if self._workers:
             try:
                 self._watcher.raise_if_pool_is_stopped()

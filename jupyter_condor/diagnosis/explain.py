@@ -7,7 +7,7 @@ import time
 
 from ..model import Explanation, Fix, Status
 from ..units import format_duration, format_size
-from . import holds, idle, time_limits
+from . import credentials, holds, idle, time_limits
 from .facts import Facts
 
 _SHELL_EXIT_CODES = {
@@ -81,7 +81,8 @@ def _ended(facts: Facts) -> Explanation:
         meaning = _SHELL_EXIT_CODES.get(job.exit_code or 0)
         how = f"failed with exit code {job.exit_code}{f' ({meaning})' if meaning else ''} {after}"
     stderr = f"The end of its stderr:\n{facts.stderr}" if facts.stderr else "Its stderr is empty."
-    return Explanation(job.id, "failed", f"Job {job.id} {how}.", [stderr])
+    details = [*credentials.of_failure(facts), stderr]
+    return Explanation(job.id, "failed", f"Job {job.id} {how}.", details)
 
 
 def _removal(facts: Facts) -> Explanation:

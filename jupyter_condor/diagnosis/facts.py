@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..credentials.protocol import CredentialStatus
 from ..model import Ad, JobInfo
 
 MEMORY_STEP = 128  # A startd rounds each request up to this many MB.
@@ -66,3 +67,4 @@ class Facts:
     dag_reasons: Sequence[str] = ()  # For a DAG's manager that failed.
     dag_superseded_by: str | None = None
     time: TimeFacts = TimeFacts()
+    credentials: Sequence[CredentialStatus] = ()  # The user's present ones, of a held job's kinds.

@@ -10,6 +10,7 @@ import shlex
 
 from ..model import Explanation, Fix
 from ..units import exact_duration, format_duration, format_size
+from . import credentials
 from .facts import MEMORY_STEP, Facts
 
 # Every hold code of HTCondor's manual and source: the kind, and the cause as "held because …".
@@ -66,7 +67,6 @@ CAUSES = {
     49: ("site", "it could not be given the Unix group that it asked for"),
 }
 _ADVICE = {
-    "credentials": "Renew the proxy, token or ticket, then release the job.",
     "executable": "Check that the program is built for the slot's system, or has a valid #! line.",
     "file": "Create the folder or fix its permissions, then release the job.",
     "folder": "Restore the folder or its permissions, then release the job.",
@@ -116,8 +116,9 @@ def explain(facts: Facts) -> Explanation:
             changes = {"time": more_time, _TIME_LIMITS[code]: time.longer}
             fixes = [Fix("more_time", f"Allow {more_time} and release it", "release", changes)]
         return _held(facts, kind, f"{cause}, {format_duration(limit)}", details, fixes)
-    if code == 0 and re.search("proxy|credential|token", reason, re.IGNORECASE):
-        kind, cause = CAUSES[4]
+    if cause_of_its_own := credentials.cause_of_hold(facts):
+        details += credentials.advice(facts)
+        return _held(facts, "credentials", cause_of_its_own, details, [RELEASE])
     if path := next(filter(None, (re.search(each, reason) for each in _FILE_PATTERNS)), None):
         cause = _about_file(facts, kind, cause, path[1])
     elif code in (0, 1, 3, 21, 26) and reason:

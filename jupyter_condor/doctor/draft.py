@@ -10,7 +10,7 @@ from ..logs import tolerate
 from ..schedd.access import AccessPointView
 from ..schedd.connection import Schedd
 from ..sites.profile import VERSION
-from ..submit import forwarding
+from ..submit import credential_choice
 from ..tracking.pool_connection import PoolConnection
 
 _POLICY = r"SYSTEM_PERIODIC_(REMOVE|HOLD)\w*|SUBMIT_REQUIREMENT_\w+|JOB_TRANSFORM_\w+"
@@ -32,7 +32,7 @@ def for_pool(pool: PoolConnection) -> str:
         f"version = {VERSION}",
         f"title = {_quoted(site.name)}",
         f"pools = {_quoted(site.hosts)}",
-        *(['credential = "kerberos"'] if forwarding.has_producer(site) else []),
+        *(['credential = "kerberos"'] if credential_choice.has_producer(site) else []),
         *_time(policy),
         *_account(policy),
         *_limits(pool),

@@ -43,7 +43,7 @@ def diagnose(
         domain, _ = opened.site.params["UID_DOMAIN"], opened.site.submit_defaults
     except CondorError as error:
         report.append(Finding("config", "problem", error.message, hint=error.hint))
-        return Report([*report, *machine.ticket(CondorSettings())])
+        return Report([*report, *machine.credentials(CondorSettings())])
     source = opened.site.config or "the personal pool's" * bool(opened.site.personal) or "none"
     source = f"that of {opened.site.ssh.host}" if opened.site.ssh else source
     report.append(
@@ -51,7 +51,8 @@ def diagnose(
             "config", "ok", f"HTCondor's config ({source}) is readable. UID_DOMAIN is {domain}."
         )
     )
-    report += [*machine.ticket(opened.settings), *_pool(opened), *site.examine(opened)]
+    report += machine.credentials(opened.settings, opened.site.profile.credential)
+    report += [*_pool(opened), *site.examine(opened)]
     if probe:
         from .probe import run
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from jupyter_core.paths import jupyter_config_path, jupyter_path
 
 from ..credentials import tickets
+from ..credentials.proxies import Proxy
+from ..credentials.tokens import Token
 from ..errors import CondorError
 from ..settings import CondorSettings
 from .findings import Finding
@@ -38,6 +40,18 @@ def extension() -> Iterator[Finding]:
         yield Finding("extension", "problem", "The panel is not installed.", evidence, hint)
     else:
         yield Finding("extension", "ok", "The Jupyter extension is installed and on.")
+
+
+def credentials(settings: CondorSettings, required: str | None = None) -> Iterator[Finding]:
+    """`required` is the kind that the site's profile names."""
+    yield from ticket(settings)
+    for name, found in (("proxy", Proxy().status()), ("token", Token(settings).status())):
+        if found.state != "none" or found.kind in (required, *settings.forwarded_by_default):
+            summary, is_fine = f"{found.name}: {found.summary}", found.valid and not found.warning
+            hint = "" if is_fine else found.warning or found.hint
+            yield Finding(
+                name, "ok" if is_fine else "warning", summary, " ".join(found.scopes), hint
+            )
 
 
 def ticket(settings: CondorSettings) -> Iterator[Finding]:

@@ -12,7 +12,7 @@ from ..credentials import mounts
 from ..errors import CondorError
 from ..schedd import rows
 from ..schedd.connection import Schedd
-from ..submit import forwarding
+from ..submit import credential_choice
 from ..tracking.watcher import Watcher
 from ..units import release_of
 from .findings import Finding, short_list
@@ -103,7 +103,7 @@ def _reboot(schedd: Schedd) -> Iterator[Finding]:
 
 def credd(schedd: Schedd) -> Iterator[Finding]:
     site = schedd.site
-    if forwarding.has_producer(site):
+    if credential_choice.has_producer(site):
         evidence = f"SEC_CREDENTIAL_PRODUCER = {site.params['SEC_CREDENTIAL_PRODUCER']}"
         if site.advertised(schedd.collector, "Credd", ["Name"]):
             yield Finding("credd", "ok", "The site's credd gives jobs their tickets.", evidence)

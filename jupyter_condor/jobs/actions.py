@@ -16,6 +16,7 @@ from ..submit import uploading
 from ..submitfile import quoting
 from ..tracking.watcher import Watcher
 from ..waiting import FAST_BACKOFF, wait_until
+from . import credentials
 
 _IDS_PER_CALL = 5000
 _REMOVAL_TIMEOUT = 5
@@ -57,6 +58,7 @@ class Actions:
         def act() -> None:
             self._wait_for_shadows()
             uploading.refresh_held(self._schedd, self._ids)
+            credentials.before_release(self._schedd, self._rows())
             self._act("Release", "Released with jupyter-condor")
 
         def outcome_of(before: JobInfo, after: JobInfo) -> Outcome:

@@ -14,7 +14,7 @@ from ..schedd.connection import until
 from ..transfer import awaited
 from ..units import count_of
 from ..waiting import attempts
-from . import fixes, maintenance, missing_input
+from . import credentials, fixes, missing_input
 from .tracked import TrackedJobs
 
 _CONFIRM_TIMEOUT = 2
@@ -23,17 +23,14 @@ _CONFIRM_TIMEOUT = 2
 def wait(jobs: TrackedJobs, timeout: float | None, on_poll: Callable[[], None] | None) -> None:
     """Raises JobHeld, NoPool or TimeoutError. Without `on_poll`, a progress bar is shown."""
     deadline = None if timeout is None else time.monotonic() + timeout
-    tickets_due = 0.0
-    with display.progress_bar() as bar:
+    watchers = [watcher for watcher, _ids in jobs.by_schedd()]
+    renewing = credentials.renewing(watchers)
+    with display.progress_bar() as bar, renewing:
         report = on_poll or functools.partial(bar, functools.partial(_progress, jobs))
         for _ in attempts(timeout, backoff=0):
             with until(deadline):
-                ended = _have_ended(jobs)
-                if ended or time.monotonic() > tickets_due:
-                    for watcher, _ids in jobs.by_schedd():
-                        maintenance.update_ticket_copies(watcher)
-                        interval = watcher.schedd.site.settings.ticket_interval
-                        tickets_due = time.monotonic() + interval
+                if ended := _have_ended(jobs):
+                    credentials.pass_on(watchers)
             report()
             if ended:
                 return

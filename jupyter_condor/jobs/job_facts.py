@@ -24,7 +24,7 @@ from ..submitfile.quoting import classad_string
 from ..tracking import markers
 from ..tracking.watcher import Watcher
 from ..units import release_of
-from . import dag
+from . import credentials, dag
 from .actions import not_found
 
 _STDERR_LINES = 12
@@ -76,6 +76,8 @@ def gather(watcher: Watcher, job: JobId, read_stderr: Callable[[], Chunk]) -> Fa
     errors = [e.text for e in events_of(watcher, job, ad) if e.code in events.SLOT_ERRORS]
     slot_error = " ".join(errors[-1].split()) if errors else ""
     facts = Facts(row, ad, stderr, slot_error, match, backlog, time=_time(watcher.schedd, ad))
+    if row.stuck:
+        facts = replace(facts, credentials=credentials.of_job(watcher.schedd, ad))
     if row.failed and dag.is_dag(row) and _sees(watcher.schedd, Path(rows.text(ad, "Iwd"))):
         with tolerate(f"read the DAG of job {job}"):
             found = dag.read(watcher, row, ad)

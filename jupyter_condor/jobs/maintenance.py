@@ -1,4 +1,4 @@
-"""Maintenance of earlier submits: fetching results, releasing holds and renewing ticket copies.
+"""Maintenance of earlier submits: fetching results, releasing holds and passing on credentials.
 
 What is due is found from files in the state folder, so any of our processes can do it. Only steps
 that are asked for by name change a job; a listing or a status never does.
@@ -9,19 +9,19 @@ from __future__ import annotations
 import logging
 from pathlib import Path
 
-from ..credentials import copies, mounts, tickets
+from ..credentials import copies, mounts
 from ..errors import CondorError
 from ..logs import tolerate
 from ..model import JobId
 from ..schedd import constraints
 from ..settings import CondorSettings
-from ..submit import forwarding
+from ..submit import credential_choice
 from ..tracking import markers, spool
 from ..tracking.pool_connection import PoolConnection
 from ..tracking.watcher import Watcher
 from ..transfer import awaited
 from ..units import count_of
-from . import missing_input
+from . import credentials, missing_input
 
 log = logging.getLogger(__name__)
 _MAX_RELEASES = 10  # The folder may be open to us and yet closed to the shadow.
@@ -32,22 +32,27 @@ _HELD_FOR_ITS_FOLDER = (
 
 
 def is_due(settings: CondorSettings, fetch: bool = True) -> bool:
-    """Whether `run` may have something to do. This asks no daemon."""
-    outstanding = fetch and markers.schedds_with_results()
+    """Whether `run` may have something to do. This asks no daemon.
+
+    A server leaves out `fetch`, because other loops of its own fetch results and renew credentials.
+    """
+    outstanding = fetch and (markers.schedds_with_results() or copies.stored())
     outstanding = outstanding or markers.schedds_with_results(markers.GUESSED)
-    return bool(outstanding or copies.stored() or settings.release_when_folder_opens)
+    return bool(outstanding or settings.release_when_folder_opens)
 
 
 def run(pool: PoolConnection, fetch: bool = True) -> list[str]:
     """Do all that is due, and return a sentence on each thing that was done."""
     notes: list[str] = []
     with tolerate("list the schedds for maintenance"):
+        if fetch:
+            credentials.renew_copies(pool.settings)
         watchers = pool.watchers() if is_due(pool.settings, fetch) else []
         for watcher in (each for each in watchers if not each.error):
             with tolerate(f"do the maintenance on {watcher.schedd.title}"):
                 notes += _fetch(watcher) if fetch else []
                 notes += _release(watcher) if pool.settings.release_when_folder_opens else []
-                update_ticket_copies(watcher)
+                credentials.pass_on([watcher] if fetch else [])
                 notes += missing_input.send_for_marked(watcher)
     return notes + awaited.deliver()
 
@@ -55,15 +60,8 @@ def run(pool: PoolConnection, fetch: bool = True) -> list[str]:
 def after_sign_in(pool: PoolConnection) -> list[str]:
     """Our own copies have the new ticket already. A site's credd must be given it."""
     notes = run(pool)
-    return [*notes, forwarding.forward(pool)] if forwarding.has_producer(pool.site) else notes
-
-
-def update_ticket_copies(watcher: Watcher) -> None:
-    """Delete the copies whose jobs have ended, and renew the others. No job is changed."""
-    with tolerate(f"update the ticket copies for {watcher.schedd.title}"):
-        forwarding.delete_unused_copies(watcher.schedd)
-        if copies.stored(watcher.schedd.file_name):
-            tickets.keep_fresh(watcher.schedd.site.settings)
+    has_producer = credential_choice.has_producer(pool.site)
+    return [*notes, credentials.forward_ticket(pool)] if has_producer else notes
 
 
 def _fetch(watcher: Watcher) -> list[str]:

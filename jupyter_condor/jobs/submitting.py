@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..errors import InvalidSubmit, WrongState
 from ..schedd.rows import DAG_FILE, RUN
-from ..submit import chosen_requests, dag_manager, site_rules, steps
+from ..submit import chosen_requests, credential_warnings, dag_manager, site_rules, steps
 from ..submit.dry_run import DryRun, dry_run
 from ..submit.form import SubmitForm
 from ..submit.kinds import Kind, kind_of
@@ -38,7 +38,8 @@ def check(pool: PoolConnection, source: Source, items: Items | None, cwd: Folder
         path = text_files.resolve(str(source), folder)
         return dag_checks.findings(path, folder, pool.recent_slots, pool.site.access.finder())
     description, findings = _read(pool, source, items, folder, SubmitOptions())
-    return findings + steps.find_mistakes(pool, description, folder)
+    findings += steps.find_mistakes(pool, description, folder)
+    return findings + credential_warnings.findings(pool, description, folder, None)
 
 
 def preview(
@@ -48,6 +49,7 @@ def preview(
     if kind_of(source) is not Kind.DAG:
         description, findings = _read(pool, source, items, cwd, options)
         findings += steps.check(pool, description, cwd, options)
+        findings += credential_warnings.findings(pool, description, cwd, None)
         return dry_run(pool.site, description, cwd, findings)
     if items is not None or options.variables or options.append or options.time:
         raise InvalidSubmit(
@@ -76,7 +78,6 @@ def submit_dag(
         name=options.name or os.path.basename(file),
         spool=False,
         idempotency_key=options.idempotency_key,
-        forward_ticket=False,
         reboot_safe=False,
         append={f"MY.{DAG_FILE}": Path(os.path.abspath(path)), **(options.append or {})}
         | dag_manager.keys_for(schedd, describe(manager, None, cwd)),
@@ -112,7 +113,8 @@ def submit_form(
 def check_form(pool: PoolConnection, form: SubmitForm, cwd: Folder) -> list[Finding]:
     folder = working_folder(cwd)
     description, findings = _read(pool, form.keys(folder), form.item_rows(), folder, form.options)
-    return findings + steps.find_mistakes(pool, description, folder) + form.findings()
+    findings += steps.find_mistakes(pool, description, folder) + form.findings()
+    return findings + credential_warnings.findings(pool, description, folder, form.options.schedd)
 
 
 def _read(

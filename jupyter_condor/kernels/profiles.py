@@ -86,6 +86,7 @@ class Profile:
         send_environment: bool | None = None,
         files: Sequence[str] | str = (),
         folder_limit: str | int | None = None,
+        credentials: Sequence[str] | str | None = None,
     ) -> Profile:
         """Create a profile that is not tied to a pool.
 
@@ -107,11 +108,14 @@ class Profile:
                 with ! is not copied in either direction.
             folder_limit: How much of the rest of that folder is copied, in MB or as a text such
                 as "1GB". It can be 0. None follows the setting `kernel_folder_limit`.
+            credentials: Any of "kerberos", "x509" and "token". The kernel gets these, besides those
+                that the settings or the site's profile name. "none" leaves those out.
 
         Raises:
             InvalidInput: A choice is not valid.
         """
-        from ..transfer import selection  # Jupyter loads this module at each start.
+        from ..submit import credential_choice  # Jupyter loads this module at each start.
+        from ..transfer import selection
 
         for count, noun, minimum in ((cpus, "CPUs", 1), (gpus, "GPUs", 0)):
             if type(count) is not int or not minimum <= count < 2**20:
@@ -119,7 +123,7 @@ class Profile:
                     f"A kernel cannot have {count!r} {noun}.",
                     f"Ask for a whole number, {minimum} or more.",
                 )
-        submit = submit or {}
+        submit = (submit or {}) | credential_choice.keys_for(credentials)
         assignments(submit)
         if reserved := sorted(RESERVED_KEYS & {key.lower() for key in submit}):
             raise InvalidInput(

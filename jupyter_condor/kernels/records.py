@@ -15,6 +15,7 @@ from typing import IO, Any
 
 import msgspec
 
+from ..credentials.protocol import Kind
 from ..logs import tolerate
 from ..paths import state_folder, state_root
 from ..records import RecordFormat
@@ -78,9 +79,15 @@ class Fields(msgspec.Struct, kw_only=True, omit_defaults=True):
     server: str | None = None  # The root folder of its Jupyter server.
     session: NotebookSession | None = None
     is_spare: bool = False  # The kernel is moving to this slot, or has just left it.
+    owners: dict[Kind, str] = {}  # Whose proxy and token we forward to it.
+
+    @property
+    def all_owners(self) -> dict[Kind, str]:
+        ticket: dict[Kind, str] = {"kerberos": self.principal} if self.principal else {}
+        return ticket | self.owners
 
 
-_FORMAT = RecordFormat(Fields)
+_FORMAT = RecordFormat(Fields, migrations=[dict])  # Version 2 has only added `owners`.
 
 
 class Record:

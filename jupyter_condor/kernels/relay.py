@@ -79,7 +79,7 @@ class Relay:
         self._pause = ""  # Why requests are held, though the kernel is ready.
         self._kernel_info: dict[str, Any] = {}
         self._launch: dict[str, Any] = {"id": None}
-        self._ticket: dict[str, Any] | None = None
+        self._credentials: dict[str, dict[str, Any]] = {}
         self._buffer: RequestBuffer | None = None
         self._tunnel = tunnel.Tunnel()
         self._connected_at = 0.0
@@ -186,13 +186,13 @@ class Relay:
         """Send a command to an agent that has reported."""
         return self._call(lambda: self._tunnel.send_event(kind, **fields))
 
-    def send_ticket(self, ticket: dict[str, Any]) -> None:
-        """The ticket is sent only after the slot has reported and has passed the check."""
+    def send_credential(self, name: str, message: dict[str, Any]) -> None:
+        """It is sent only after the slot has reported and has passed the check."""
 
         def store() -> None:
-            self._ticket = ticket
+            self._credentials[name] = message
             if self.report:
-                self._flush_ticket()
+                self._flush_credentials()
 
         self._call(store)
 
@@ -392,15 +392,15 @@ class Relay:
     def _handle_report(self, report: SlotReport) -> None:
         if reason := self._check_slot(report):
             self.end(reason, "Ask the pool's admin, or use another profile.")
-        self._flush_ticket()
+        self._flush_credentials()
         if self._phase is _Phase.QUEUED and not self.end_reason:
             self._start_kernel()
         self.report = report
 
-    def _flush_ticket(self) -> None:
-        if self._ticket and not self.end_reason:
-            self._tunnel.send_event("ticket", **self._ticket)
-        self._ticket = None
+    def _flush_credentials(self) -> None:
+        for name, message in () if self.end_reason else self._credentials.items():
+            self._tunnel.send_event(name, **message)
+        self._credentials = {}
 
     def _start_kernel(self) -> None:
         self._phase = _Phase.STARTING

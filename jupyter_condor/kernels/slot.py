@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from ..credentials import copies, tickets
+from ..credentials import copies
 from ..errors import CondorError, JobNotFound, NoPool, WrongState
 from ..jobs.job import Job
 from ..jobs.job_set import JobSet
@@ -34,14 +34,15 @@ from . import (
     status,
 )
 from .control_socket import ControlSocket
+from .credential_forwarder import CredentialForwarder
 from .folder_sync import FolderSync
+from .kernel_credentials import KernelCredentials
 from .listener import Listener, new_identity
 from .other_nodes import OtherNodes
 from .profiles import Profile
 from .relay import Relay
 from .slot_variables import SlotVariables
 from .submitter import KernelSubmitter
-from .ticket_forwarder import TicketForwarder
 
 log = logging.getLogger(__name__)
 _CHECK_SECONDS = 0.25
@@ -92,7 +93,7 @@ class KernelSlot:
         self._explain_at = time.monotonic() + _EXPLAIN_AFTER
         self._disconnected_since: float | None = None
         self._forwarder = (
-            TicketForwarder(record, self.relay, settings) if record.fields.principal else None
+            CredentialForwarder(record, self.relay, settings) if record.fields.all_owners else None
         )
         self.relay.notice = _waiting_notice(record.fields.job)
         atexit.register(self._at_exit)
@@ -119,17 +120,16 @@ class KernelSlot:
             replaces._free_resources()
         pool = profile.open_pool(settings)
         profile, schedd = profile.bound_to(pool), pool.submit_watcher().schedd
-        forwarded = forwarding.is_wanted(settings, profile.forward_ticket)
-        by_site = forwarded and forwarding.has_producer(pool.site)
         withdrawn_at = copies.withdrawn_at()
-        principal = tickets.for_jobs(settings)[0].principal if forwarded and not by_site else None
+        given = KernelCredentials(schedd, profile, cwd)
         fields = records.Fields(
             id=id,
             name=name,
             cwd=str(cwd),
             created=time.time(),
             profile=profile.to_dict(),
-            principal=principal,
+            principal=given.principal,
+            owners=given.other_owners,
             last_withdrawal=withdrawn_at,
             identity=new_identity(),
             grace=settings.kernel_grace,
@@ -148,13 +148,13 @@ class KernelSlot:
             undo.callback(listener.close)
             secret = connection_setup.secret(record, profile, pool, is_kernel=noun == "kernel")
             description.write_files(record.folder, secret)
-            trusted_nodes = forwarding.trust_clause(schedd) if principal else None
+            trusted_nodes = forwarding.trust_clause(schedd) if given.principal else None
             label = "shell" if name == "shell" else f"kernel {name}"
             options = SubmitOptions(
                 schedd=schedd.name,
                 name=label,
                 cwd=record.folder,
-                forward_ticket=by_site,
+                append=given.job_keys,
                 reboot_safe=False,
                 check=False,
             )
@@ -173,7 +173,7 @@ class KernelSlot:
             undo.pop_all()
         slot.job, slot._submitter, slot._folder.inherited = job, submitter, made
         slot._other_nodes = OtherNodes(pool, submitter.queue)
-        slot.relay.notes += submitter.warnings
+        slot.relay.notes += submitter.warnings + given.warnings
         if slot._forwarder:
             slot._forwarder.sync()
         slot._threads.start(lambda: leftovers.sweep(settings, slot._threads.stopping))
@@ -195,14 +195,14 @@ class KernelSlot:
             self._serving = True
             self._listener.start(self._on_connect)
             self._threads.start(self._follow)
-            # It has its own thread, so that a hung schedd and a hung KDC do not block each other.
-            if forwarder := self._forwarder:
-                self._threads.start(lambda: forwarder.run(self._threads.stopping))
+            if self._forwarder:
+                self._forwarder.loop.start()
 
     def status(self) -> status.Row:
         row = status.describe(self.record, self.relay, self._info)
-        ticket = self._forwarder.summary if self._forwarder and not self.relay.end_reason else None
-        row |= {"ticket": ticket, "problem": self._problem}
+        has = self._forwarder.summaries if self._forwarder and not self.relay.end_reason else {}
+        row |= {"ticket": has.get("kerberos"), "proxy": has.get("x509"), "token": has.get("token")}
+        row |= {"problem": self._problem}
         if not self.mover:
             return row
         saved, has_ended = saved_variables.offered_to(self.record), bool(self.relay.end_reason)
@@ -283,6 +283,8 @@ class KernelSlot:
     def _stop_serving(self, end_agent: bool) -> None:
         atexit.unregister(self._at_exit)
         self._threads.stopping.set()
+        if self._forwarder:
+            self._forwarder.loop.stop()
         self._listener.close()
         self.variables.close()
         self.relay.close(end_agent)

@@ -52,7 +52,8 @@ def of(record: records.Record) -> Row:
 
     Returns:
         A dict as in the REST API, with `id`, `profile`, `notebook`, `job_id`, `state`, `summary`,
-        `job`, `slot`, `usage`, `ticket`, `problem`, `request`, `can_move`, `move` and `saved`. The
+        `job`, `slot`, `usage`, `ticket`, `proxy`, `token`, `problem`, `request`, `can_move`,
+        `move` and `saved`. The
         state is "queued", "starting", "running", "unreachable", "ended", or "away" if no process
         serves the kernel.
     """
@@ -144,6 +145,8 @@ def _row(record: records.Record, state: str, summary: str) -> Row:
         "slot": None,
         "usage": None,
         "ticket": None,
+        "proxy": None,
+        "token": None,
         "problem": None,
         "request": {name: record.fields.profile.get(name) for name in _SIZES},
         "can_move": False,

@@ -9,6 +9,7 @@ from typing import Any
 import ipywidgets
 
 from ..credentials import tickets
+from ..credentials.kinds import credentials_status
 from ..errors import CondorError
 from ..jobs.job_set import JobSet
 from ..pool import Pool
@@ -31,6 +32,7 @@ _LABELS = {
     "outputs": ("Output files", "default: all new files"),
 }
 _SWITCHES = {"forward_ticket": "Forward my ticket", "reboot_safe": "Outlive a reboot"}
+_FILE_CREDENTIALS = {"x509": "send_proxy", "token": "send_token"}
 
 
 class SubmitFormView(ipywidgets.VBox):
@@ -40,7 +42,8 @@ class SubmitFormView(ipywidgets.VBox):
         pool: The pool to submit to. By default it is `Pool()`.
         values: The fields' starting values: `executable`, `arguments`, `name`, `cpus`, `memory`,
             `disk`, `gpus`, `time`, `container`, `inputs`, `outputs`, `schedd`, `items`,
-            `header`, `own_folders`, `send_environment`, `forward_ticket` and `reboot_safe`.
+            `header`, `own_folders`, `send_environment`, `forward_ticket`, `send_proxy`,
+            `send_token` and `reboot_safe`.
 
     Attributes:
         jobs: The jobs of the last submit, or None.
@@ -86,6 +89,11 @@ class SubmitFormView(ipywidgets.VBox):
                 name: ipywidgets.Checkbox(getattr(first, name), description=label)
                 for name, label in _SWITCHES.items()
             }
+        for found in credentials_status(self._pool.settings):
+            name = _FILE_CREDENTIALS.get(found.kind)
+            if name and (found.state != "none" or getattr(first, name)):
+                label = f"Send my {found.name}"
+                self.fields[name] = ipywidgets.Checkbox(getattr(first, name), description=label)
         self.button = ipywidgets.Button(description="Submit", button_style="primary")
         self._message, self._result = ipywidgets.HTML(), ipywidgets.VBox()
         layout = ipywidgets.Layout(grid_template_columns="repeat(auto-fill, 320px)")

@@ -28,11 +28,12 @@ from ..errors import InvalidInput
 from ..jobs import maintenance
 from ..jobs.job import Job
 from ..jobs.job_set import JobSet
-from ..kernels.ticket_forwarder import remaining_ticket_notes
+from ..kernels.credential_forwarder import remaining_ticket_notes
 from ..logs import tolerate
 from ..model import Explanation, Outcome
 from ..pool import Pool
 from ..schedd.output import Stream
+from ..submit import credential_choice
 from ..submitfile.keys import parse_key_values
 from ..tasks.options import from_text
 from ..tasks.run import Run
@@ -58,6 +59,7 @@ class CondorMagics(Magics):
     @argument("--name", help="The batch's name.")
     @argument("--time", help="How long each job may run, such as 3h.")
     @argument("--schedd", help="The schedd to submit to.")
+    @argument("--credentials", metavar="KINDS", help="Send any of kerberos,x509,token with it.")
     @argument(
         "--forward-ticket", action=BooleanOptionalAction, help="Send your Kerberos ticket with it."
     )
@@ -102,7 +104,7 @@ class CondorMagics(Magics):
         names = (
             "name",
             "schedd",
-            "forward_ticket",
+            *credential_choice.OPTIONS,
             "reboot_safe",
             "check",
             "time",
@@ -137,6 +139,7 @@ class CondorMagics(Magics):
     @argument("--send-environment", action=BooleanOptionalAction, help="Send your Python.")
     @argument("--schedd", help="The schedd to submit to.")
     @argument("--set", action="append", default=[], metavar="KEY=VALUE", help="Any submit key.")
+    @argument("--credentials", metavar="KINDS", help="Send any of kerberos,x509,token with it.")
     @argument(
         "--forward-ticket", action=BooleanOptionalAction, help="Send your Kerberos ticket with it."
     )

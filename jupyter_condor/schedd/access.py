@@ -65,6 +65,11 @@ class AccessPointView:
         ]
         return max(fitting)[1] if fitting else None
 
+    def may_see(self, path: Path) -> bool:
+        """Where only a test could tell, this guesses."""
+        seen = self.sees(path)
+        return paths.is_on_network(path) if seen is None else seen
+
     def _sees_mirror(self, folder: str) -> bool | None:
         if self._schedd.runs_beside_tools:
             return True

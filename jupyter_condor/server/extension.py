@@ -71,7 +71,7 @@ class CondorExtension(ExtensionApp):
             await self._restorer.restore()
 
     def _repeat(self, action: str, step: Callable[[], Awaitable[float]]) -> None:
-        """Each step has a task of its own, so that a hung schedd cannot let the ticket expire."""
+        """Each step has a task of its own, so that a hung schedd holds up no other step."""
         self._tasks.append(asyncio.create_task(periodic.repeat(action, step)))
 
     async def _start_maintenance(self) -> float:
@@ -81,10 +81,10 @@ class CondorExtension(ExtensionApp):
         service = await self._backend.in_thread(self._backend.service)
         from .maintenance import Maintenance
 
+        service.renewal.start()
         maintenance = Maintenance(service)
         for action, step in (
-            ("renew the Kerberos ticket", maintenance.renew_ticket),
-            ("release jobs and update their tickets", maintenance.release_jobs),
+            ("release jobs", maintenance.release_jobs),
             ("fetch the results of spooled jobs", maintenance.fetch_results),
             ("maintain the runs", maintenance.maintain_runs),
         ):

@@ -565,6 +565,10 @@ paths:
                 append: {type: object}
                 check: {type: boolean}
                 results_folder: {type: string}
+                credentials: &credentials
+                  description: These are sent besides the default ones, which `none` leaves out
+                  type: array
+                  items: {enum: [kerberos, x509, token, none]}
       responses:
         "200":
           description: The ads and the warnings. For a DAG, `dag` has nodes, rescue and skipped.
@@ -623,6 +627,52 @@ paths:
           description: The job that manages the new run
           content: {application/json: {schema: {type: object, required: [jobs, warnings]}}}
         default: *error
+  /credentials:
+    get:
+      summary: Get the state of your Kerberos ticket, X.509 proxy and bearer token
+      responses:
+        "200":
+          description: One row for each of the three
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [credentials]
+                properties:
+                  credentials: {type: array, items: {$ref: "#/components/schemas/Credential"}}
+        default: *error
+  /credentials/forward:
+    post:
+      summary: Give your present credentials to the jobs and kernels that had them
+      responses:
+        "200":
+          description: What was done
+          content: {application/json: {schema: {type: object, required: [message]}}}
+        default: *error
+  /credentials/x509:
+    put:
+      summary: Make a proxy with voms-proxy-init. This is refused over plain HTTP, except on loopback.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [pass_phrase]
+              properties:
+                pass_phrase: {type: string}
+                vo: {type: string, description: The default is that of the last proxy. An empty one means no VO.}
+                lifetime: {type: [string, integer]}
+      responses:
+        "200": &credential
+          description: The new credential
+          content: {application/json: {schema: {$ref: "#/components/schemas/Credential"}}}
+        default: *error
+  /credentials/token/renew:
+    post:
+      summary: Get a new token with the setting token_command
+      responses: {"200": *credential, default: *error}
   /credentials/kerberos:
     get:
       summary: Get the state of your Kerberos ticket
@@ -1000,6 +1050,7 @@ components:
               files: {type: array, items: {type: string}, description: "Files, folders and patterns that go with a notebook"}
               exclude_packages: {type: array, items: {type: string}, description: Packages that do not go with a notebook}
               send_environment: {type: boolean, description: "Whether the server's Python is sent. By default a notebook gets it where the nodes lack it, and other jobs do not."}
+              credentials: *credentials
               forward_ticket: {type: boolean, description: The default is the setting of the same name}
               reboot_safe: {type: boolean, description: The default is the setting of the same name}
   responses:
@@ -1222,6 +1273,18 @@ components:
         question: {type: [object, "null"], description: "Its `id`, its `text`, whether the answer is `secret`, and the `context` that ssh printed before"}
         problem: {type: [object, "null"], description: The error that ended the last connection}
         download: {type: array, items: {type: integer}, description: "The bytes done and in all, while a large result comes down"}
+    Credential:
+      description: "`expires` is in Unix seconds. Only the list has `needed`, `can_get` and `last_vo`."
+      type: object
+      required:
+        [kind, name, state, summary, source, subject, issuer, vo, scopes, expires, time_left,
+         warning, hint]
+      properties:
+        kind: {enum: [kerberos, x509, token]}
+        state: {enum: [valid, expired, none, unreadable]}
+        needed: {type: boolean, description: "Whether jobs have it, or a setting or the site asks for it"}
+        can_get: {type: boolean, description: Whether the server can make a proxy or renew a token}
+        last_vo: {type: string, description: The VO and role that a new proxy gets by default}
     Ticket:
       description: Times are Unix seconds. `note` says why a Negotiate sign-in brought no ticket.
       type: object
@@ -1244,6 +1307,7 @@ components:
         python: *text
         confined: *flag
         forward_ticket: *flag
+        credentials: *credentials
         send_environment: *flag
         files: {type: array, items: *text}
         folder_limit: {type: [string, integer]}
@@ -1319,4 +1383,4 @@ components:
         {executable: *text, arguments: *text, name: *text, cpus: *text, memory: *text, disk: *text,
          gpus: *text, container: *text, inputs: *text, outputs: *text, items: *text, header: *flag,
          schedd: *text, forward_ticket: *flag, reboot_safe: *flag, own_folders: *flag, time: *text,
-         send_environment: *flag}
+         send_environment: *flag, send_proxy: *flag, send_token: *flag}

@@ -81,6 +81,10 @@ ROUTES: dict[str, Methods] = {
     "/pipelines/{pipeline}": {"GET": pipelines.show, "DELETE": pipelines.delete},
     "/pipelines/{pipeline}/cancel": {"POST": pipelines.cancel},
     "/pipelines/{pipeline}/retry": {"POST": pipelines.retry},
+    "/credentials": {"GET": credentials.list_all},
+    "/credentials/forward": {"POST": credentials.forward_all},
+    "/credentials/x509": {"PUT": credentials.create_proxy},
+    "/credentials/token/renew": {"POST": credentials.renew_token},
     "/credentials/kerberos": {
         "GET": credentials.show,
         "PUT": credentials.sign_in,

@@ -11,7 +11,9 @@ from jupyter_server.serverapp import ServerApp
 from tornado.platform.asyncio import AsyncIOLoop
 from traitlets.config import Config
 
-from ..jobs import maintenance
+from ..credentials import copies
+from ..credentials.renewal import RenewalLoop
+from ..jobs import credentials, maintenance
 from ..live.monitor import Monitor
 from ..logs import tolerate
 from ..pool import Pool
@@ -44,12 +46,17 @@ class Service:
         self.starter = PoolStarter(self.threads)
         command = settings.on_batch_command if headless else []
         self.hook = BatchHook(command) if command else None
+        self.renewal = RenewalLoop(settings, self._pass_on_credentials, warns=True)
         self._parts: _PoolParts | None = None
         self._lock = threading.Lock()  # It is never held during a call to a daemon.
 
     @property
     def pool(self) -> Pool:
         return self._connect().pool
+
+    @property
+    def has_pool(self) -> bool:
+        return self._parts is not None
 
     @property
     def monitor(self) -> Monitor:
@@ -73,7 +80,12 @@ class Service:
         with tolerate("do the maintenance after a sign-in"):
             maintenance.after_sign_in(self.pool)
 
+    def _pass_on_credentials(self) -> None:
+        if copies.stored():
+            credentials.pass_on(self.pool)
+
     def close(self) -> None:
+        self.renewal.stop()
         if self.hook:
             self.hook.close()
         if self._parts:

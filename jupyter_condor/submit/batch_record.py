@@ -55,7 +55,6 @@ class BatchRecord:
     name: str | None = None
     check: bool | None = None
     spool: bool | None = None
-    forward_ticket: bool | None = None
     reboot_safe: bool | None = None
     results_folder: str | None = None
     send_environment: bool | None = None
@@ -107,7 +106,6 @@ def draft(description: Description, cwd: Path, options: SubmitOptions) -> BatchR
         name=options.name,
         check=options.check,
         spool=options.spool,
-        forward_ticket=options.forward_ticket,
         reboot_safe=options.reboot_safe,
         results_folder=options.results_folder,
         send_environment=options.send_environment,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import pprint
 import re
@@ -14,6 +15,7 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from ..credentials.protocol import KINDS, Kind
 from ..diagnosis.capacity import capacity_for
 from ..errors import InvalidSubmit
 from ..model import Slot
@@ -25,6 +27,7 @@ from ..submitfile.description import describe
 from ..submitfile.findings import Finding
 from ..submitfile.statements import references
 from ..units import parse_size
+from . import credential_choice
 from .options import SubmitOptions
 from .results_folder import PER_JOB
 from .site_rules import time_keys
@@ -57,6 +60,8 @@ class SubmitForm:
     own_folders: bool = False
     time: str = ""
     send_environment: bool = False
+    send_proxy: bool = False
+    send_token: bool = False
 
     @classmethod
     def from_dict(cls, given: Mapping[str, object]) -> SubmitForm:
@@ -75,11 +80,17 @@ class SubmitForm:
         return SubmitOptions(
             schedd=self.schedd or None,
             name=self.name.strip() or None,
-            forward_ticket=self.forward_ticket or None,
+            append=credential_choice.keys_for(self._credentials or None),
             reboot_safe=self.reboot_safe or None,
             results_folder=self.results_folder,
             time=self.time.strip() or None,
             send_environment=self.send_environment,
+        )
+
+    @property
+    def _credentials(self) -> list[Kind]:
+        return list(
+            itertools.compress(KINDS, (self.forward_ticket, self.send_proxy, self.send_token))
         )
 
     @property
@@ -149,8 +160,11 @@ class SubmitForm:
             more = [f"    # and {len(items) - len(values):,} more"] if items[len(values) :] else []
             lines[-1:] = [f"queue {', '.join(items[0])} from (", *values, *more, ")"]
         lines[:0] = [f"# Each job's files are returned into {PER_JOB}"] * self.own_folders
-        options = {"items": items, "name": self.name, "schedd": self.schedd, "cwd": str(cwd)}
+        options: dict[str, Any] = {"items": items, "name": self.name, "schedd": self.schedd}
+        options["cwd"] = str(cwd)
         options |= {name: getattr(self, name) for name in _AS_IN_SUBMIT}
+        if self.send_proxy or self.send_token:
+            options |= {"forward_ticket": None, "credentials": self._credentials}
         given = [
             _python(keys),
             *(f"{key}={_python(value)}" for key, value in options.items() if value),

@@ -1,54 +1,37 @@
-"""Giving batch jobs the user's Kerberos ticket."""
+"""Giving the jobs of a submit their credentials."""
 
 from __future__ import annotations
 
-import contextlib
 import re
 import shlex
 import time
 from pathlib import Path
 from typing import Any
 
-from ..bindings.client import CallFailed
+from .. import paths
 from ..credentials import copies, tickets
-from ..credentials.copies import TicketCopy
-from ..credentials.ticket import Ticket
-from ..diagnosis.failures import one_line
-from ..errors import BadConfig, CondorError
-from ..model import Status
-from ..paths import shipped, state_folder, state_root, write_private
+from ..credentials.copies import CopyRecord, CredentialCopy
+from ..credentials.kinds import credentials
+from ..credentials.protocol import Exported
+from ..errors import BadConfig
 from ..schedd.access import AccessPointView
 from ..schedd.connection import Schedd
-from ..schedd.rows import TAG
 from ..schedd.site import Site
-from ..settings import CondorSettings
 from ..submitfile import quoting
 from ..submitfile.rewriting import Keys
-from ..tracking.pool_connection import PoolConnection
-from ..units import format_duration
-from . import sign_in, wrapper
+from . import reboot, wrapper
+from .credential_choice import Choice
 
-_WRAPPER = "jupyter-condor-with-ticket"
-_ENDED = (Status.REMOVED.number, Status.COMPLETED.number)
-
-
-def has_producer(site: Site) -> bool:
-    """Then HTCondor itself sends each job a credential, and no cache of ours may go."""
-    return bool(site.params["SEC_CREDENTIAL_PRODUCER"])
+_WRAPPER = "jupyter-condor-with-credentials"
+_MAX_FETCH_SECONDS = 20
 
 
-def is_wanted(settings: CondorSettings, asked: bool | None) -> bool:
-    return settings.forward_ticket if asked is None else asked
-
-
-def folders_to_read(site: Site, asked: bool | None) -> list[Path]:
-    """The folder of ours from which the schedd would read the jobs' ticket, if there is one."""
-    return [state_folder()] if is_wanted(site.settings, asked) and not has_producer(site) else []
-
-
-def reads_our_copies(schedd: Schedd) -> bool:
-    """Only then can a running job fetch a renewed ticket."""
-    return not schedd.site.ssh and bool(AccessPointView(schedd).sees(state_root()))
+def folder_for_copies(schedd: Schedd) -> Path:
+    """The state folder, unless only the home can be seen from the schedd's machine."""
+    state, home = paths.state_root(), paths.home_root()
+    if state == home or schedd.site.ssh or AccessPointView(schedd).sees(state):
+        return paths.state_folder()
+    return paths.state_folder() if reboot.needs_ticket(schedd.site, home) else paths.home_folder()
 
 
 def trust_clause(schedd: Schedd) -> str:
@@ -73,47 +56,64 @@ def obstacle(in_force: list[Keys]) -> str | None:
     return wrapper.obstacle(in_force) or own
 
 
-def make_copy(schedd: Schedd, tag: str) -> TicketCopy:
-    settings = schedd.site.settings
-    withdrawn_at = copies.withdrawn_at()
-    ticket, content = tickets.for_jobs(settings)
-    is_read = reads_our_copies(schedd)
-    copy = TicketCopy.create(schedd.file_name, tag, ticket, content, remote=not is_read)
-    if copies.withdrawn_at() != withdrawn_at:  # A `forget` ran before this copy existed.
-        write_private(copy.file, b"")
-    values = {
-        "jc_source": copy.file if is_read else "",
-        "jc_period": max(round(settings.ticket_interval), 1),
-        "jc_renew_every": renewal_period(ticket),
-        "jc_timeout": min(renewal_period(ticket) // 2 + 1, 20),
-        "jc_hook": shlex.join(settings.after_ticket_command),
-    }
-    header = "".join(f"{name}={shlex.quote(str(value))}\n" for name, value in values.items())
-    script = shipped("ticket/with-ticket.sh").read_text().replace("# @SETTINGS@\n", header)
-    write_private(copy.folder / _WRAPPER, script + wrapper.script(), 0o700)
+def make_copy(
+    schedd: Schedd, tag: str, choice: Choice, spooled: bool, is_read: bool
+) -> CredentialCopy:
+    """`is_read` says whether the schedd sees `folder_for_copies`."""
+    site, withdrawn_at = schedd.site, copies.withdrawn_at()
+    exported = [credentials(site.settings)[kind].export() for kind in choice.copied]
+    in_home = is_read and folder_for_copies(schedd) != paths.state_folder()
+    make_folder = paths.home_folder if in_home else paths.state_folder
+    copy = CredentialCopy(make_folder(paths.TICKETS, schedd.file_name, tag))
+    owners = {each.status.kind: each.owner for each in exported}
+    record = CopyRecord(owners, time.time(), False, not is_read, spooled, choice.own_proxies)
+    copy.write(record, exported)
+    if "kerberos" in owners and copies.withdrawn_at() != withdrawn_at:
+        paths.write_private(copy.file("kerberos"), b"")  # A `forget` ran before the copy existed.
+    if exported:
+        _write_wrapper(site, copy, [e for e in exported if e.status.kind != "x509"], is_read)
     return copy
 
 
-def renewal_period(ticket: Ticket) -> int:
-    return max(ticket.lifetime // 3, 1)
+def _write_wrapper(
+    site: Site, copy: CredentialCopy, fetched: list[Exported], is_read: bool
+) -> None:
+    names = [copy.file(each.status.kind).name.rpartition("-")[2] for each in fetched]
+    renew_every = next(filter(None, (each.renew_every for each in fetched)), 3600)
+    values = {
+        "jc_names": " ".join(names),
+        "jc_source": site.access.path_there(copy.folder) if is_read else "",
+        "jc_period": max(round(site.settings.ticket_interval), 1),
+        "jc_renew_every": renew_every,
+        "jc_timeout": min(renew_every // 2 + 1, _MAX_FETCH_SECONDS),
+        "jc_hook": shlex.join(site.settings.after_ticket_command),
+    }
+    header = "".join(f"{name}={shlex.quote(str(value))}\n" for name, value in values.items())
+    script = paths.shipped("credentials/with-credentials.sh").read_text()
+    script = script.replace("# @SETTINGS@\n", header) + wrapper.script()
+    paths.write_private(copy.folder / _WRAPPER, script, 0o700)
 
 
-def wrapper_keys(keys: Keys, copy: TicketCopy, schedd: Schedd, spooled: bool) -> dict[str, Any]:
+def wrapper_keys(keys: Keys, copy: CredentialCopy, schedd: Schedd) -> dict[str, Any]:
+    """HTCondor refreshes no file of a job that does without file transfer, so this turns it on."""
+    record = copy.record or CopyRecord({}, 0)
+    files = [copy.file(kind) for kind in record.owners if kind != "x509"]
     transfer = keys.get("should_transfer_files", "IF_NEEDED").upper()
     # Where HTCondor would have run the job in its own folder, the wrapper goes back there.
-    in_place = wrapper.may_run_in_place(keys, spooled) and "transfer_output_files" not in keys
+    in_place = wrapper.may_run_in_place(keys, record.spooled)
+    in_place = in_place and "transfer_output_files" not in keys
     domain = schedd.site.params["FILESYSTEM_DOMAIN"] if in_place else ""
-    # HTCondor 23 cannot spool a path with a space. The wrapper then fetches its first ticket too.
-    by_chirp = spooled and reads_our_copies(schedd) and " " in str(copy.file)
-    inputs = [] if by_chirp else [quoting.literal(str(copy.file))]
-    shared = {"requirements": f'($(requirements)) && TARGET.FileSystemDomain == "{domain}"'}
-    return (shared if in_place and transfer == "NO" else {}) | {
-        **wrapper.command_keys(keys, copy.folder / _WRAPPER, inputs),
-        "MY.JupyterCondorSharedIn": f'"{domain}"',
-        "should_transfer_files": "YES",
-        "want_io_proxy": True,
-        "encrypt_input_files": f"$(encrypt_input_files), {copy.file.name}",
-    }
+    # HTCondor 23 cannot spool a path with a space. The wrapper then fetches the first ones too.
+    by_chirp = record.spooled and not record.remote and " " in str(copy.folder)
+    inputs = [] if by_chirp else [quoting.literal(str(each)) for each in files]
+    made = wrapper.command_keys(keys, copy.folder / _WRAPPER, inputs)
+    made |= {"MY.JupyterCondorSharedIn": f'"{domain}"', "should_transfer_files": "YES"}
+    if in_place and transfer == "NO":
+        made["requirements"] = f'($(requirements:true)) && TARGET.FileSystemDomain == "{domain}"'
+    if files:
+        encrypted = ", ".join(["$(encrypt_input_files)", *(each.name for each in files)])
+        made |= {"want_io_proxy": True, "encrypt_input_files": encrypted}
+    return made
 
 
 def credd_keys(keys: Keys, schedd: Schedd) -> dict[str, Any]:
@@ -126,55 +126,7 @@ def credd_keys(keys: Keys, schedd: Schedd) -> dict[str, Any]:
     return {"transfer_output_remaps": f'"{";".join(remaps)}"'}
 
 
-def forward(pool: PoolConnection) -> str:
-    """Pass the present ticket on to jobs that are queued or running. Says what was done."""
-    site = pool.site
-    if not has_producer(site):
-        tickets.for_jobs(site.settings)
-        tickets.keep_fresh(site.settings)
-        copies.announce_change()
-        wait = format_duration(site.settings.ticket_interval)
-        return f"Kernels that were given a ticket get this one now. Jobs get it within {wait}."
-    require_ticket(site)
-    schedds = (each.schedd for each in pool.watchers() if pool.registry.is_users(each))
-    credds = {tuple(sign_in.credd_for(schedd).items()) for schedd in schedds}
-    try:
-        for credd in credds or [()]:
-            env = site.env | dict(credd)
-            site.bindings.call("issue_credentials", site.settings.submit_timeout, env=env)
-    except CallFailed as failed:
-        raise CondorError(
-            f"The site's credd did not take the ticket: {one_line(f'{failed.text} {failed.log}')}",
-            "Show this message to the pool's admin.",
-        ) from failed
-    return "The site's credd has the ticket, for jobs that start from now on."
-
-
 def require_ticket(site: Site) -> None:
     """The site's producer finds out itself over ssh, and without our `kerberos` extra."""
     if not site.ssh and (found := tickets.ticket(site.settings)).state in ("none", "expired"):
         raise found.error()
-
-
-def delete_unused_copies(schedd: Schedd) -> None:
-    """Delete the copies whose last job has ended."""
-    limit = time.time() - 2 * schedd.site.settings.submit_timeout
-
-    def settled(copy: TicketCopy) -> bool:
-        with contextlib.suppress(FileNotFoundError):
-            return copy.queued or copy.folder.stat().st_mtime < limit
-        return False
-
-    if not (known := list(filter(settled, copies.stored(schedd.file_name)))):
-        return
-    tags = ",".join(f'"{each.folder.name}"' for each in known)
-    wanted = [TAG, "JobStatus", "ProcId", "JobMaterializeNextProcId"]
-    ads = schedd.query(f"member({TAG}, {{{tags}}})", wanted, clusters=True)
-    alive = {
-        ad.get(TAG)
-        for ad in ads
-        if (ad.get("JobStatus") not in _ENDED if "ProcId" in ad else wanted[-1] in ad)
-    }
-    for each in known:
-        if each.folder.name not in alive:
-            each.delete()

@@ -28,7 +28,6 @@ class SubmitOptions:
     cwd: Folder = None
     spool: bool | None = None
     idempotency_key: str | None = None
-    forward_ticket: bool | None = None
     reboot_safe: bool | None = None
     variables: Mapping[str, Any] | None = None
     append: Mapping[str, Any] | None = None

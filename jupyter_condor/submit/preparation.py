@@ -12,7 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..credentials.copies import TicketCopy
+from ..credentials.copies import CredentialCopy
+from ..credentials.protocol import Kind
 from ..errors import InvalidSubmit
 from ..schedd import events
 from ..schedd.access import AccessPointView
@@ -27,7 +28,10 @@ from ..submitfile.statements import Statement
 from ..submitfile.vocabulary import LATE_MATERIALIZATION_KEYS
 from ..units import format_duration
 from . import (
+    credential_choice,
+    credential_warnings,
     default_output,
+    delivery,
     forwarding,
     reboot,
     refusals,
@@ -57,7 +61,7 @@ class SubmitPreparation:
         self._description, self._cwd, self._tag, self._options = description, cwd, tag, options
         self._in_force = rewriting.keys_at_queues(description, cwd, self._site.submit_defaults)
         self._warnings: list[str] = []
-        self._ticket_copy: TicketCopy | None = None
+        self._credentials: CredentialCopy | None = None
         self._new_output_folder: Path | None = None
 
     @contextlib.contextmanager
@@ -67,20 +71,19 @@ class SubmitPreparation:
             yield self._prepare()
         except InvalidSubmit:
             # After any other failure the jobs may be queued all the same, and need these files.
-            if self._ticket_copy:
-                self._ticket_copy.delete()
+            if self._credentials:
+                self._credentials.delete()
             remove_if_empty(self._new_output_folder)
             raise
-        if self._ticket_copy:
-            self._ticket_copy.mark_queued()
+        if self._credentials:
+            self._credentials.mark_queued()
 
     def _prepare(self) -> Submission:
         schedd, cwd = self._schedd, self._cwd
         spool = self._add_reboot_safety() or self._must_spool()
         if self._options.environment or self._options.send_environment:
             self._add_environment(spool)
-        self._add_ticket(spool)
-        if not self._ticket_copy:  # A ticket's wrapper collects the files too.
+        if not self._add_credentials(spool):  # Their wrapper collects the files too.
             self._add_file_collection(spool)
         request = repr((schedd.name, self._description.text, cwd, self._options.name))
         self._replace_late_materialization(spool)
@@ -117,10 +120,9 @@ class SubmitPreparation:
             return self._options.spool
         if any(reboot.needs_ticket(self._site, each) for each in self._linked_folders()):
             return True
-        folders, ticket = self._linked_folders(), self._options.forward_ticket
         in_place = any(k.get("should_transfer_files", "").upper() == "NO" for k in self._in_force)
         unseen = sharing.reason_to_spool(
-            self._schedd, self._in_force, self._cwd, folders, ticket, insist=in_place
+            self._schedd, self._in_force, self._cwd, self._linked_folders(), insist=in_place
         )
         if unseen and in_place:
             raise InvalidSubmit(
@@ -177,26 +179,43 @@ class SubmitPreparation:
             )
         return True
 
-    def _add_ticket(self, spool: bool) -> None:
-        schedd, named = self._schedd, self._options.forward_ticket
-        if not forwarding.is_wanted(self._settings, named):
-            return
-        if self._is_prevented("be given a ticket", forwarding.obstacle(self._in_force), named):
-            return
-        trust = {"requirements": f"($(requirements:true)) && {forwarding.trust_clause(schedd)}"}
-        self._add(lambda keys: trust)
-        if forwarding.has_producer(self._site):
+    def _add_credentials(self, spool: bool) -> bool:
+        """Returns whether the jobs have got our wrapper."""
+        schedd, choice = self._schedd, self._possible_credentials()
+        if choice.ticket_by_credd or "kerberos" in choice.copied:
+            clause = f"($(requirements:true)) && {forwarding.trust_clause(schedd)}"
+            self._add(lambda keys: {"requirements": clause})
+        if choice.ticket_by_credd:
             forwarding.require_ticket(self._site)
             self._add(lambda keys: forwarding.credd_keys(keys, schedd))
-            return
-        copy = self._ticket_copy = forwarding.make_copy(schedd, self._tag)
-        self._add(lambda keys: forwarding.wrapper_keys(keys, copy, schedd, spool))
-        if not forwarding.reads_our_copies(schedd):
-            self._warnings.append(
-                f"{schedd.name} is on another machine, so no later ticket can reach these jobs. "
-                "They must start before this one expires, and then renew it themselves, up to its "
-                "limit."
-            )
+        if choice.proxy_of_access_point:
+            self._add(lambda keys: {"use_x509userproxy": True})
+        is_read = not choice.copied or sharing.sees_copies(schedd, self._in_force[0], spool)
+        found = credential_warnings.of_submit(schedd, choice, self._in_force, is_read)
+        self._warnings += map(" ".join, found)
+        if not (choice.copied or (choice.own_proxies and (spool or self._site.ssh))):
+            return False
+        copy = self._credentials = forwarding.make_copy(schedd, self._tag, choice, spool, is_read)
+        delivery.note_delivered(copy)
+        if "x509" in choice.copied:
+            self._add(lambda keys: {"x509userproxy": copy.file("x509")})
+        in_place = any(wrapper.may_run_in_place(keys, spool) for keys in self._in_force)
+        for_proxy = choice.copied and in_place and not forwarding.obstacle(self._in_force)
+        if is_wrapped := bool(choice.fetched or for_proxy):
+            self._add(lambda keys: forwarding.wrapper_keys(keys, copy, schedd))
+        return is_wrapped
+
+    def _possible_credentials(self) -> credential_choice.Choice:
+        choice = credential_choice.choose(self._schedd, self._in_force, self._cwd)
+        obstacle = forwarding.obstacle(self._in_force)
+        needs_wrapper: list[Kind] = ["kerberos"] if choice.ticket_by_credd else []
+        for kind in (*needs_wrapper, *choice.fetched):
+            named = any(credential_choice.asked(keys, kind) for keys in self._in_force)
+            aim = f"be given a {'ticket' if kind == 'kerberos' else kind}"
+            if self._is_prevented(aim, obstacle, named):
+                others = [each for each in choice.copied if each != kind]
+                choice = replace(choice, copied=others, ticket_by_credd=False)
+        return choice
 
     def _add_file_collection(self, spool: bool) -> None:
         def make(keys: Keys) -> Mapping[str, Any]:

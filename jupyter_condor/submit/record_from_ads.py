@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from ..credentials import copies
 from ..model import Ad
 from ..schedd import rows
 from ..submitfile import items, quoting
 from ..submitfile.keys import in_submit_language
 from ..submitfile.statements import Statement
-from . import resubmit
+from . import credential_choice, resubmit
 from .batch_record import BatchRecord, Queue
 from .rerun_description import PARENT, PROCESS
 
@@ -49,7 +50,6 @@ def make(ads: Sequence[Ad], cwd: str, remote_folders: Sequence[str] = ()) -> Bat
         cwd=cwd,
         text=f"{text}queue\n",
         queues=[Queue(1, [PARENT, PROCESS, *columns, "JC_END"], lines)],
-        forward_ticket=False,
         spool=False if remote_folders else None,
         remote_folders=list(remote_folders),
     )
@@ -74,6 +74,10 @@ def _keys(ad: Ad, cwd: str) -> dict[str, str]:
         )
         keys |= {key: resubmit.as_it_is(listed), f"MY.{old}": None, f"MY.{new}": None}
     keys |= {f"MY.{rows.RERUN_OF}": None, f"MY.{rows.PROCESS}": None}
+    # A job gets what it had. Our copy of its proxy was deleted with it.
+    had_copy = rows.text(ad, "x509userproxy").endswith(copies.FILE_NAMES["x509"])
+    keys |= credential_choice.keys_for("none,x509" if had_copy else "none")
+    keys |= {"x509userproxy": None} if had_copy else {}
     limit = rows.number(ad, "JobMaterializeLimit")
     if limit and limit < (rows.number(ad, "TotalSubmitProcs") or 0):
         keys["max_materialize"] = limit

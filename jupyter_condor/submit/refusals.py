@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from ..credentials import proxies
 from ..diagnosis.failures import connection_error, one_line
 from ..errors import CondorError, InvalidSubmit, Unreachable
 from ..sites import answers, required
@@ -25,7 +26,12 @@ def error_for(submission: Submission, reply: str) -> CondorError:
     hint = f"Correct the description and submit again. Relative paths start from {submission.cwd}."
     if re.search("Extra data .* after queue statement", reply):
         hint = "This HTCondor takes only one queue statement, at the end. Use `queue … from`."
-    if remembered := answers.of(schedd.site.pool_name):
+    if re.search("proxy (has expired|lifetime too short|file)|x509", said, re.IGNORECASE):
+        there = (
+            f"Run voms-proxy-init on {schedd.site.ssh.host}, or here." if schedd.site.ssh else ""
+        )
+        hint = there or proxies.MAKE_ONE
+    elif remembered := answers.of(schedd.site.pool_name):
         listed = ", ".join(f"{key} = {value}" for key, value in remembered.items())
         hint += (
             f" Every job at this site also gets {listed}, which `jupyter-condor site set` changes."

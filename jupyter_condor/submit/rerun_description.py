@@ -136,7 +136,6 @@ def describe(
         name=None if "my.jobbatchname" in replaced else record.name,
         cwd=record.cwd,
         spool=record.spool,
-        forward_ticket=record.forward_ticket,
         reboot_safe=record.reboot_safe,
         check=record.check,
         results_folder=record.results_folder and renumbered(record.results_folder),

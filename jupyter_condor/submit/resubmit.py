@@ -72,7 +72,7 @@ def obstacle(ad: Ad) -> str | None:
 def lacks(ad: Ad) -> str | None:
     """Why the ad is not enough to make the job again."""
     if "JupyterCondorSharedIn" in ad:
-        return "its jobs had a copy of your ticket, which was deleted with them"
+        return "its jobs had copies of your credentials, which were deleted with them"
     return None if ad.get("JobUniverse") == _VANILLA else "its universe is not vanilla"
 
 

@@ -13,7 +13,7 @@ from ..schedd import constraints
 from ..schedd.connection import Schedd
 from ..schedd.rows import TAG
 from ..submitfile.keys import assignments
-from . import refusals, send_with_bindings, send_with_tool
+from . import refusals, send_with_bindings, send_with_tool, sign_in
 from .submission import Submission, remove_if_empty
 
 FAILED_SUBMIT = "The submit failed"  # Why the jobs of half a submit are removed.
@@ -24,7 +24,7 @@ def send(submission: Submission) -> list[JobId]:
     """Queue the jobs, with condor_submit if this machine has it and else with the bindings."""
     started = time.time()
     try:
-        ids = _send_once(submission)
+        ids = sign_in.once_signed_in(submission.schedd, functools.partial(_send_once, submission))
     except NotStarted as error:
         _clean_up(submission)
         raise Disconnected(f"{error.message} Nothing was queued.", error.hint) from error

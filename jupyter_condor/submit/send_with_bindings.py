@@ -29,14 +29,14 @@ def send(submission: Submission, overrides: list[Statement]) -> list[tuple[int, 
         queue,
     ]
     try:
-        with sign_in.showing_prompts(schedd) as show:
+        with sign_in.environment(submission) as env, sign_in.showing_prompts(schedd) as show:
             answer = schedd.call_once(
                 "submit",
                 schedd.site.settings.submit_timeout,
                 on_log=show,
                 text=replace(description, statements=ordered).text,
                 cwd=str(submission.cwd),
-                env=schedd.site.env | sign_in.credd_for(schedd, description),
+                env=env,
                 spool=submission.spool,
             )
     except CallFailed as failed:

@@ -26,8 +26,7 @@ def send(
     command += ["-file", str(description.file)] if description.file else ["-"]
     text = "" if description.file else description.text_for_htcondor
     timeout = schedd.site.settings.submit_timeout
-    env = schedd.site.env | sign_in.credd_for(schedd, description)
-    with sign_in.showing_prompts(schedd) as show:
+    with sign_in.environment(submission) as env, sign_in.showing_prompts(schedd) as show:
         done = schedd.site.access.run(command, env, timeout, submission.cwd, text, show, upload)
     printed, complaint = os.fsdecode(done.stdout), done.stderr.decode(errors="replace")
     if done.returncode:

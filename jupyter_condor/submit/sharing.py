@@ -15,7 +15,7 @@ from ..schedd.connection import Schedd
 from ..schedd.rows import FOLDER_TEST
 from ..submitfile.rewriting import Keys
 from ..waiting import wait_until
-from . import forwarding, own_jobs
+from . import credential_choice, forwarding, own_jobs
 
 SET_IT = (
     "Move the files to a folder that the schedd's machine sees. If it does see this one, name it "
@@ -54,16 +54,24 @@ def reason_to_spool(
     in_force: list[Keys],
     cwd: Path,
     more: Iterable[Path],
-    forward_ticket: bool | None,
     insist: bool = False,
 ) -> Path | None:
     """A file of a submit that the schedd does not see. `more` are those that its keys lack."""
-    files = [
-        *files_of(in_force, cwd),
-        *more,
-        *forwarding.folders_to_read(schedd.site, forward_ticket),
-    ]
+    files = [*files_of(in_force, cwd), *more, *credential_folders(schedd, in_force, cwd)]
     return first_unseen(schedd, files, in_force[0], insist)
+
+
+def credential_folders(schedd: Schedd, in_force: list[Keys], cwd: Path) -> list[Path]:
+    """Where the schedd would read the jobs' credentials."""
+    choice = credential_choice.choose(schedd, in_force, cwd)
+    ours = [forwarding.folder_for_copies(schedd)] if choice.copied else []
+    return [*ours, *map(Path, choice.own_proxies)]
+
+
+def sees_copies(schedd: Schedd, job_keys: Keys, spooled: bool) -> bool:
+    """Only then can a running job fetch a renewed ticket or token."""
+    folder = forwarding.folder_for_copies(schedd)
+    return not (spooled and first_unseen(schedd, [folder], job_keys))
 
 
 def first_unseen(

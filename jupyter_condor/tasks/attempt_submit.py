@@ -163,7 +163,6 @@ def prepare(
         cwd=folder,
         spool=spool,
         idempotency_key=attempt.key,
-        forward_ticket=options.forward_ticket,
         reboot_safe=safe,
         time=options.time,
         environment=sent,

@@ -16,6 +16,7 @@ from dataclasses import replace
 from typing import Any, ParamSpec, TypeVar
 
 from ..errors import InvalidInput
+from ..jobs import credentials
 from ..threads import ThreadGroup
 from ..tracking.pool_connection import PoolConnection
 from . import mapping
@@ -102,6 +103,10 @@ class CondorExecutor(Executor):
         self.shutdown(cancel_futures=kind is KeyboardInterrupt)
 
     def _work(self) -> None:
+        with credentials.renewal_loop(self._pool):
+            self._serve_until_idle()
+
+    def _serve_until_idle(self) -> None:
         polled_at = 0.0
         while True:
             self._wake.clear()

@@ -114,7 +114,6 @@ def submit(
             name=name or path.name,
             cwd=cwd,
             spool=options.spool,
-            forward_ticket=options.forward_ticket,
             reboot_safe=options.reboot_safe,
             time=options.time,
             environment=taken.environment,

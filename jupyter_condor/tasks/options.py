@@ -20,7 +20,7 @@ from ..model import Slot
 from ..schedd.connection import Schedd
 from ..settings import CondorSettings
 from ..sites import time_limits
-from ..submit import reboot, sharing, site_rules
+from ..submit import credential_choice, reboot, sharing, site_rules
 from ..submit.options import working_folder
 from ..submitfile.keys import in_submit_language
 from ..submitfile.vocabulary import KEYS
@@ -33,7 +33,7 @@ _DEFAULT_MEMORY, _MIN_MEMORY, _MEMORY_STEP = 1024, 256, 128
 _DEFAULT_JOBS = 32  # For a pool that has no slots yet, such as a pool of glideins.
 _SMALLER_JOBS = 4
 _COUNTS = ("max_running", "chunksize", "inputs_at_once")
-_SWITCHES = ("spool", "forward_ticket", "reboot_safe", "send_environment")
+_SWITCHES = ("spool", "reboot_safe", "send_environment")
 _MAX_RETRIES, _MAX_INPUTS_PER_CPU = 100, 8
 _LISTS = {"files": selection.patterns_from, "exclude_packages": choice.checked_packages}
 _RUN_OPTIONS = (*_COUNTS, *_SWITCHES, *_LISTS, "max_memory", "schedd", "time", "timeout")
@@ -61,7 +61,6 @@ class Options:
     max_memory: int | None = None
     schedd: str | None = None
     spool: bool | None = None
-    forward_ticket: bool | None = None
     reboot_safe: bool | None = None
     chunksize: int | None = None
     python_given: bool = False
@@ -84,6 +83,7 @@ class Options:
 
     def changed(self, changes: Mapping[str, Any]) -> Options:
         keys = dict(changes)
+        keys |= credential_choice.keys_for(*(keys.pop(n, None) for n in credential_choice.OPTIONS))
         image, python = keys.pop("image", None), keys.pop("python", None)
         image = image or keys.pop("container_image", None)
         named = {
@@ -155,7 +155,7 @@ class Options:
         files += [Path(self.python)] * self.runtime.packed
         files += [Path(image)] if os.path.isfile(image) and not image.startswith("/cvmfs/") else []
         account = {key: value for key, value in keys.items() if key != "transfer_input_files"}
-        return bool(sharing.reason_to_spool(schedd, [account], iwd, files, self.forward_ticket))
+        return bool(sharing.reason_to_spool(schedd, [account], iwd, files))
 
     def job_count(self, pool: PoolConnection, inputs: int, chunksize: int | None) -> int:
         """By default, as many as the pool could run at once, because each job is slow to start."""
@@ -232,7 +232,8 @@ def from_text(typed: Mapping[str, str]) -> dict[str, Any]:
             return int(text)
         if key in _LISTS:
             return [each.strip() for each in text.split(",") if each.strip()]
-        return {"true": True, "false": False}.get(text.lower(), text) if key in _SWITCHES else text
+        is_switch = key in (*_SWITCHES, "forward_ticket")
+        return {"true": True, "false": False}.get(text.lower(), text) if is_switch else text
 
     return {key: value(key, text) for key, text in typed.items()}
 
@@ -246,6 +247,7 @@ def _refuse_unknown(given: Mapping[str, str], earlier: Mapping[str, str]) -> Non
             continue
         is_site_defined = _SITE_DEFINED_KEYS.fullmatch(key)
         known = [*KEYS, *_RUN_OPTIONS, *_START_ONLY_OPTIONS, "image", "python"]
+        known += credential_choice.OPTIONS
         close = difflib.get_close_matches(key[:100], known, 1, 0.9 if is_site_defined else 0.7)
         close = [_SUGGESTIONS[key]] if key in _SUGGESTIONS else close
         if close or not is_site_defined:

@@ -13,9 +13,9 @@ from typing import Any, Literal
 from ..errors import CondorError, InvalidInput, JobHeld, NoPool, TaskFailed, WrongState
 from ..formatting import display
 from ..formatting.job_statistics import pandas_module
-from ..jobs import maintenance
+from ..jobs import credentials
 from ..jobs.job_set import JobSet
-from ..logs import dropped, tolerate, warn_caller
+from ..logs import dropped, warn_caller
 from ..tracking.watcher import Watcher
 from ..units import count_of
 from ..waiting import attempts
@@ -66,7 +66,6 @@ class Run:
         self._shared: list[object] | None = None
         self._chunk: tuple[int, list[Any]] = (-1, [])
         self._warned: set[str] = set()
-        self._tickets_due = 0.0
         self._maintainer: Maintainer | None = None
 
     def __len__(self) -> int:
@@ -392,17 +391,18 @@ class Run:
     def polls(self, timeout: float | None) -> Iterator[None]:
         """Internal: the wait loop. It yields after each poll, and ends when the run is done."""
         tracker = self.tracker
-        for _ in attempts(timeout, shortest=_MIN_POLL_INTERVAL):
-            tracker.maintain()
-            done = tracker.done
-            if done:
-                self.warn_about_files()
-            yield
-            if done:
-                return
-            self.check_progress()
-            if isinstance(tracker.problem, NoPool):
-                self._watcher().raise_if_pool_is_stopped()
+        with credentials.renewing(tracker.pool):
+            for _ in attempts(timeout, shortest=_MIN_POLL_INTERVAL):
+                tracker.maintain()
+                done = tracker.done
+                if done:
+                    self.warn_about_files()
+                yield
+                if done:
+                    return
+                self.check_progress()
+                if isinstance(tracker.problem, NoPool):
+                    self._watcher().raise_if_pool_is_stopped()
         lines = (f"The run is not done after {timeout:g} s.", str(tracker.snapshot()))
         raise TimeoutError("\n".join([*lines, _PARTIAL_RESULTS_HINT]))
 
@@ -413,12 +413,8 @@ class Run:
             self._warn_once(warning)
 
     def check_progress(self) -> None:
-        """Internal: renew the jobs' tickets, and raise or warn if the run needs the user's help."""
+        """Internal: raise or warn if the run needs the user's help."""
         tracker = self.tracker
-        if time.monotonic() > self._tickets_due:
-            self._tickets_due = time.monotonic() + tracker.pool.settings.ticket_interval
-            with tolerate(f"update the ticket copies of the run {self.name!r}"):
-                maintenance.update_ticket_copies(self._watcher())
         if problem := tracker.problem:
             self._warn_once(f"{problem.message} The wait for the run continues.")
         if not (why := tracker.explanation):

@@ -17,7 +17,8 @@ from urllib.parse import quote, unquote
 from ..environments.cache import Environment
 from ..errors import CondorError, InvalidInput, NotFound, WrongState
 from ..paths import home_folder, locked, roots, state_folder
-from ..records import RecordFormat
+from ..records import Fields, RecordFormat
+from ..submit import credential_choice
 from ..units import count_of
 from .options import Options
 
@@ -130,6 +131,13 @@ class Record:
         return not (last.cluster or last.kept) if last else bool(self.total)
 
 
+def _with_ticket_key(fields: Fields) -> Fields:
+    """From version 5, the choice of credentials is among the submit keys."""
+    options = dict(fields["options"])
+    keys = credential_choice.keys_for(None, options.pop("forward_ticket", None))
+    return fields | {"options": options | {"submit": options["submit"] | keys}}
+
+
 class Store:
     """The files of one run. `files` is `folder`, or a subfolder if the run replaced another."""
 
@@ -150,7 +158,7 @@ class Store:
         self._record = self.folder / _RECORD
         self._format = RecordFormat(
             Record,
-            migrations=[dict, dict, dict],  # Later versions have only added fields.
+            migrations=[dict, dict, dict, _with_ticket_key],  # Versions 2 to 4 only added fields.
             repair="If the file is damaged or cut short, start the run again with replace=True, "
             f"or delete it: {self._delete_command}",
         )

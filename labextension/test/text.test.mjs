@@ -42,14 +42,14 @@ test('the cell with the defaults assigns a parameter at its top level', () => {
 });
 
 test('different kernel choices get different valid names', () => {
-  assert.deepEqual(profileNames('1 CPU, 2 GB', '', false), {
+  assert.deepEqual(profileNames('1 CPU, 2 GB', '', []), {
     name: 'htcondor-1CPU-2GB',
     display_name: 'HTCondor: 1 CPU, 2 GB',
   });
   const long = 'é x'.repeat(100);
   const images = ['', 'none', '/a/x.sif', '/b/x.sif', `/a/${long}1`, `/a/${long}2`];
-  const names = images.map((image) => profileNames('1 CPU', image, false).name);
-  names.push(profileNames('1 CPU', '', true).name);
+  const names = images.map((image) => profileNames('1 CPU', image, []).name);
+  names.push(profileNames('1 CPU', '', ['ticket']).name);
   assert.equal(new Set(names).size, names.length);
   names.forEach((name) => assert.match(name, /^[\w.-]{1,100}$/));
 });

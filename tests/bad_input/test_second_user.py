@@ -163,7 +163,7 @@ def test_the_copies_of_a_ticket(shared, realm, own_pool):
     realm.kinit("-f")
     jc.Pool(personal=True).submit(NEVER_STARTS, forward_ticket=True)
     (copy,) = copies.stored()
-    assert b"krbtgt" in copy.file.read_bytes()
+    assert b"krbtgt" in copy.file("kerberos").read_bytes()
     assert_state_is_closed(shared)
     assert reached(Path.cwd()) == [str(each) for each in (Path.cwd(), *Path.cwd().rglob("*"))]
     assert not any(b"krbtgt" in p.read_bytes() for p in Path.cwd().rglob("*") if p.is_file())

@@ -15,7 +15,7 @@ import jupyter_condor as jc
 from jupyter_condor.credentials import copies, tickets
 from jupyter_condor.kernels import request_buffer
 from jupyter_condor.personal import image as host_image
-from jupyter_condor.submit import forwarding
+from jupyter_condor.submit import delivery
 from realm import PASSWORD
 from support import NEVER_STARTS, Daemons, cli, eventually, script, serve, tool, two_hosts
 
@@ -66,7 +66,7 @@ def test_a_job_uses_its_ticket_which_shows_nowhere_else(quick, realm, use_ticket
     cli("ticket", "forget")
     eventually(lambda: next_use() == "refused")
     tickets.login("bob", PASSWORD)
-    assert copies.stored()[0].file.read_bytes() == b""
+    assert copies.stored()[0].file("kerberos").read_bytes() == b""
     realm.kinit("-f")
     cli("ticket", "forward")
     eventually(lambda: next_use() == ADA)
@@ -306,7 +306,7 @@ def test_the_ticket_is_kept_for_a_step_that_is_not_queued_yet(realm, use_ticket,
     realm.kinit("-f")
     with jc.Pool().pipeline("ticket") as steps:
         step = steps.map(subprocess.getoutput, steps.map(str, [use_ticket]), forward_ticket=True)
-    forwarding.delete_unused_copies(pool.watchers()[0].schedd)
+    delivery.delete_unused_copies(pool.watchers()[0].schedd)
     assert step.results() == [ADA]
     steps.delete()
 

@@ -44,7 +44,7 @@ def test_a_kernel_and_its_profile():
 
 def test_a_receipt_and_a_tickets_record():
     assert receipts.schedd_for("tag") == "ap1@localhost"
-    assert [each.record.principal for each in copies.stored()] == ["ada@EXAMPLE.TEST"]
+    assert [each.owners for each in copies.stored()] == [{"kerberos": "ada@EXAMPLE.TEST"}]
 
 
 def test_a_run():

@@ -1,17 +1,19 @@
-"""The user's Kerberos ticket."""
+"""The user's Kerberos ticket, X.509 proxy and bearer token."""
 
 from __future__ import annotations
 
 import base64
+import shutil
 from typing import Any
 
 import msgspec
 
-from ...credentials import tickets
+from ...credentials import copies, proxies, tickets, tokens
+from ...credentials.kinds import credentials_status
 from ...credentials.ticket import Ticket
 from ...errors import InvalidInput, NotAllowed
 from ...kernels import records
-from ...kernels.ticket_forwarder import remaining_ticket_notes
+from ...kernels.credential_forwarder import remaining_ticket_notes
 from ...logs import tolerate
 from ..privacy import PLAIN_HTTP_REFUSED
 from ..request import Json, Request
@@ -24,6 +26,47 @@ class SignInBody(msgspec.Struct):
     keytab: str | None = None
     lifetime: Any = None  # `tickets.login` checks it.
     cache: str | None = None
+
+
+class ProxyBody(msgspec.Struct):
+    pass_phrase: str
+    vo: str | None = None
+    lifetime: Any = None  # `proxies.create` checks it.
+
+
+def list_all(service: Service, request: Request) -> Json:
+    needed = {*service.settings.forwarded_by_default, *copies.kinds_in_use()}
+    needed |= {kind for record in records.stored() for kind in record.fields.all_owners}
+    if service.has_pool:  # Every page asks for this list, which must start no worker.
+        with tolerate("read the site's profile"):
+            needed.add(service.pool.site.profile.credential or "")
+    found = credentials_status(service.settings)
+    can_get = {"x509": bool(shutil.which(proxies.PROGRAM))}
+    can_get["token"] = tokens.Token(service.settings).can_renew
+    rows = [
+        each.to_dict()
+        | {"needed": each.kind in needed, "can_get": can_get.get(each.kind, False)}
+        | {"last_vo": proxies.last_vo(each) if each.kind == "x509" else ""}
+        for each in found
+    ]
+    return {"credentials": rows}
+
+
+def forward_all(service: Service, request: Request) -> Json:
+    return {"message": service.pool.forward_credentials()}
+
+
+def create_proxy(service: Service, request: Request) -> Json:
+    if not request.private:
+        raise NotAllowed(
+            PLAIN_HTTP_REFUSED, "Use HTTPS or an ssh tunnel, or run voms-proxy-init in a terminal."
+        )
+    body = request.body(ProxyBody)
+    return proxies.create(body.vo, body.pass_phrase, lifetime=body.lifetime).to_dict()
+
+
+def renew_token(service: Service, request: Request) -> Json:
+    return tokens.renew(service.settings).to_dict()
 
 
 def show(service: Service, request: Request) -> Json:

@@ -20,6 +20,7 @@ class ChoicesBody(msgspec.Struct, kw_only=True):
     submit: Json | None = None
     confined: bool | None = None
     forward_ticket: bool | None = None
+    credentials: list[str] | None = None
     send_environment: bool | None = None
     files: list[str] | None = None
     # Profile checks these, because its errors can suggest units.

@@ -35,6 +35,7 @@ class DryRunBody(CheckBody):
     check: bool | None = None
     results_folder: str | None = None
     time: str | int | None = None
+    credentials: list[str] | None = None
 
 
 class SubmitBody(DryRunBody):

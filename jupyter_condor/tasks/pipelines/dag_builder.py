@@ -179,7 +179,6 @@ class DagBuilder:
         given = SubmitOptions(
             name=record.name,
             append=options.submit,
-            forward_ticket=options.forward_ticket,
             time=options.time,
             send_environment=options.send_environment,
         )

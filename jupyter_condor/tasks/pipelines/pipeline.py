@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 from ...errors import CondorError, InvalidInput, NotFound, WrongState
 from ...formatting import display
 from ...logs import warn_caller
+from ...submit import credential_choice
 from ...submit.options import working_folder
 from ...submitfile import limits
 from ...submitfile.description import Items, Source
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 MAX_STEPS = 200
 _FOR_ALL_STEPS = ("cwd", "schedd")
-_ALSO_FOR_DESCRIPTIONS = ("schedd", "time", "forward_ticket")
+_ALSO_FOR_DESCRIPTIONS = ("schedd", "time", *credential_choice.OPTIONS)
 
 
 class Pipeline:
@@ -201,7 +202,7 @@ class Pipeline:
             items: As for `Pool.submit`.
             after: Steps whose inputs must all have succeeded first. The files that they wrote are
                 then in the working folder.
-            options: Submit keys to add, and `time`, `max_running`, `forward_ticket` and
+            options: Submit keys to add, and `time`, `max_running`, `credentials` and
                 `send_environment`.
 
         Raises:

@@ -8,7 +8,7 @@ from pathlib import Path
 from ...errors import InvalidSubmit
 from ...paths import home_folder
 from ...schedd.connection import Schedd
-from ...submit import forwarding, own_jobs, reboot, sharing, site_rules
+from ...submit import own_jobs, reboot, sharing, site_rules
 from ...submitfile.keys import in_submit_language
 from ...submitfile.rewriting import Keys
 from ..options import Options
@@ -34,8 +34,8 @@ def check_step(schedd: Schedd, name: str, options: Options, linked: list[Path]) 
     folders = [home_folder("runs"), *linked]
     if closed := next((each for each in folders if reboot.needs_ticket(site, each)), None):
         raise _refusal(f"DAGMan could not open {closed} without your Kerberos ticket", _USE_MAPS)
-    folders += forwarding.folders_to_read(site, options.forward_ticket)
     keys = in_submit_language(site.submit_defaults | options.submit)
+    folders += sharing.credential_folders(schedd, [keys], Path(options.folder))
     if unseen := site_rules.asking_for_keys(
         site, lambda: sharing.first_unseen(schedd, folders, keys, insist=True)
     ):

@@ -27,7 +27,7 @@ from .definitions import Definition
 from .node_files import SplitJob
 from .records import Argument, DescribedJob
 
-_OPTIONS = ("schedd", "time", "max_running", "forward_ticket", "send_environment", "submit")
+_OPTIONS = ("schedd", "time", "max_running", "send_environment", "submit")
 # These keys change where and when a job runs, but not its result.
 _RESOURCES = re.compile(r"request_?\w+|priority|requirements|rank|log|batch_name|accounting_\w+")
 _NUMBERS = re.compile(r"(?i)\$\w*\(\s*(process|procid|step|row|itemindex)\b")

@@ -13,6 +13,7 @@ import type {
   Stream,
 } from '../shared/model';
 import { Failure } from '../shared/model';
+import { showingWaits } from './site';
 
 /** The route of a job or batch, from its full id. */
 export function routeOf(kind: 'jobs' | 'batches', id: string): string {
@@ -88,7 +89,9 @@ export class Api implements Backend {
           })),
       ),
     );
-    return (await Promise.all(replies)).flat();
+    // A release can wait for a sign-in, if the site has lost a token.
+    const all = Promise.all(replies);
+    return (await (['release', 'fix'].includes(action) ? showingWaits(this, all) : all)).flat();
   }
 
   explain(id: string): Promise<Explanation> {

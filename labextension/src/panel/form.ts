@@ -40,6 +40,8 @@ export class FormPage extends Widget {
   private readonly folder = input('Folder', 'the root of the file browser');
   private readonly description = element('pre', 'jc-output');
   private readonly kerberos: HTMLElement;
+  private readonly grid: HTMLElement;
+  private readonly credentials: { x509: HTMLElement; token: HTMLElement };
   private readonly scratch = element(
     'div',
     'jc-hint',
@@ -78,6 +80,11 @@ export class FormPage extends Widget {
         box('reboot_safe', 'Keep running through a reboot'),
       ),
     );
+    this.credentials = {
+      x509: box('send_proxy', 'Send my X.509 proxy'),
+      token: box('send_token', 'Send my bearer token'),
+    };
+    this.grid = section('Proxy and token', row(this.credentials.x509, this.credentials.token));
     const left = element(
       'div',
       '',
@@ -111,6 +118,7 @@ export class FormPage extends Widget {
         this.scratch,
       ),
       this.kerberos,
+      this.grid,
       section(
         'Many jobs',
         this.add('items', 'Items', items),
@@ -195,6 +203,10 @@ export class FormPage extends Widget {
   private readonly preview = coalesced(async () => {
     this.kerberos.hidden = !this.store.ticket.offered;
     const { form } = this.body();
+    const { x509, token } = this.credentials;
+    x509.hidden = !(form.send_proxy || this.store.credentials.offered('x509'));
+    token.hidden = !(form.send_token || this.store.credentials.offered('token'));
+    this.grid.hidden = x509.hidden && token.hidden;
     this.scratch.hidden = !(
       form.inputs ||
       form.outputs ||

@@ -12,6 +12,7 @@ import { stateLabel } from '../shared/states';
 import type { Api } from './api';
 import { condorIcon } from './icon';
 import { SavedProfiles } from './kernel-profiles';
+import type { CredentialBadges } from './credentials';
 import { profileNames } from './profile-names';
 import { askForMissingKeys } from './site';
 import type { ServerStatus, Store } from './store';
@@ -43,6 +44,12 @@ class Choices {
   private readonly limit = input('Folder limit', '100MB');
   private readonly files = input('Also copy', '.env, big.h5, !raw/');
   readonly forward = input('Forward my Kerberos ticket', '', 'checkbox');
+  readonly proxy = input('Send my X.509 proxy', '', 'checkbox');
+  private readonly token = input('Send my bearer token', '', 'checkbox');
+  private readonly boxes = {
+    x509: labelled('Send my X.509 proxy', this.proxy),
+    token: labelled('Send my bearer token', this.token),
+  };
   private readonly fit = element('div', 'jc-fit');
   readonly node = element(
     'div',
@@ -75,11 +82,20 @@ class Choices {
     if (kerberos) {
       this.fit.before(labelled('Forward my Kerberos ticket', this.forward));
     }
+    this.fit.before(this.boxes.x509, this.boxes.token);
     [this.cpus.min, this.gpus.min, this.fit.role] = ['1', '0', 'status'];
     this.node.addEventListener('input', this.check);
   }
 
+  offer(credentials: CredentialBadges): void {
+    this.boxes.x509.hidden = !(this.proxy.checked || credentials.offered('x509'));
+    this.boxes.token.hidden = !(this.token.checked || credentials.offered('token'));
+  }
+
   get body(): object {
+    const credentials = [this.proxy.checked && 'x509', this.token.checked && 'token'].filter(
+      Boolean,
+    );
     return {
       cpus: Number(this.cpus.value || 1),
       gpus: Number(this.gpus.value),
@@ -89,6 +105,7 @@ class Choices {
       folder_limit: this.limit.value.trim(),
       files: listed(this.files.value),
       ...(this.forward.checked ? { forward_ticket: true } : {}),
+      ...(credentials.length ? { credentials } : {}),
     };
   }
 
@@ -109,7 +126,11 @@ class Choices {
   names({ size, image }: Room): { name: string; display_name: string } {
     const chosen = /^(default)?$/i.test(this.image.value.trim()) ? '' : (image ?? 'none');
     const copied = [this.limit.value.trim(), ...listed(this.files.value)].filter(Boolean);
-    return profileNames(size, chosen, this.forward.checked, copied.join(' '));
+    const boxes = { ticket: this.forward, proxy: this.proxy, token: this.token };
+    const credentials = Object.entries(boxes)
+      .filter(([, box]) => box.checked)
+      .map(([name]) => name);
+    return profileNames(size, chosen, credentials, copied.join(' '));
   }
 
   readonly check = coalesced(() => this.room(), 200);
@@ -163,7 +184,7 @@ function confirmUnfit(api: Api, { size, summary }: Room): Promise<boolean> {
 
 export function addKernelDialog(
   app: JupyterFrontEnd,
-  { api, ticket }: Store,
+  { api, ticket, credentials }: Store,
   browser: FileBrowser | null,
   launcher: ILauncher | null,
 ): void {
@@ -176,6 +197,9 @@ export function addKernelDialog(
     if (!room || (room.fits === 'never' && !(await confirmUnfit(api, room)))) {
       return null;
     }
+    if (chosen.proxy.checked && !(await credentials.requireProxy())) {
+      return null;
+    }
     return !chosen.forward.checked || (await ticket.require()) ? room : null;
   };
 
@@ -185,6 +209,7 @@ export function addKernelDialog(
     icon: condorIcon,
     execute: async ({ cwd }) => {
       choices ??= new Choices(api, ticket.offered, saved.node);
+      choices.offer(credentials);
       choices.check();
       saved.draw().catch(() => undefined); // The check shows why the server does not answer.
       while (await api.confirm('New notebook in an HTCondor slot', choices.node, 'Start', false)) {

@@ -24,6 +24,8 @@ export interface SlotKernel {
   summary: string;
   slot: { limits: string; container: string; folder: string; copied: boolean } | null;
   ticket: string | null;
+  proxy: string | null;
+  token: string | null;
   problem: string | null;
   usage: { warning: string | null; time_left: number | null } | null;
   request: { cpus: number; memory: number; gpus: number; time: number | null };
@@ -42,9 +44,14 @@ export function nameOf({ notebook, profile }: SlotKernel): string {
   return notebook ?? profile;
 }
 
-export function detailsOf({ slot, ticket }: SlotKernel): string {
+export function detailsOf({ slot, ticket, proxy, token }: SlotKernel): string {
   const where = slot ? [slot.limits, `Container: ${slot.container}`, `Folder: ${slot.folder}`] : [];
-  return [...where, ...(ticket ? [`Kerberos: ${ticket}`] : [])].join('\n');
+  const credentials = [
+    ticket && `Kerberos: ${ticket}`,
+    proxy && `Proxy: ${proxy}`,
+    token && `Token: ${token}`,
+  ];
+  return [...where, ...credentials.filter(Boolean)].join('\n');
 }
 
 export class Kernels {

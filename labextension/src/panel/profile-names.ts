@@ -8,11 +8,11 @@ function shortHash(text: string): string {
 export function profileNames(
   size: string,
   image: string,
-  forwardTicket: boolean,
+  credentials: string[],
   copied = '',
 ): { name: string; display_name: string } {
   const imageName = image.split('/').filter(Boolean).pop();
-  const label = [size, imageName, forwardTicket && 'ticket', copied && `copies ${copied}`]
+  const label = [size, imageName, ...credentials, copied && `copies ${copied}`]
     .filter(Boolean)
     .join(', ');
   const slug = label.replace(/ /g, '').replace(/[^a-z0-9.]+/gi, '-');

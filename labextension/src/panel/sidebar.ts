@@ -53,6 +53,7 @@ export class Sidebar extends LiveView {
         this.finished,
       ),
       store.ticket.node,
+      ...store.credentials.nodes,
       this.pool,
     );
   }
@@ -61,6 +62,7 @@ export class Sidebar extends LiveView {
     this.kernels.refresh();
     this.runs.refresh();
     this.store.ticket.refresh();
+    this.store.credentials.refresh();
     this.store.login.refresh();
     const { problems, status, schedds } = this.store;
     const { stopped } = this;

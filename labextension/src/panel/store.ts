@@ -6,6 +6,7 @@ import type { Health, Problem } from '../shared/model';
 import { coalesced } from '../shared/scheduling';
 import type { Api } from './api';
 import type { Batch } from './batches';
+import { CredentialBadges } from './credentials';
 import { LoginBadge } from './login';
 import { TicketBadge } from './ticket';
 
@@ -33,6 +34,7 @@ export class Store {
   warnings: string[] = [];
   status: ServerStatus | null = null;
   readonly ticket: TicketBadge;
+  readonly credentials: CredentialBadges;
   readonly login: LoginBadge;
 
   private readonly subscribers = new Map<object, boolean>();
@@ -44,6 +46,7 @@ export class Store {
 
   constructor(readonly api: Api) {
     this.ticket = new TicketBadge(api, () => this.refresh(true));
+    this.credentials = new CredentialBadges(api, () => this.refresh(true));
     this.login = new LoginBadge(api, () => this.refresh(true));
     document.addEventListener('visibilitychange', () => this.connect());
   }

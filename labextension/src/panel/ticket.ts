@@ -8,6 +8,7 @@ import type { Problem } from '../shared/model';
 import { coalesced, pollWhileVisible } from '../shared/scheduling';
 import { stateLabel } from '../shared/states';
 import type { Api } from './api';
+import { StandingWarning } from './standing-warning';
 
 const ROUTE = 'credentials/kerberos';
 const PLAIN_HTTP = {
@@ -37,13 +38,13 @@ interface Ticket {
 }
 
 export class TicketBadge {
-  readonly node = element('details', 'jc-ticket');
+  readonly node = element('details', 'jc-credential jc-ticket');
   private readonly head = element('summary', 'jc-line');
   private readonly explanation = element('div', 'jc-hint');
   private readonly actions = element('div', 'jc-toolbar');
   private readonly banners = element('div', '');
   private ticket: Ticket | null = null;
-  private warningShown = { text: '', id: '' };
+  private readonly warning = new StandingWarning();
 
   constructor(
     private readonly api: Api,
@@ -114,8 +115,9 @@ export class TicketBadge {
       .filter(Boolean)
       .join('\n');
     redraw(this.actions, [state, !!ticket.renew_until], () => this.drawActions(ticket));
-    this.warn(
-      warning ?? (state === 'expired' && (wasValid || this.warningShown.text) ? summary : ''),
+    this.warning.show(
+      warning ?? (state === 'expired' && (wasValid || this.warning.text) ? summary : ''),
+      { label: 'Sign in', callback: () => void this.signIn() },
     );
   };
 
@@ -155,20 +157,6 @@ export class TicketBadge {
     ) {
       const { warnings } = await this.api.delete<{ warnings: string[] }>(ROUTE);
       warnings.forEach((text) => Notification.warning(text, { autoClose: false }));
-    }
-  }
-
-  /** A warning is shown once, and is dismissed when it no longer applies. */
-  private warn(text: string): void {
-    if (text !== this.warningShown.text) {
-      if (this.warningShown.id) {
-        Notification.dismiss(this.warningShown.id);
-      }
-      const actions = [{ label: 'Sign in', callback: () => void this.signIn() }];
-      this.warningShown = {
-        text,
-        id: text && Notification.warning(text, { autoClose: false, actions }),
-      };
     }
   }
 }

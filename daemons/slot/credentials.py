@@ -1,4 +1,4 @@
-"""The private Kerberos cache of the agent's children."""
+"""The private Kerberos cache, proxy and token of the agent's children."""
 
 from __future__ import annotations
 
@@ -10,6 +10,22 @@ import threading
 import time
 from pathlib import Path
 from typing import Any
+
+VARIABLES = {"x509": "X509_USER_PROXY", "token": "BEARER_TOKEN_FILE"}
+
+
+def store(folder: Path, kind: str, message: dict[str, Any]) -> None:
+    """Replace the proxy or token. The first one arrives before any kernel starts."""
+    with contextlib.suppress(OSError):  # On a full disk, the old one is better than none.
+        _replace(folder / kind, message["content"])
+        os.environ[VARIABLES[kind]] = str(folder / kind)
+
+
+def _replace(path: Path, content: str) -> None:
+    draft = path.with_suffix(".new")
+    draft.touch(0o600)
+    draft.write_bytes(bytes.fromhex(content))
+    draft.replace(path)
 
 
 class TicketCache:
@@ -43,10 +59,7 @@ class TicketCache:
 
     def _install(self, message: dict[str, Any]) -> None:
         if message["content"]:
-            draft = self._cache.with_suffix(".new")
-            draft.touch(0o600)
-            draft.write_bytes(bytes.fromhex(message["content"]))
-            draft.replace(self._cache)
+            _replace(self._cache, message["content"])
             _run(self._hook)
         else:
             self._cache.unlink(missing_ok=True)

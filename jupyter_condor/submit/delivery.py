@@ -1,0 +1,123 @@
+"""Bringing renewed credentials to the jobs of a schedd, and deleting those that no job needs."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import time
+from pathlib import Path
+
+from ..bindings.client import CallFailed
+from ..credentials import copies
+from ..credentials.copies import CopyRecord, CredentialCopy
+from ..credentials.proxies import Proxy
+from ..diagnosis.failures import one_line
+from ..errors import CondorError
+from ..model import Status
+from ..paths import write_private
+from ..schedd.connection import Schedd
+from ..schedd.rows import TAG
+from ..schedd.site import Site
+from ..submitfile.quoting import classad_string
+
+_ENDED = (Status.REMOVED.number, Status.COMPLETED.number)
+_JOBS_PER_CALL = 100  # The schedd makes a new key for each.
+_SAME_EXPIRY_SECONDS = 5
+
+
+def deliver(schedd: Schedd) -> None:
+    """A schedd that reads our files needs nothing. Another one is sent those that have changed."""
+    for copy in copies.stored(schedd.file_name):
+        if (record := copy.record) and (schedd.site.ssh or record.spooled) and _is_settled(copy):
+            with contextlib.suppress(FileNotFoundError):  # Its last job has just ended.
+                _deliver(schedd, copy, record)
+
+
+def note_delivered(copy: CredentialCopy) -> None:
+    """The submit itself delivers the first ones."""
+    for file in _files(copy, record) if (record := copy.record) else ():
+        write_private(_marker(copy, file), _digest(file))
+
+
+def _files(copy: CredentialCopy, record: CopyRecord) -> list[Path]:
+    own = [Path(each) for each in record.own_proxies if Proxy(each).status().valid]
+    return [*map(copy.file, record.owners), *own]
+
+
+def _marker(copy: CredentialCopy, file: Path) -> Path:
+    return copy.folder / f"delivered-{hashlib.sha256(os.fsencode(file)).hexdigest()[:12]}"
+
+
+def _digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def _deliver(schedd: Schedd, copy: CredentialCopy, record: CopyRecord) -> None:
+    for file in _files(copy, record):
+        marker, digest = _marker(copy, file), _digest(file)
+        if marker.exists() and marker.read_text() == digest:
+            continue
+        schedd.site.access.send(file)
+        is_proxy = file == copy.file("x509") or str(file) in record.own_proxies
+        if not (is_proxy and record.spooled) or _replace_in_spool(schedd, copy.folder.name, file):
+            write_private(marker, digest)
+
+
+def _replace_in_spool(schedd: Schedd, tag: str, proxy: Path) -> bool:
+    """Returns whether every job has it. After a failure, only the others are tried again."""
+    name, expires = classad_string(proxy.name, "The proxy"), Proxy(str(proxy)).status().expires
+    ads = schedd.query(
+        f'{TAG} == "{tag}" && x509userproxy == {name} && !member(JobStatus, {{3, 4}})',
+        ["ClusterId", "ProcId", "JobStatus", "x509UserProxyExpiration"],
+    )
+    jobs = [
+        [ad["ClusterId"], ad["ProcId"]]
+        for ad in sorted(ads, key=lambda ad: ad["JobStatus"] != Status.RUNNING.number)
+        if abs((ad.get("x509UserProxyExpiration") or 0) - (expires or 0)) > _SAME_EXPIRY_SECONDS
+    ]
+    path, timeout = schedd.site.access.path_there(proxy), schedd.site.settings.submit_timeout
+    return not sum(
+        schedd.call("refresh_proxy", timeout, jobs=jobs[at : at + _JOBS_PER_CALL], path=path)
+        for at in range(0, len(jobs), _JOBS_PER_CALL)
+    )
+
+
+def give_ticket_to_credd(site: Site, variables: dict[str, str]) -> None:
+    """`variables` choose the credd."""
+    try:
+        env = site.env | variables
+        site.bindings.call("issue_credentials", site.settings.submit_timeout, env=env)
+    except CallFailed as failed:
+        raise CondorError(
+            f"The site's credd did not take the ticket: {one_line(f'{failed.text} {failed.log}')}",
+            "Show this message to the pool's admin.",
+        ) from failed
+
+
+def delete_unused_copies(schedd: Schedd) -> None:
+    """Delete the copies whose last job has ended, also on an access point that we reach by ssh."""
+    oldest = 2 * schedd.site.settings.submit_timeout
+    if not (known := [c for c in copies.stored(schedd.file_name) if _is_settled(c, oldest)]):
+        return
+    tags = ",".join(f'"{each.folder.name}"' for each in known)
+    wanted = [TAG, "JobStatus", "ProcId", "JobMaterializeNextProcId"]
+    ads = schedd.query(f"member({TAG}, {{{tags}}})", wanted, clusters=True)
+    alive = {
+        ad.get(TAG)
+        for ad in ads
+        if (ad.get("JobStatus") not in _ENDED if "ProcId" in ad else wanted[-1] in ad)
+    }
+    unused = [each for each in known if each.folder.name not in alive]
+    schedd.site.access.discard(*(each.folder for each in unused))
+    for each in unused:
+        each.delete()
+
+
+def _is_settled(copy: CredentialCopy, seconds: float = 600) -> bool:
+    """Whether its submit is over. After a lost reply, its jobs may be queued all the same."""
+    with contextlib.suppress(FileNotFoundError):
+        record = copy.record
+        started = record.created if record else copy.folder.stat().st_mtime
+        return bool(record and record.queued) or started < time.time() - seconds
+    return False
