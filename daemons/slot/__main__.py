@@ -2,16 +2,25 @@
 
 import sys
 
+TYPE_CHECKING = False  # See startup.py.
+if TYPE_CHECKING:
+    from typing import Any
+
 
 def _fail(problem: str) -> None:
     sys.stderr.write("The slot's Python (" + sys.executable + ") " + problem + ".\n")
     sys.exit(78)
 
 
+def _load(name: str) -> "Any":
+    try:
+        return getattr(__import__("slot." + name), name)
+    except ImportError as error:
+        is_zmq = error.name == "zmq"
+        _fail("has no ipykernel" if is_zmq else "lacks a standard module: " + str(error))
+
+
 if sys.hexversion < 0x03090000:
     _fail("is older than 3.9")
-try:
-    main = __import__("slot.agent").agent.main
-except ImportError as error:
-    _fail("has no ipykernel" if error.name == "zmq" else "lacks a standard module: " + str(error))
-main()
+with _load("startup").begin() as startup:
+    _load("agent").Agent(startup).run()

@@ -12,7 +12,6 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import zmq
@@ -20,33 +19,31 @@ import zmq
 from jupyter_condor.kernels import messages, tunnel
 from jupyter_condor.transfer import sync
 
-from . import confinement, workspace
+from . import confinement
 from .connector import Connector
 from .kernel import Kernel
 from .output_buffer import OutputBuffer
 from .shared_folder import has_python
+from .startup import EVICTED, EVICTION_SIGNALS, Startup
 from .terminal import Terminal
 from .ticket import TicketCache
 from .time_limits import TimeLimits
 from .usage import UsageMeter
 from .variable_link import VariableLink
 
-SECRET = "jupyter-condor-secret.json"
 _FIRST_CONNECT_TIMEOUT = 90
 _SAMPLE_SECONDS = 3
 _MAX_AT_ONCE = 200
 _LAST_FILES_SECONDS = 100
 _SIGNAL_SECONDS = 30  # Compiled code does not notice a signal until it returns.
 _LAST_VARIABLES_SECONDS = 600
-_EVICTION_SIGNALS = (signal.SIGTERM, signal.SIGWINCH)  # Over ssh a job gets the second.
-_EVICTED = 128 + signal.SIGTERM
 
 
 class Agent:
-    def __init__(self, secret: dict[str, Any], folder: Path) -> None:
-        self._secret = secret
-        self._sockets = workspace.short_path(folder)
-        self._workspace = workspace.Workspace(secret)
+    def __init__(self, startup: Startup) -> None:
+        secret, folder = startup.secret, startup.folder
+        self._startup, self._secret = startup, secret
+        self._sockets, self._workspace = startup.sockets, startup.workspace
         self._connector = Connector(secret)
         self._tunnel = tunnel.Tunnel()
         self._limits = TimeLimits(secret)
@@ -77,12 +74,12 @@ class Agent:
         signal.set_wakeup_fd(self._wake_writer, warn_on_full_buffer=False)
         try:
             self._connect(min(_FIRST_CONNECT_TIMEOUT, self._secret["grace"]))
-            for number in _EVICTION_SIGNALS:  # An exit in the middle of a step would cut a message.
+            for number in EVICTION_SIGNALS:  # An exit in the middle of a step would cut a message.
                 signal.signal(number, lambda number, frame: self._evicted.append(number))
             while not self._evicted:
                 self._step()
             self._save_last_variables()
-            sys.exit(_EVICTED)
+            sys.exit(EVICTED)
         finally:
             if self._kernel:
                 self._kernel.close()
@@ -268,7 +265,7 @@ class Agent:
         signer = messages.Signer(command["key"], command["signature_scheme"])
         self._output = OutputBuffer(self._secret["buffer"], signer)
         try:
-            self._kernel = Kernel(command, self._sockets, self._workspace)
+            self._kernel = Kernel(self._startup.process_for(command))
         except OSError as error:
             self._send_launch_event(kind="exited", code=127, said=str(error), was_ready=False)
 
@@ -360,15 +357,3 @@ def _finished_cell(status: list[bytes]) -> dict[str, Any] | None:
 def _is_of_our_call(frames: list[bytes]) -> bool:
     parent = messages.part(frames, messages.PARENT)
     return (parent.get("session"), parent.get("msg_type")) == ("agent", "execute_request")
-
-
-def main() -> None:
-    # Daemons that were started in the background ignore these, and so would a terminal's programs.
-    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)
-    for number in _EVICTION_SIGNALS:
-        signal.signal(number, lambda number, frame: sys.exit(_EVICTED))
-    secret = json.loads(Path(SECRET).read_text())
-    os.unlink(SECRET)
-    with workspace.private_folder() as folder:
-        Agent(secret, folder).run()

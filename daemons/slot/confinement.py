@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-import socket
 from pathlib import Path
-from typing import Any
+
+TYPE_CHECKING = False  # See startup.py.
+if TYPE_CHECKING:
+    from typing import Any
 
 _UNLIMITED = 1 << 60  # cgroup v1 shows "no limit" as a huge number.
 
@@ -15,7 +17,7 @@ def report(root: Path = Path("/")) -> dict[str, Any]:
     """Memory is in MB. A limit of None is not enforced."""
     slot = _ad("MACHINE")
     return {
-        "host": socket.gethostname(),
+        "host": os.uname().nodename,
         "cpus": int(slot.get("cpus", 0)),
         "memory": int(slot.get("memory", 0)),
         "watchdog": slot.get("jupytercondorwatchdog") == "true",
@@ -23,6 +25,10 @@ def report(root: Path = Path("/")) -> dict[str, Any]:
         **_container(root, slot),
         **Cgroups(root).limits(),
     }
+
+
+def is_in_container() -> bool:
+    return _container(Path("/"), _ad("MACHINE"))["runtime"] is not None
 
 
 def _ad(kind: str) -> dict[str, str]:

@@ -1,12 +1,8 @@
-"""One kernel process, a child of the agent, and the sockets that lead to it."""
+"""The sockets that lead to a kernel, and what the agent itself asks through them."""
 
 from __future__ import annotations
 
-import contextlib
-import json
 import os
-import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -16,7 +12,7 @@ import zmq
 
 from jupyter_condor.kernels import messages, multipart
 
-from .workspace import Workspace
+from .kernel_process import KernelProcess
 
 _READ_IN_ORDER = ("control", "iopub", "stdin", "shell")
 # It leaves no name in the user's namespace, and no entry on their path.
@@ -32,35 +28,15 @@ ours.{function}({address!r})
 
 
 class Kernel:
-    """`folder` is private and has a short path, as the kernel's Unix sockets go there."""
-
-    def __init__(self, request: dict[str, Any], folder: Path, workspace: Workspace) -> None:
+    def __init__(self, process: KernelProcess) -> None:
         self.info: dict[str, Any] | None = None
-        self._signer = messages.Signer(request["key"], request["signature_scheme"])
-        self._log = folder / "kernel.log"
+        self._process = process
+        self._signer = messages.Signer(process.request["key"], process.request["signature_scheme"])
         self._answered_at: float | None = None
         self._publishes = False
         self._subshells: set[str] = set()
         self.calls_running, self.call_has_failed = 0, False
-        connection = {"transport": "ipc", "ip": str(folder / "k"), "key": request["key"]}
-        connection["signature_scheme"] = request["signature_scheme"]
-        connection.update({f"{name}_port": port for name, port in messages.PORTS.items()})
-        file = folder / "kernel.json"
-        file.write_text(json.dumps(connection))
-        program, *arguments = (
-            word.replace("{connection_file}", str(file)) for word in request["argv"]
-        )
-        with self._log.open("wb") as log:
-            self._process = subprocess.Popen(
-                [workspace.program(program), *arguments],
-                cwd=workspace.folder,
-                env=workspace.env({"JPY_PARENT_PID": str(os.getpid()), **request["env"]}),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        self.sockets = {name: self._connect(name, folder) for name in _READ_IN_ORDER}
+        self.sockets = {name: self._connect(name) for name in _READ_IN_ORDER}
         self._request_info()
 
     @property
@@ -80,7 +56,7 @@ class Kernel:
         self.sockets["shell"].send_multipart(self._signer.make("execute_request", {}, content))
         self.calls_running += 1
 
-    def _connect(self, name: str, folder: Path) -> zmq.Socket[bytes]:
+    def _connect(self, name: str) -> zmq.Socket[bytes]:
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(
             zmq.SUB if name == "iopub" else zmq.DEALER
         )
@@ -89,7 +65,7 @@ class Kernel:
             socket.subscribe(b"")
         else:
             socket.identity = b"agent"  # The same on stdin as on shell, or input() gets no answer.
-        socket.connect(f"ipc://{folder}/k-{messages.PORTS[name]}")
+        socket.connect(self._process.address_of(name))
         return socket
 
     def _request_info(self) -> None:
@@ -127,15 +103,11 @@ class Kernel:
         return self._process.poll()
 
     def signal(self, number: int) -> None:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._process.pid, number)
+        self._process.signal(number)
 
     def close(self) -> str:
         """End the kernel with its children, and return the end of its log."""
-        self.signal(signal.SIGKILL)
-        self._process.wait()
+        self._process.kill()
         for each in self.sockets.values():
             each.close()
-        with self._log.open("rb") as log:
-            log.seek(max(self._log.stat().st_size - 2000, 0))
-            return log.read().decode(errors="replace").strip()
+        return self._process.log_tail()

@@ -10,9 +10,11 @@ import contextlib
 import itertools
 import os
 import re
-import socket
 from pathlib import Path
-from typing import Any
+
+TYPE_CHECKING = False  # See startup.py.
+if TYPE_CHECKING:
+    from typing import Any
 
 # Only one machine can mount these. Any other type counts as a network file system.
 _LOCAL_TYPES = re.compile(
@@ -64,9 +66,13 @@ def _locate(path: str) -> dict[str, Any]:
         "inode": found.st_ino,
         "device": found.st_dev,
         "boot": _read_proc("sys/kernel/random/boot_id").strip(),
-        "host": socket.gethostname(),
+        "host": _host_name(),
         "servers": _servers(found.st_dev),
     }
+
+
+def _host_name() -> str:
+    return os.uname().nodename
 
 
 def _servers(device: int) -> list[str]:
@@ -83,7 +89,7 @@ def _servers(device: int) -> list[str]:
 def _own_addresses() -> list[str]:
     """What another machine may call this one when it mounts a folder from it."""
     addresses = re.findall(r"([\d.]+)\n\s+/32 host LOCAL", _read_proc("net/fib_trie"))
-    return [socket.gethostname(), *sorted({a for a in addresses if not a.startswith("127.")})]
+    return [_host_name(), *sorted({a for a in addresses if not a.startswith("127.")})]
 
 
 def _change_times(path: str) -> dict[str, list[int] | None]:

@@ -5,28 +5,29 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from .scratch import Scratch
 from .shared_folder import is_shared
 
+TYPE_CHECKING = False  # See startup.py.
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .folder_copy import FolderCopy
+
 RESULTS = "jupyter-condor-results"
 MIRROR = "submit-host"  # In scratch, it stands for the root folder of the machine with Jupyter.
 _MAX_SOCKET_FOLDER = 90
-_INSTALL = re.compile(r"^ *([%!].*)?\b(pip3?|conda|mamba|uv) +(install|add) ", re.MULTILINE)
+_INSTALL = r"(?m)^ *([%!].*)?\b(pip3?|conda|mamba|uv) +(install|add) "
 
 
 class Workspace:
     """The notebook's folder if this node shares it, or else a copy of it, or else scratch."""
 
     def __init__(self, secret: dict[str, Any]) -> None:
-        from .folder_copy import FolderCopy  # Maps use this module too, and lack that one.
-
         self.shared = is_shared(secret["folder"])
         is_copied = not self.shared and secret["not_returned"] is not None
         here = f"{os.getcwd()}/{MIRROR}{secret['folder']['path']}" if is_copied else os.getcwd()
@@ -39,6 +40,8 @@ class Workspace:
         self._changes = _folder_variables(secret) | self._scratch.hide_temporary_files()
         self.copy: FolderCopy | None = None
         if is_copied:
+            from .folder_copy import FolderCopy  # Maps use this module too, and lack that one.
+
             self.copy = FolderCopy(Path(self.folder), secret["not_returned"], self._scratch.accept)
 
     def program(self, path: str) -> str:
@@ -54,7 +57,7 @@ class Workspace:
             os.environ.get("JUPYTER_CONDOR_ENVIRONMENT"),
             self._changes.get("PYTHONUSERBASE"),
         )
-        if not (sent or (own and self.copy)) or not _INSTALL.search(code):
+        if not (sent or (own and self.copy)) or not re.search(_INSTALL, code):
             return ""
         if not sent:
             return f"This cell installs into {own} or this node's Python, so only this job has it."
@@ -121,10 +124,13 @@ def _folder_variables(secret: dict[str, Any]) -> dict[str, str]:
 @contextlib.contextmanager
 def private_folder() -> Iterator[Path]:
     """A 0700 folder in the job's scratch space."""
-    folder = Path(tempfile.mkdtemp(prefix=".jupyter-", dir=".")).absolute()
+    folder = Path(f".jupyter-{os.urandom(4).hex()}").absolute()
+    folder.mkdir(0o700)
     try:
         yield folder
     finally:
+        import shutil
+
         shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -9,9 +9,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from ..credentials import mounts
 from ..environments import choice
 from ..environments.folder_identity import identify_folder
+from ..environments.runtime import names_an_image
 from ..errors import CondorError
 from ..personal import package_config
 from ..schedd.site import host_of
@@ -42,9 +45,23 @@ def listen(record: records.Record, pool: PoolConnection, schedd_address: str) ->
     return listener
 
 
+def may_start_early(record: records.Record, profile: Profile) -> bool:
+    """Whether the kernel may start before its agent has connected.
+
+    A start can run the user's code, as from a .pth file. So it must wait for a credential that we
+    send, and for our check of the slot's cgroup. The agent itself checks for a container.
+    """
+    return not (record.fields.principal or profile.confined)
+
+
 def secret(
-    record: records.Record, profile: Profile, pool: PoolConnection, is_kernel: bool = True
+    record: records.Record,
+    profile: Profile,
+    pool: PoolConnection,
+    is_kernel: bool = True,
+    launch: records.LaunchRequest | None = None,
 ) -> dict[str, Any]:
+    """The agent starts the kernel of `launch` at once."""
     settings, home, folder = pool.settings, Path.home(), Path(record.fields.cwd)
     is_copied = is_kernel and profile.folder_bytes(settings) is not None
     is_open = choice.is_open(pool.site, profile.runtime, profile.send_environment)
@@ -60,6 +77,8 @@ def secret(
         "time_limit": description.time_limit(pool, profile),
         "buffer": settings.kernel_buffer << 20,
         "ticket": record.fields.principal and {"hook": settings.after_ticket_command},
+        "launch": launch and msgspec.structs.asdict(launch),
+        "needs_container": bool(profile.image) or names_an_image(profile.submit),
         "folder": identify_folder(folder),
         "not_returned": Patterns(profile.sent_files, folder).unwanted if is_copied else None,
         "python": profile.python,

@@ -18,7 +18,7 @@ from ..submitfile import quoting
 from ..submitfile.keys import in_submit_language
 from ..tracking.pool_connection import PoolConnection
 from ..transfer import placing, sync
-from . import framing, messages, multipart, tunnel, variable_stream
+from . import channels, framing, messages, multipart, tunnel, variable_stream
 from .profiles import Profile
 
 KERNEL_ID = rows.KERNEL
@@ -30,11 +30,12 @@ _EXIT_SECONDS = 120
 def _agent_archive() -> bytes:
     sources = {f"slot/{path.name}": path for path in shipped("slot").glob("*.py")}
     sources["__main__.py"] = sources.pop("slot/__main__.py")
-    for module in (errors, units, framing, messages, multipart, tunnel, placing, sync):
+    for module in (errors, units, channels, framing, messages, multipart, tunnel, placing, sync):
         sources[f"{module.__name__.replace('.', '/')}.py"] = Path(str(module.__file__))
-    packages = ("jupyter_condor", "jupyter_condor/kernels", "jupyter_condor/transfer")
-    empty = {f"{package}/__init__.py": b"" for package in packages}
-    return archive.bundle(sources | _sources_for_the_kernel(), empty)
+    empty = Path(__file__).with_name("__init__.py")  # As a source, it is sent compiled.
+    for package in ("jupyter_condor", "jupyter_condor/kernels", "jupyter_condor/transfer"):
+        sources[f"{package}/__init__.py"] = empty
+    return archive.bundle(sources | _sources_for_the_kernel(), {})
 
 
 def _sources_for_the_kernel() -> dict[str, Path]:

@@ -13,7 +13,6 @@ from typing import Any
 
 DELIMITER = b"<IDS|MSG>"
 HEADER, PARENT, CONTENT = 2, 3, 5
-PORTS = {"shell": 1, "control": 2, "stdin": 3, "iopub": 4, "hb": 5}  # Suffixes of socket names.
 
 
 def part(frames: list[bytes], index: int) -> dict[str, Any]:

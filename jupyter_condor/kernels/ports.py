@@ -10,7 +10,7 @@ from collections.abc import Container, Iterator
 import zmq
 
 from . import multipart
-from .messages import PORTS
+from .channels import PORTS
 from .tunnel import READ
 
 _STALLED_SECONDS = 3

@@ -18,7 +18,7 @@ from traitlets import Dict
 from ..errors import CondorError
 from ..settings import CondorSettings, load_settings
 from . import records, saved_variables
-from .messages import PORTS
+from .channels import PORTS
 from .ports import Ports
 from .request_buffer import RequestBuffer
 
@@ -64,20 +64,20 @@ class CondorProvisioner(KernelProvisionerBase):
         settings = load_settings(self.config)
         cwd = Path(kwargs.get("cwd") or ".").absolute()
         self._cancel_move("the kernel was restarted")
-        if self.slot and self.slot.relay.end_reason:
-            await self._replace(self.slot, settings, cwd)
         session, spec = self.parent.session, self.kernel_spec  # type: ignore[union-attr]
-        request = None if self.slot else self._adopt(settings)
-        adopted = request is not None
-        if not self.slot:
-            self.slot = await asyncio.to_thread(self._submit, settings, cwd)
-        request = request or records.LaunchRequest(
+        earlier = None if self.slot else self._adopt(settings)
+        adopted = earlier is not None
+        request = earlier or records.LaunchRequest(
             id=uuid.uuid4().hex,
             argv=cmd,
             env=self._forwarded_env(kwargs["env"], settings),
             key=session.key.decode(),
             signature_scheme=session.signature_scheme,
         )
+        if not self.slot:
+            self.slot = await asyncio.to_thread(self._submit, settings, cwd, request)
+        elif self.slot.relay.end_reason and not adopted:
+            await self._replace(self.slot, settings, cwd, request)
         record = self.slot.record
         record.fields.launch, record.fields.kernelspec = request, spec.to_dict()
         record.save_when_possible()
@@ -145,10 +145,12 @@ class CondorProvisioner(KernelProvisionerBase):
                 return record.fields.launch
         return None
 
-    async def _replace(self, ended: KernelSlot, settings: CondorSettings, cwd: Path) -> None:
+    async def _replace(
+        self, ended: KernelSlot, settings: CondorSettings, cwd: Path, request: records.LaunchRequest
+    ) -> None:
         """If a restart raises, Jupyter shows "Restarting" forever. So cells get the error."""
         try:
-            self.slot = await asyncio.to_thread(self._submit, settings, cwd)
+            self.slot = await asyncio.to_thread(self._submit, settings, cwd, request)
         except CondorError as error:
             self.log.warning("Cannot restart kernel %s: %s", self.kernel_id, error.message)
             ended.explain_failed_restart(error)
@@ -156,7 +158,9 @@ class CondorProvisioner(KernelProvisionerBase):
             hint = "Check that the folder exists, and that its disk has room."
             ended.explain_failed_restart(CondorError(f"{error}.", hint))
 
-    def _submit(self, settings: CondorSettings, cwd: Path) -> KernelSlot:
+    def _submit(
+        self, settings: CondorSettings, cwd: Path, request: records.LaunchRequest
+    ) -> KernelSlot:
         # Jupyter loads every provisioner just to list kernels, so the rest waits until now.
         from .profiles import Profile
         from .slot import KernelSlot
@@ -168,7 +172,9 @@ class CondorProvisioner(KernelProvisionerBase):
             profile = profile.resized(last.cpus, memory, last.gpus, last.time or 0)
         name = Path(self.kernel_spec.resource_dir).name
         id = str(self.kernel_id)
-        slot = KernelSlot.submit(profile, settings, id, name, cwd, self.slot, self._root)
+        slot = KernelSlot.submit(
+            profile, settings, id, name, cwd, self.slot, self._root, launch=request
+        )
         self.log.info("Kernel %s is job %s", id, slot.record.fields.job or "to be queued")
         return slot
 

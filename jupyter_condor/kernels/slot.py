@@ -109,11 +109,13 @@ class KernelSlot:
         root: Path | None = None,
         noun: str = "kernel",
         spare_for: KernelSlot | None = None,
+        launch: records.LaunchRequest | None = None,
     ) -> KernelSlot:
         """Queue a job. `root` is the Jupyter server's folder, and `noun` is "kernel" or "shell".
 
         `replaces` is a slot that has ended. It is closed only once the new job is queued, so after
         a failure it can still tell the notebook why. `spare_for` is a slot whose kernel is to move.
+        `launch` is what `relay.launch` will get, so that the slot can start that kernel early.
         """
         if replaces:
             replaces._free_resources()
@@ -146,7 +148,8 @@ class KernelSlot:
             undo.callback(record.delete)
             listener = connection_setup.listen(record, pool, schedd.address())
             undo.callback(listener.close)
-            secret = connection_setup.secret(record, profile, pool, is_kernel=noun == "kernel")
+            early = launch if connection_setup.may_start_early(record, profile) else None
+            secret = connection_setup.secret(record, profile, pool, noun == "kernel", early)
             description.write_files(record.folder, secret)
             trusted_nodes = forwarding.trust_clause(schedd) if principal else None
             label = "shell" if name == "shell" else f"kernel {name}"

@@ -5,7 +5,7 @@ from pathlib import Path
 import jupyter_condor as jc
 from jupyter_condor.credentials import tickets
 from kernel_server import jupyter, open_notebook
-from kernel_support import Page
+from kernel_support import Page, noting_python
 from realm import PASSWORD
 from support import cli, eventually, script, tool
 
@@ -29,8 +29,9 @@ def test_a_forgotten_ticket_goes_though_another_principal_signs_in_at_once(
     configure(ticket_interval=1)
     jc.Pool().submit(keys, forward_ticket=True)
     configure(ticket_interval=3600)  # A kernel must not wait for that.
-    kernel = start_kernel(forward_ticket=True)
+    kernel = start_kernel(forward_ticket=True, python=noting_python(f"({kvno(realm)})"))
     eventually(lambda: both() == ("works", "works"))
+    assert Path("starts").read_text() == "works\n"  # The ticket came before the kernel.
 
     tickets.forget()
     tickets.login("bob", PASSWORD)

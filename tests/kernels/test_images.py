@@ -20,6 +20,7 @@ from packaging.requirements import Requirement
 
 import jupyter_condor as jc
 from jupyter_condor.personal import apptainer
+from kernel_support import noting_python
 from support import Daemons, eventually, missing
 
 pytestmark = pytest.mark.slow
@@ -162,7 +163,8 @@ def test_a_sites_singularity_job(root, start_kernel, configure, tmp_path):
 
 
 def test_a_pool_that_ignores_the_image_is_refused(start_kernel, pool):
-    kernel = start_kernel(python=sys.executable, submit={"+SingularityImage": '"/some/image"'})
+    kernel = start_kernel(python=noting_python(), submit={"+SingularityImage": '"/some/image"'})
     assert "ran the job without one" in kernel.run("open('ran', 'w')")
     eventually(lambda: len(pool.jobs()) == 0)
     assert not Path("ran").exists()
+    assert not Path("starts").exists()

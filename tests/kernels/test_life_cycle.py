@@ -1,3 +1,4 @@
+import contextlib
 import re
 import subprocess
 import sys
@@ -5,10 +6,15 @@ import threading
 from pathlib import Path
 
 import nbformat
+import psutil
+import pytest
 from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import KernelManager
 from nbclient import NotebookClient
 
 from jupyter_condor.kernels import kernelspecs, profiles, records
+from jupyter_condor.kernels.slot import KernelSlot
+from kernel_support import Kernel
 from support import eventually, script
 
 
@@ -21,6 +27,30 @@ def test_nbclient(pool, image):
     assert not [each for each in set(threading.enumerate()) - before if ours.match(each.name)]
     assert [output["data"]["text/plain"] for output in notebook.cells[0].outputs] == ["42"]
     assert len(pool.jobs()) == 0
+
+
+@pytest.mark.parametrize(
+    ("image", "is_restarted"), [("host", False), ("none", True)], indirect=["image"]
+)
+def test_a_kernel_starts_before_its_agent_is_accepted(pool, image, is_restarted, monkeypatch):
+    def kernels():
+        found = psutil.process_iter(["cwd", "cmdline"])
+        here = (each for each in found if each.info["cwd"] == str(Path.cwd()))
+        return [each.pid for each in here if "ipykernel_launcher" in (each.info["cmdline"] or ())]
+
+    kernelspecs.add("slot", profiles.make_profile(pool, image=image))
+    manager = KernelManager(kernel_name="slot")
+    with monkeypatch.context() as patch:
+        patch.setattr(KernelSlot, "serve", lambda slot: None)
+        manager.start_kernel()
+        early = eventually(kernels)
+        if is_restarted:
+            manager.restart_kernel(now=True)
+    manager.provisioner.slot.serve()
+    with contextlib.closing(Kernel(manager)) as kernel:
+        assert kernel.run("print(1)") == "1"
+        (used,) = kernels()
+        assert ([used] != early) == is_restarted
 
 
 def test_a_removed_job_is_explained_and_a_restart_gets_a_new_one(start_kernel, pool):

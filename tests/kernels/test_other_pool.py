@@ -7,6 +7,7 @@ import pytest
 
 import jupyter_condor as jc
 from jupyter_condor.kernels import request_buffer, slot
+from kernel_support import noting_python
 from support import SLEEPER, Daemons, eventually
 
 NO_IDLE_CLAIMS = "SUBMIT_ATTRS ="
@@ -62,7 +63,8 @@ def test_a_kernel_waits_visibly_for_a_busy_slot_and_stays_in_its_pool(
 
 def test_a_profile_can_require_a_cgroup(start_kernel, site):
     theirs = jc.Pool(personal=False, config=site.config)
-    kernel = start_kernel(on=theirs, confined=True)
+    kernel = start_kernel(on=theirs, confined=True, python=noting_python())
     assert "requires a cgroup" in kernel.run("open('ran', 'w')")
     eventually(lambda: len(theirs.jobs()) == 0)
     assert not Path("ran").exists()
+    assert not Path("starts").exists()

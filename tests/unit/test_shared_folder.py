@@ -90,7 +90,7 @@ def become(monkeypatch, folder, host, boot, mount):
         "net/fib_trie": f"|-- 127.0.0.1\n /32 host LOCAL\n|-- {address}\n /32 host LOCAL\n",
     }
     monkeypatch.setattr(shared_folder, "_read_proc", files.get)
-    monkeypatch.setattr(shared_folder.socket, "gethostname", lambda: f"{host}.example.org")
+    monkeypatch.setattr(shared_folder, "_host_name", lambda: f"{host}.example.org")
 
 
 @pytest.mark.parametrize(
