@@ -134,9 +134,9 @@ class Grid:
     def token_command(self, seconds):
         return ["curl", "-skf", "--noproxy", "*", f"{self.url}/token?seconds={seconds}"]
 
-    def use(self, kind, by="job"):
+    def use(self, kind):
         """A line of sh that prints whom the server takes its caller for, or `refused`."""
-        curl = f"curl -sk --noproxy '*' {shlex.quote(f'{self.url}/use?kind={kind}&by={by}')}"
+        curl = f"curl -sk --noproxy '*' {shlex.quote(f'{self.url}/use?kind={kind}')}"
         if kind == "x509":  # If TLS refuses the proxy, the second call reports that.
             return f'{curl} --cert "$X509_USER_PROXY" || {curl}'
         if kind == "token":
@@ -144,18 +144,19 @@ class Grid:
         negotiate = 'KRB5_CONFIG=krb5.conf curl -s --noproxy "*" --negotiate -u : "$SERVICE"'
         return f'{curl} -H "Kerberos-Said: $({negotiate})"'
 
-    def job(self, *kinds, by="job"):
+    def job(self, *kinds):
         """It uses those credentials all the time, until `stop`."""
-        calls = "".join(f"{self.use(kind, by)}\n" for kind in kinds)
+        calls = "".join(f"{self.use(kind)}\n" for kind in kinds)
         loop = f"while curl -skf --noproxy '*' {self.url}/go-on; do\n{calls}sleep 0.4\ndone"
-        return {"executable": script(f"{by}.sh", f"{loop} >/dev/null\necho done > {by}.txt")}
+        return {"executable": script(f"{kinds[0]}.sh", f"{loop} >/dev/null\ntouch done.txt")}
 
-    def answers(self, kind, by="job"):
-        return [said for *key, said in self.uses if key == [kind, by]]
+    def answers(self, kind):
+        return [said for asked, said in self.uses if asked == kind]
 
-    def wait_for(self, kind, expected, by="job"):
-        seen = len(self.answers(kind, by))
-        eventually(lambda: expected in self.answers(kind, by)[seen:])
+    def wait_for(self, kind, expected):
+        seen = len(self.answers(kind))
+        print(f"{time.strftime('%X')}: waiting for {expected!r} as the answer to the {kind}")
+        eventually(lambda: expected in self.answers(kind)[seen:], 100)
 
     def stop(self):
         self.stopped = True
@@ -196,7 +197,7 @@ class Grid:
         with contextlib.suppress(jwt.InvalidTokenError):
             token = request.headers.get("Authorization", "").removeprefix("Bearer ")
             said = jwt.decode(token, _KEYS["issuer"].public_key(), ["RS256"], issuer=ISSUER)["sub"]
-        self.uses.append((asked["kind"], asked["by"], said))
+        self.uses.append((asked["kind"], said))
         return f"{said}\n"
 
     def _listen(self):

@@ -31,6 +31,8 @@ class Chain:
 def read(content: bytes) -> Chain:
     """Raises ValueError, whose text can follow "because"."""
     try:
+        if content.count(b"-----BEGIN ") != content.count(b"-----END "):
+            raise ValueError  # It may be half written.
         chain = x509.load_pem_x509_certificates(content)
         user = next((each for each in chain if not _is_proxy(each)), None)
         roles, vo_expires = next(filter(None, map(_roles_in, chain)), ([], None))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import shutil
+import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +20,7 @@ FILE_NAMES = {
     "x509": "jupyter-condor-proxy",
     "token": "jupyter-condor-token",
 }
-_RECORD = "record.json"
+_RECORD, _OFFER_AGAIN = "record.json", "offer-proxy-again"
 _WITHDRAWN, _CHANGED = "withdrawn", "ticket-changed"
 
 
@@ -110,6 +112,18 @@ def refresh(credential: Exported) -> None:
             _write(copy.file(kind), credential.content)
 
 
+def offer_proxies_again(after: float) -> None:
+    """Make each new proxy look new once more, that many seconds later.
+
+    A shadow tries only once to pass one on. That fails if its job uses chirp at the same instant.
+    """
+    for copy in stored():
+        with contextlib.suppress(FileNotFoundError):
+            if (marker := copy.folder / _OFFER_AGAIN).stat().st_mtime < time.time() - after:
+                marker.unlink()
+                os.utime(copy.file("x509"))
+
+
 def withdraw() -> None:
     """Empty the tickets. If they were deleted, queued jobs would be held for a missing input."""
     (state_folder(TICKETS) / _WITHDRAWN).touch()
@@ -141,3 +155,5 @@ def _write(file: Path, content: bytes) -> None:
     with contextlib.suppress(FileNotFoundError):  # Its last job has just ended.
         if file.read_bytes() != content:
             write_private(file, content)
+            if file.name == FILE_NAMES["x509"]:
+                file.with_name(_OFFER_AGAIN).touch()

@@ -20,12 +20,15 @@ from .protocol import KINDS, NAMES, Kind
 
 log = logging.getLogger(__name__)
 _NOTICE_SECONDS = 0.5
+_INTERVALS_TO_SECOND_OFFER = 15  # By default that is more than the time between a shadow's checks.
 
 
 def renew(settings: CondorSettings, kind: Kind) -> str | None:
     """Renew it if that is due, and update the jobs' copies. Returns what the user should know."""
     try:
         status = credentials(settings)[kind].keep_fresh()
+        if kind == "x509":
+            copies.offer_proxies_again(_INTERVALS_TO_SECOND_OFFER * settings.ticket_interval)
     except (CondorError, OSError) as error:  # Its server may be back before it expires.
         dropped(f"renew the {NAMES[kind]}", error)
         return error.message if isinstance(error, CondorError) else str(error)

@@ -51,7 +51,7 @@ def may_start_early(record: records.Record, profile: Profile) -> bool:
     A start can run the user's code, as from a .pth file. So it must wait for a credential that we
     send, and for our check of the slot's cgroup. The agent itself checks for a container.
     """
-    return not (record.fields.principal or profile.confined)
+    return not (record.fields.all_owners or profile.confined)
 
 
 def secret(

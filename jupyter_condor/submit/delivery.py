@@ -13,7 +13,7 @@ from ..credentials import copies
 from ..credentials.copies import CopyRecord, CredentialCopy
 from ..credentials.proxies import Proxy
 from ..diagnosis.failures import one_line
-from ..errors import CondorError
+from ..errors import CondorError, Unreachable
 from ..model import Status
 from ..paths import write_private
 from ..schedd.connection import Schedd
@@ -23,21 +23,29 @@ from ..submitfile.quoting import classad_string
 
 _ENDED = (Status.REMOVED.number, Status.COMPLETED.number)
 _JOBS_PER_CALL = 100  # The schedd makes a new key for each.
-_SAME_EXPIRY_SECONDS = 5
+_EXPIRATION, _SAME_EXPIRY_SECONDS = "x509UserProxyExpiration", 5
 
 
 def deliver(schedd: Schedd) -> None:
     """A schedd that reads our files needs nothing. Another one is sent those that have changed."""
+    errors = []
     for copy in copies.stored(schedd.file_name):
         if (record := copy.record) and (schedd.site.ssh or record.spooled) and _is_settled(copy):
-            with contextlib.suppress(FileNotFoundError):  # Its last job has just ended.
-                _deliver(schedd, copy, record)
+            try:
+                with contextlib.suppress(FileNotFoundError):  # Its last job has just ended.
+                    _deliver(schedd, copy, record)
+            except Unreachable:
+                raise
+            except CondorError as error:  # The other batches must still get theirs.
+                errors.append(error)
+    if errors:
+        raise errors[0]
 
 
 def note_delivered(copy: CredentialCopy) -> None:
     """The submit itself delivers the first ones."""
     for file in _files(copy, record) if (record := copy.record) else ():
-        write_private(_marker(copy, file), _digest(file))
+        write_private(_marker(copy, file), _version(file))
 
 
 def _files(copy: CredentialCopy, record: CopyRecord) -> list[Path]:
@@ -49,38 +57,49 @@ def _marker(copy: CredentialCopy, file: Path) -> Path:
     return copy.folder / f"delivered-{hashlib.sha256(os.fsencode(file)).hexdigest()[:12]}"
 
 
-def _digest(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()
+def _version(file: Path) -> str:
+    return f"{hashlib.sha256(file.read_bytes()).hexdigest()} {file.stat().st_mtime_ns}"
 
 
 def _deliver(schedd: Schedd, copy: CredentialCopy, record: CopyRecord) -> None:
     for file in _files(copy, record):
-        marker, digest = _marker(copy, file), _digest(file)
-        if marker.exists() and marker.read_text() == digest:
+        marker, version = _marker(copy, file), _version(file)
+        if (delivered := marker.read_text() if marker.exists() else "") == version:
             continue
         schedd.site.access.send(file)
         is_proxy = file == copy.file("x509") or str(file) in record.own_proxies
-        if not (is_proxy and record.spooled) or _replace_in_spool(schedd, copy.folder.name, file):
-            write_private(marker, digest)
+        if is_proxy and record.spooled:
+            is_repeat = delivered.startswith(version.split()[0])
+            if not _replace_in_spool(schedd, copy.folder.name, file, is_repeat):
+                continue
+        write_private(marker, version)
 
 
-def _replace_in_spool(schedd: Schedd, tag: str, proxy: Path) -> bool:
+def _replace_in_spool(schedd: Schedd, tag: str, proxy: Path, is_repeat: bool) -> bool:
     """Returns whether every job has it. After a failure, only the others are tried again."""
     name, expires = classad_string(proxy.name, "The proxy"), Proxy(str(proxy)).status().expires
     ads = schedd.query(
         f'{TAG} == "{tag}" && x509userproxy == {name} && !member(JobStatus, {{3, 4}})',
-        ["ClusterId", "ProcId", "JobStatus", "x509UserProxyExpiration"],
+        ["ClusterId", "ProcId", "JobStatus", _EXPIRATION],
     )
-    jobs = [
-        [ad["ClusterId"], ad["ProcId"]]
-        for ad in sorted(ads, key=lambda ad: ad["JobStatus"] != Status.RUNNING.number)
-        if abs((ad.get("x509UserProxyExpiration") or 0) - (expires or 0)) > _SAME_EXPIRY_SECONDS
+    running = [ad for ad in ads if ad["JobStatus"] == Status.RUNNING.number]
+    stale = [
+        ad
+        for ad in (*running, *(ad for ad in ads if ad["JobStatus"] != Status.RUNNING.number))
+        if abs((ad.get(_EXPIRATION) or 0) - (expires or 0)) > _SAME_EXPIRY_SECONDS
     ]
+    jobs = [[ad["ClusterId"], ad["ProcId"]] for ad in (running if is_repeat else stale)]
     path, timeout = schedd.site.access.path_there(proxy), schedd.site.settings.submit_timeout
-    return not sum(
+    failed = sum(
         schedd.call("refresh_proxy", timeout, jobs=jobs[at : at + _JOBS_PER_CALL], path=path)
         for at in range(0, len(jobs), _JOBS_PER_CALL)
     )
+    if jobs and failed == len(jobs) and not is_repeat:
+        raise CondorError(
+            f"{schedd.name} has not taken the new proxy for batch {jobs[0][0]}.",
+            "If those jobs are still in the queue, ask the pool's admin to look at the SchedLog.",
+        )
+    return is_repeat or not failed
 
 
 def give_ticket_to_credd(site: Site, variables: dict[str, str]) -> None:

@@ -29,10 +29,10 @@ def send(
     with sign_in.environment(submission) as env, sign_in.showing_prompts(schedd) as show:
         done = schedd.site.access.run(command, env, timeout, submission.cwd, text, show, upload)
     printed, complaint = os.fsdecode(done.stdout), done.stderr.decode(errors="replace")
+    if asked := re.search(r"Please visit:?\s+\S+", f"{printed}\n{complaint}"):
+        raise sign_in.needed_first(asked[0]) or refusals.error_for(submission, asked[0])
     if done.returncode:
         reply = complaint or printed or f"condor_submit ended with exit code {done.returncode}"
         raise refusals.error_for(submission, reply)
-    if "Please visit" in printed and (error := sign_in.needed_first(printed)):
-        raise error
     submission.warnings.extend(refusals.warnings_in(done.stderr, description))
     return [(int(c), range(int(a), int(b) + 1)) for c, a, b in _RANGE.findall(printed)]

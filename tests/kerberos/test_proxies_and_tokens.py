@@ -8,24 +8,27 @@ from pathlib import Path
 import pytest
 
 import jupyter_condor as jc
+from grid import ADA
 from jupyter_condor.credentials import copies
+from jupyter_condor.credentials.proxies import Proxy
 from support import NEVER_STARTS, cli, eventually, script, serve
 
 
+@pytest.mark.slow
 def test_a_server_renews_a_token_and_passes_on_a_new_proxy(grid, pool, configure):
-    configure(ticket_interval=1, token_command=grid.token_command(8))
+    configure(ticket_interval=1, token_command=grid.token_command(6))
     grid.proxy()
     with serve(Path.cwd()) as server:
-        (job,) = jc.Pool().submit(grid.job("x509", "token"), credentials=["x509", "token"])
+        (job,), (other,) = (jc.Pool().submit(grid.job(k), credentials=k) for k in ("x509", "token"))
         grid.wait_for("x509", "Ada")
         grid.wait_for("token", "ada")
-        first_ends = time.time() + 8
+        first_ends = time.time() + 6
         grid.proxy(3600, "/DC=test/CN=Bob")  # Another person's proxy must not reach the job.
         assert "within 10 min" in server.api("credentials/forward", "POST", {})[1]["message"]
-        assert b"Bob" not in subprocess.check_output(
-            ["openssl", "x509", "-subject", "-noout", "-in", copies.stored()[0].file("x509")]
-        )
-        grid.proxy(9)
+        copy = next(c for c in copies.stored() if c.folder.name == job.ad["JupyterCondorTag"])
+        assert Proxy(str(copy.file("x509"))).status().subject == ADA
+        time.sleep(1)  # A shadow overlooks a proxy that changes in the second of its own start.
+        grid.proxy(7)
         grid.wait_for("x509", "refused")
         rows = server.get("credentials")["credentials"]
         assert [(r["state"], r["needed"]) for r in rows[1:]] == [("expired", True), ("valid", True)]
@@ -34,12 +37,15 @@ def test_a_server_renews_a_token_and_passes_on_a_new_proxy(grid, pool, configure
         assert time.time() > first_ends
         grid.wait_for("token", "ada")
         grid.stop()
-        assert job.wait(60).exit_code == 0
+        assert (job.wait(60).exit_code, other.wait(60).exit_code) == (0, 0)
         eventually(lambda: not copies.stored())
     assert "X.509 proxy" in server.log.read_text()
-    # The job has run in its own folder, as it would without credentials, and left none there.
-    assert {p.name for p in Path().glob("[!.]*")} <= {"job.sh", "job.txt", server.log.name}
-    assert Path("job.txt").exists()
+    # The jobs have run in their own folder, as they would without credentials, and left none.
+    assert {p.name for p in Path().glob("[!.]*")} - {server.log.name} == {
+        "x509.sh",
+        "token.sh",
+        "done.txt",
+    }
 
 
 def test_a_kernel_and_a_map_get_both(grid, pool, configure, start_kernel, image):
@@ -56,8 +62,8 @@ def test_a_kernel_and_a_map_get_both(grid, pool, configure, start_kernel, image)
         image=image,
     )
     kernel = start_kernel(here, credentials="x509,token", image=image, time="2h")
+    assert "but a job may run for 2 h" in kernel.run("pass")
     assert both() == ["Ada", "ada"] == run.results(timeout=60)
-    assert "may run for 2 h" in " ".join(kernel.slot.relay.notes + kernel.notices)
     grid.proxy(3), grid.token(3)
     cli("credentials", "forward")
     eventually(lambda: both() == ["refused", "refused"])
@@ -69,14 +75,15 @@ def test_a_kernel_and_a_map_get_both(grid, pool, configure, start_kernel, image)
 
 
 def test_what_a_submit_says_first(grid, pool):
+    before = copies.stored(), len(pool.jobs())
     for kind in ("x509", "token"):
         with pytest.raises(jc.NoCredential, match="There is no"):
             pool.submit(NEVER_STARTS, credentials=kind)
-    assert (len(pool.jobs()), copies.stored()) == (0, [])
+    assert (copies.stored(), len(pool.jobs())) == before
     grid.proxy(60)
     with pytest.raises(jc.InvalidSubmit, match="voms-proxy-init"):  # HTCondor wants two minutes.
         pool.submit(NEVER_STARTS, credentials="x509")
-    assert copies.stored() == []
+    assert copies.stored() == before[0]
 
     grid.proxy(), grid.token()
     for options in ({"credentials": "x509"}, {"append": {"use_x509userproxy": True}}):

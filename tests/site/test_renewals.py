@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -15,9 +16,20 @@ from site_lab import SHARED_HUB, SPOOLING_HUB
 from support import cli, eventually
 
 pytestmark = pytest.mark.slow
-RULES = {"access_point_config": "SHADOW_CHECKPROXY_INTERVAL = 1"}
 QUICK = {"ticket_interval": 1, "trusted_domains": ["*.site.test"]}
 ACCEPTED = {"kerberos": "ada@EXAMPLE.TEST", "x509": "Ada", "token": "ada"}
+
+
+@pytest.fixture
+def rules(htcondor_version):
+    """HTCondor 23.9 cannot delegate a proxy with a current OpenSSL, so its sites copy them."""
+    line = f"DELEGATE_JOB_GSI_CREDENTIALS = {htcondor_version >= (25,)}\n"
+    # HTCondor stalls for a minute if a starter calls its shadow just as that passes on a proxy.
+    return {
+        "node_config": "STARTER_UPDATE_INTERVAL = 300\nSTARTER_INITIAL_UPDATE_INTERVAL = 300",
+        "access_point_config": f"{line}SHADOW_CHECKPROXY_INTERVAL = 1",
+        "user_config": line,
+    }
 
 
 def expire_and_renew(grid, realm, pool, kinds):
@@ -26,6 +38,7 @@ def expire_and_renew(grid, realm, pool, kinds):
         grid.proxy(seconds), grid.token(seconds)
         pool.forward_credentials()
 
+    time.sleep(1)  # A shadow overlooks a proxy that changes in the second of its own start.
     for seconds, answers in ((6, dict.fromkeys(kinds, "refused")), (3600, ACCEPTED)):
         sign_in_for(seconds)
         for kind in kinds:
@@ -34,14 +47,19 @@ def expire_and_renew(grid, realm, pool, kinds):
 
 @pytest.fixture
 def job_with(grid, realm):
-    def submit(pool, *kinds):
+    def submit(pool):
+        """The proxy has a job of its own, which does not call its shadow every second."""
         shutil.copy(realm.env["KRB5_CONFIG"], "krb5.conf")
-        keys = grid.job(*kinds) | {"transfer_input_files": "krb5.conf"}
-        keys |= {"should_transfer_files": "YES", "environment": {"SERVICE": url}}
-        jobs = pool.submit(keys, credentials=kinds)
-        for kind in kinds:
-            grid.wait_for(kind, ACCEPTED[kind])
-        return jobs
+        keys = {"transfer_input_files": "krb5.conf", "environment": {"SERVICE": url}}
+        keys |= {"should_transfer_files": "YES"}
+        batches = [
+            pool.submit(grid.job(*kinds) | keys, credentials=kinds)
+            for kinds in (["kerberos", "token"], ["x509"])
+        ]
+        assert [each.warnings for each in batches] == [[], []]
+        for kind, name in ACCEPTED.items():
+            grid.wait_for(kind, name)
+        return batches
 
     realm.kinit("-f")
     grid.proxy(), grid.token()
@@ -51,7 +69,7 @@ def job_with(grid, realm):
 
 def holders_of_secrets(site, grid):
     """The files of the access point, the hub and the homes that have a key, token or ticket."""
-    secrets = [b"krbtgt", *(each.encode() for each in grid.issued)]
+    secrets = [b"krbtgt\0\0\0\x0cEXAMPLE.TEST", *(each.encode() for each in grid.issued)]
     folders = [site.access_point.disk, site.root / "hub", site.root / "homes"]
     files = (p for top in folders for p in top.rglob("*") if p.is_file() and not p.is_symlink())
     return [
@@ -59,23 +77,22 @@ def holders_of_secrets(site, grid):
     ]
 
 
-def finish(site, grid, jobs):
+def finish(site, grid, batches):
     in_use = holders_of_secrets(site, grid)
     assert {path.stat().st_mode & 0o777 for path in in_use} == {0o600}
     ads = site.tool("condor_q", "-long")
     assert not any(each in ads for each in ("krbtgt", *grid.issued))
     grid.stop()
-    assert (jobs.wait(60)[0].exit_code, jobs[0].info.starts) == (0, 1)
-    assert (Path("job.txt").read_text(), copies.stored()) == ("done\n", [])
+    assert {(j.exit_code, j.info.starts) for each in batches for j in each.wait(60)} == {(0, 1)}
+    assert (Path("done.txt").exists(), copies.stored()) == (True, [])
     site.clear()
     eventually(lambda: not holders_of_secrets(site, grid), 20)
 
 
-def test_from_a_laptop(laptop, site, grid, realm, job_with):
-    laptop(QUICK, RULES)
+def test_from_a_laptop(laptop, site, grid, realm, job_with, rules):
+    laptop(QUICK, rules)
     pool = jc.Pool()
-    jobs = job_with(pool, *ACCEPTED)
-    assert jobs.warnings == []
+    jobs = job_with(pool)
     expire_and_renew(grid, realm, pool, ACCEPTED)
     assert "keep their ticket" not in cli("ticket", "forget").stderr
     grid.wait_for("kerberos", "refused")
@@ -86,21 +103,25 @@ def test_from_a_laptop(laptop, site, grid, realm, job_with):
         pool.submit(grid.job("x509"), credentials="x509")
 
 
-def test_from_a_hub_that_shares_only_its_home(at_site, site, grid, realm, job_with, monkeypatch):
-    pool = at_site(SHARED_HUB, settings=QUICK, **RULES)
+def test_from_a_hub_that_shares_only_its_home(
+    at_site, site, grid, realm, job_with, rules, monkeypatch
+):
+    shared = {"shared_with_access_point": [str(site.root / "homes")]}
+    pool = at_site(SHARED_HUB, settings=QUICK | shared, **rules)
     home = Path.cwd().parent
     monkeypatch.delenv("JUPYTER_CONDOR_HOME")
     monkeypatch.setenv("XDG_STATE_HOME", str(home / ".local/state"))
     monkeypatch.setattr(paths, "is_on_network", lambda path: path.is_relative_to(home))
     monkeypatch.setattr(paths, "_LOCAL_DISK", site.root / "hub/local-disk")
-    jobs = job_with(pool, *ACCEPTED)
-    assert jobs.warnings == []
+    jobs = job_with(pool)
     expire_and_renew(grid, realm, pool, ACCEPTED)
     finish(site, grid, jobs)
 
 
-def test_from_a_hub_that_spools_at_a_site_that_needs_a_proxy(at_site, site, grid, realm, job_with):
-    at_site(SPOOLING_HUB, settings=QUICK, **RULES)
+def test_from_a_hub_that_spools_at_a_site_that_needs_a_proxy(
+    at_site, site, grid, realm, job_with, rules
+):
+    at_site(SPOOLING_HUB, settings=QUICK, **rules)
     Path("site.toml").write_text('version = 1\ncredential = "x509"\n')
     pool = jc.Pool(site="./site.toml")
     said = " ".join(pool.dry_run({"executable": "/bin/true"}, credentials="token").warnings)
@@ -110,7 +131,7 @@ def test_from_a_hub_that_spools_at_a_site_that_needs_a_proxy(at_site, site, grid
     grid.wait_for("token", "ada")
     grid.wait_for("x509", "Ada")
     expire_and_renew(grid, realm, pool, ["x509"])
-    finish(site, grid, jobs)
+    finish(site, grid, [jobs])
 
 
 @pytest.mark.parametrize("has_tools", [True, False])
@@ -118,7 +139,8 @@ def test_the_credds_own_sign_in_page(at_site, site, monkeypatch, has_tools):
     """The test does what the site's web page and credential monitor would: it stores the token."""
     service = f"drive{int(has_tools)}"
     config = f"CREDMON_WEB_PREFIX = https://login.site.test\n{service}_CLIENT_ID = us\n"
-    config += f"{service}_CLIENT_SECRET_FILE = /etc/hostname\n{service}_RETURN_URL_SUFFIX = /r\n"
+    paths.write_private(secret := site.access_point.disk / "client-secret", "ours")
+    config += f"{service}_CLIENT_SECRET_FILE = {secret}\n{service}_RETURN_URL_SUFFIX = /r\n"
     config += f"{service}_AUTHORIZATION_URL = https://a.test\n{service}_TOKEN_URL = https://t.test"
     pool = at_site(SPOOLING_HUB, sign_in=True, no_storer=True, access_point_config=config)
     if not has_tools:

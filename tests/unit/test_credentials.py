@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 
 import jupyter_condor as jc
 from grid import ADA, ISSUER, PASS_PHRASE
-from jupyter_condor.credentials import certificates, proxies, tokens
+from jupyter_condor.credentials import certificates, copies, proxies, renewal, tokens
+from jupyter_condor.paths import state_folder
 from jupyter_condor.settings import CondorSettings
 from jupyter_condor.submit import credential_choice
 from support import cli, need_root
@@ -181,3 +182,20 @@ def test_the_choice_of_credentials(credentials, ticket, expected):
 def test_a_wrong_choice_lists_the_right_ones(wrong):
     with pytest.raises(jc.InvalidInput, match="kerberos, x509 and token"):
         credential_choice.keys_for(wrong)
+
+
+def test_a_new_proxy_is_offered_to_the_shadows_a_second_time(grid):
+    def age_after_a_turn():
+        for path in copy.folder.iterdir():
+            os.utime(path, (0, time.time() - 1000))
+        renewal.renew(CondorSettings(), "x509")
+        return round(time.time() - copy.file("x509").stat().st_mtime, -3)
+
+    grid.proxy()
+    first = proxies.Proxy().export()
+    copy = copies.CredentialCopy(state_folder("tickets", "ap", "tag"))
+    copy.write(copies.CopyRecord({"x509": first.owner}, 0), [first])
+    assert age_after_a_turn() == 1000
+    grid.proxy(7200)
+    assert [age_after_a_turn() for _ in range(3)] == [0, 0, 1000]
+    copy.delete()
