@@ -1,4 +1,4 @@
-"""`demo`: a sweep of jobs and a kernel in a slot, on the personal pool."""
+"""`demo`: a sweep of jobs, a kernel in a slot and a map, on the personal pool."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _CELL = "import os, platform; print(platform.python_version(), os.getcwd(), f'6 
 
 @click.command()
 def demo() -> None:
-    """Run a sweep of jobs, then a kernel in a container, on the personal pool."""
+    """Run jobs, a kernel, and a map on a node with no Python, in the personal pool."""
     exit_on_hang_up()
     personal = PersonalPool()
     with contextlib.ExitStack() as cleanup:
@@ -36,7 +36,9 @@ def demo() -> None:
             cleanup.enter_context(tempfile.TemporaryDirectory(prefix="jupyter-condor-demo-"))
         )
         _sweep(pool, folder)
-        _kernel(pool, folder, personal.status().no_containers)
+        status = personal.status()
+        _kernel(pool, folder, status.no_containers)
+        _map(pool, folder, status.apptainer)
     _heading("Done")
     echo("Nothing that the demo started is still running.")
     echo(
@@ -97,6 +99,17 @@ def _kernel(pool: Pool, folder: Path, no_containers: str | None) -> None:
         echo(
             f"container: {slot.report.container}" + (f" ({no_containers})" if no_containers else "")
         )
+
+
+def _map(pool: Pool, folder: Path, apptainer: str | None) -> None:
+    from . import demo_map
+
+    _heading("4. A map on a node that has no Python")
+    if not apptainer:
+        echo("This step is left out, because that node would be a container.")
+        return
+    pool.settings.environment_cache = str(folder / "layers")  # They are deleted with it.
+    demo_map.run(pool, folder, Path(apptainer), _TIMEOUT)
 
 
 def _print_output(message: dict[str, Any]) -> None:

@@ -103,6 +103,7 @@ def test_without_a_working_apptainer_the_demo_says_why(daemons, tmp_path):
     printed = daemons.cli("demo").stdout
     assert re.search(r"^container: none .*no user namespaces", printed, re.MULTILINE)
     assert "6 * 7 = 42" in printed
+    assert "This step is left out" in printed
 
 
 def test_the_demo(containers, daemons, stock_site):
@@ -111,6 +112,11 @@ def test_the_demo(containers, daemons, stock_site):
     assert re.search(r"Moon +555\.\d m at 45 degrees", printed)  # v² / g, as there is no air.
     assert re.search(r"^job: ap1@localhost#2\.0\nlimits: 1 CPU, 512 MB", printed, re.MULTILINE)
     assert re.search(r"^container: (apptainer|singularity) .*host-image", printed, re.MULTILINE)
+    assert re.search(
+        r"^The node has no /.*/python\S*\. Its programs are: sh$", printed, re.MULTILINE
+    )
+    assert re.search(r"ran there in .*/\.jupyter-condor-env/bin/python, with psutil \d", printed)
+    assert f"Squares: {[n * n for n in range(8)]}" in printed
     assert "`make lab`" in printed.splitlines()[-1]
     assert daemons.processes() == []
 
