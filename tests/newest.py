@@ -11,6 +11,9 @@ TESTS = {
         # Chirp's config has moved, and a shadow refuses to send an empty file.
         "test_a_job_uses_its_ticket_which_shows_nowhere_else[none]",
     ],
+    "tests/site/test_renewals.py": [
+        "test_from_a_hub_that_spools_at_a_site_that_needs_a_proxy",  # It delegates the proxy.
+    ],
     "tests/kernels/test_running_kernel.py": [
         "test_execute_input_and_interrupt[none]",
         "test_a_profile_may_choose_another_home",  # A starter replaces HOME.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,7 +12,8 @@ from typing import NamedTuple
 
 # The package managers' own settings can hold passwords and tokens.
 _NEVER_SENT = {"pip.conf", "uv.toml", ".pypirc", ".netrc", ".git-credentials", ".env", ".git"}
-_NEVER_SENT |= {".condarc", "condarc", "condarc.d", ".mambarc", "__pycache__"}
+_NEVER_SENT |= {".condarc", "condarc", "condarc.d", ".mambarc", "__pycache__", ".globus"}
+_CREDENTIAL = re.compile(r"(x509up_u|bt_u|krb5cc_)\d+([_-]\w+)?")  # A proxy, token or ticket.
 
 
 class Member(NamedTuple):
@@ -37,7 +39,11 @@ Members = dict[str, Member]
 
 
 def may_be_sent(path: str) -> bool:
-    return _NEVER_SENT.isdisjoint(path.split("/"))
+    return not any(map(_is_never_sent, path.split("/")))
+
+
+def _is_never_sent(name: str) -> bool:
+    return name in _NEVER_SENT or bool(_CREDENTIAL.fullmatch(name))
 
 
 def member_at(path: str | os.PathLike[str]) -> Member | None:
@@ -58,7 +64,7 @@ def walk(
         path, inside = waiting.pop()
         with contextlib.suppress(OSError), os.scandir(path) as entries:
             for entry in entries:
-                if entry.name in _NEVER_SENT or skip(name := inside + entry.name):
+                if _is_never_sent(entry.name) or skip(name := inside + entry.name):
                     continue
                 if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
                     if not entry.is_symlink() or not _loops(entry.path):

@@ -11,12 +11,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..paths import home_folder, prune
-from ..records import RecordFormat
+from ..records import Fields, RecordFormat
 from ..schedd import rows
 from ..schedd.connection import Schedd
 from ..submitfile import expansion, statements
 from ..submitfile.description import Description
+from ..submitfile.keys import assignments
 from ..submitfile.statements import Statement, with_includes
+from . import credential_choice
 from .options import SubmitOptions
 from .submission import OUTPUT_FOLDER
 
@@ -76,7 +78,15 @@ class BatchRecord:
         return not (any(inherits) or _READS_ITS_SURROUNDINGS.search(self.text))
 
 
-FORMAT = RecordFormat(BatchRecord, repair="Delete that file. The jobs' ads are then used instead.")
+def _with_ticket_key(fields: Fields) -> Fields:
+    """From version 2, the choice of credentials is in the text."""
+    keys = assignments(credential_choice.keys_for(None, fields.get("forward_ticket")))
+    return fields | {"text": "".join(f"{each.text}\n" for each in keys) + fields["text"]}
+
+
+FORMAT = RecordFormat(
+    BatchRecord, [_with_ticket_key], repair="Delete that file. The jobs' ads are then used instead."
+)
 
 
 def is_users_own(description: Description) -> bool:

@@ -169,6 +169,26 @@ def test_the_copies_of_a_ticket(shared, realm, own_pool):
     assert not any(b"krbtgt" in p.read_bytes() for p in Path.cwd().rglob("*") if p.is_file())
 
 
+def test_a_proxy_and_a_token_in_a_running_job_and_a_kernel(shared, grid, own_pool):
+    grid.proxy(), grid.token()
+    (job,) = own_pool.submit(grid.job("x509", "token"), credentials="x509,token")
+    kernel = kernel_support.start(own_pool, credentials="x509,token")
+    try:
+        grid.wait_for("token", "ada")
+        assert kernel.run(f"!{grid.use('x509')}") == "Ada"
+        files = [path for path in shared.rglob("*") if path.is_file()]
+        holders = [p for p in files if any(s.encode() in p.read_bytes() for s in grid.issued)]
+        assert len(holders) >= 7  # Our copies, and those of both slots.
+        assert {p.stat().st_mode & 0o777 for p in holders} == {0o600}
+        assert as_second_user(REACH, list(map(str, holders))) == []
+        variables = (str(each.info) for each in psutil.process_iter(["environ"]))
+        public = " ".join([command_lines(), *variables, str(job.ad), str(kernel.job.ad)])
+        assert not any(secret in public for secret in grid.issued)
+    finally:
+        kernel.close()
+        grid.stop()
+
+
 def test_a_kernel(shared, own_pool):
     kernel = kernel_support.start(own_pool)
     try:

@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 import jupyter_condor as jc
+from grid import PASS_PHRASE
 from realm import PASSWORD
 from support import eventually, script, shoot
 
@@ -45,3 +46,52 @@ def test_sign_in_submit_with_the_ticket_be_warned_and_forget(realm, lab, page, p
     dialog.get_by_role("button", name="Forget").click()
     expect(badge).to_contain_text("not signed in")
     assert jc.ticket().state == "none"
+
+
+@pytest.mark.slow
+def test_make_a_proxy_submit_with_it_and_release_a_held_job(grid, lab, page, pool):
+    grid.need_voms()
+    grid.token()
+    lab.open(page)
+    sidebar, dialog = lab.open_sidebar(page), page.locator(".jp-Dialog")
+    proxy, token = (sidebar.locator(".jc-credential").nth(n) for n in (1, 2))
+    token.locator("summary").click()
+    expect(token).to_contain_text("Scopes: storage.read:/ compute.read")
+    proxy.locator("summary").click()
+
+    def make_proxy(*phrases):
+        proxy.get_by_role("button", name="New proxy").click()
+        for phrase in phrases:
+            dialog.get_by_label("VO", exact=True).fill("cms")
+            dialog.get_by_label("Pass phrase").fill(phrase)
+            page.keyboard.press("Enter")
+            if phrase != PASS_PHRASE:
+                expect(dialog).to_contain_text("pass phrase does not open")
+                shoot(page, "proxy-dialog")
+        expect(proxy).to_contain_text("CN=Ada (cms): 2 h left")
+
+    make_proxy("wrong", PASS_PHRASE)
+    script("a.sh", grid.use("x509"))
+    form = lab.command(page, "Submit a Job")
+    form.get_by_label("Program").fill("a.sh")
+    form.get_by_label("Time").fill("3h")
+    form.get_by_label("Send my X.509 proxy").check()
+    expect(form).to_contain_text("but a job may run for 3 h")
+    shoot(page, "proxy-form")
+    form.get_by_role("button", name="Submit 1 job").click()
+    expect(page.locator(".jc-page:visible .jc-output").first).to_contain_text("Ada")
+
+    keys = {"executable": "a.sh", "requirements": "NumHolds > 0", "batch_name": "night"}
+    keys |= {"periodic_hold": "NumHolds is undefined", "periodic_hold_reason": '"Proxy expired"'}
+    (job,) = pool.submit(keys, credentials="x509", check=False)
+    grid.proxy(-1)
+    eventually(lambda: job.refresh().status == "held")
+    sidebar.locator(".jc-batch", has_text="night").click()
+    expect(page.locator(".Toastify")).to_contain_text("proxy has expired, and jobs need it")
+    shoot(page, "proxy-expired")
+    make_proxy(PASS_PHRASE)
+    page.locator(".jc-page:visible .jc-explanation").get_by_role(
+        "button", name="Release it"
+    ).click()
+    assert eventually(lambda: job.refresh().info.done and job.stdout()) == "Ada\n"
+    assert PASS_PHRASE not in lab.log.read_text()

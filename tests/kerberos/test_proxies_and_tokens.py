@@ -90,10 +90,11 @@ def test_what_a_submit_says_first(grid, pool):
         for step in (pool.dry_run, pool.submit):
             assert "may run for 3 h" in " ".join(step(NEVER_STARTS, time="3h", **options).warnings)
     assert pool.submit(NEVER_STARTS, time="30min", credentials="x509,token").warnings == []
-    with pytest.warns(UserWarning, match="bearer token expires in"):
-        pool.map(abs, [1], time="3h", credentials="token").delete()
+    run = pool.map(abs, [1], time="3h", credentials="token", requirements="false")
+    assert "bearer token expires in" in repr(run)
+    run.delete()
     assert "x509userproxy" not in pool.submit(NEVER_STARTS)[0].ad
-    found = {each.name: each.summary for each in jc.diagnose(pool)}
+    found = {each.check: each.summary for each in jc.diagnose(pool)}
     assert ("CN=Ada" in found["proxy"], "issuer.site.test" in found["token"]) == (True, True)
 
 
@@ -123,3 +124,16 @@ def test_a_hold_for_an_expired_proxy_is_explained_and_fixed(grid, pool):
     job.edit(Go=True)
     job.fix()
     assert job.wait(60).stdout() == "Ada\n"
+
+
+def test_a_rerun_and_a_pipeline_get_them_too(grid, pool):
+    grid.proxy(), grid.token()
+    both = f"{grid.use('x509')}\n{grid.use('token')}"
+    fails_once = script("a.sh", f"{both}\n[ -e again ]")
+    jobs = pool.submit({"executable": fails_once}, credentials="x509,token").wait(60)
+    Path("again").touch()
+    with pool.pipeline("study", credentials=["x509", "token"]) as steps:
+        step = steps.call(subprocess.getoutput, both)
+    assert jobs.rerun().wait(60)[0].stdout() == "Ada\nada\n"
+    assert step.results(timeout=60) == ["Ada\nada"]
+    steps.delete()

@@ -12,7 +12,13 @@ from jupyter_condor.jobs import rerun_log
 from jupyter_condor.kernels import kernelspecs, records, status
 from jupyter_condor.kernels.profiles import Profile
 from jupyter_condor.personal import programs
-from jupyter_condor.submit import batch_record, chosen_requests, receipts, rerun_description
+from jupyter_condor.submit import (
+    batch_record,
+    chosen_requests,
+    credential_choice,
+    receipts,
+    rerun_description,
+)
 from support import ROOT
 
 
@@ -95,3 +101,31 @@ def test_a_batch_its_reruns_and_the_chosen_requests():
     assert rerun_log.new_jobs(rerun_log.FORMAT.read(stored / "reruns.json").entries) == {1: (13, 0)}
     (choice,) = chosen_requests.FORMAT.read(stored / "requests.json").choices
     assert (choice.key, choice.amount, choice.replaces) == ("request_memory", 256, [4096])
+
+
+def test_a_wish_for_a_ticket_outlasts_the_migrations(state):
+    key = credential_choice.KEYS["kerberos"]
+    stored = json.loads((path := state / "runs/scan%201/run.json").read_text())
+    path.write_text(json.dumps(stored | {"options": stored["options"] | {"forward_ticket": True}}))
+    assert (
+        jc.Pool(personal=True, start=False).load("scan 1").tracker.record.options.submit[key]
+        == "true"
+    )
+    stored = json.loads((ROOT / "tests/stored/reruns-1/batch.json").read_text())
+    record = batch_record.FORMAT.from_dict(stored | {"forward_ticket": True}, "the sample")
+    assert record.statements[0].text == f"{key} = true"
+
+
+def test_records_with_a_proxy_and_a_token(state):
+    shutil.copytree(ROOT / "tests/stored/5", state, dirs_exist_ok=True)
+    run = jc.Pool(personal=True, start=False).load("grid")
+    assert (run.results(), run.tracker.record.options.submit[credential_choice.KEYS["x509"]]) == (
+        [1],
+        "true",
+    )
+    assert copies.kinds_in_use() == ["kerberos", "x509", "token"]
+    assert {"x509": "/DC=test/O=Example/CN=Ada"} in [
+        each.fields.owners for each in records.stored()
+    ]
+    (path,) = state.glob("batches/*/*.json")
+    assert "WantsToken = true" in batch_record.FORMAT.read(path).text
