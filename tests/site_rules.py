@@ -15,6 +15,7 @@ class Rules:
     max_time: int = 86400
     grace: int = 0  # A job is removed only that long after its time, as at a busy site.
     needs_account: bool = False
+    needs_proxy: bool = False
     needs_units_and_disk: bool = False
     no_history: bool = False
     history_records: int = 0
@@ -41,6 +42,9 @@ class Rules:
             ]
         if self.needs_account:
             required["Account"] = ("AcctGroup isnt undefined || JobUniverse == 7", ACCOUNT_REASON)
+        if self.needs_proxy:
+            has_one = "x509userproxysubject isnt undefined || JobUniverse == 7"
+            required["Proxy"] = (has_one, "Every job must have a proxy")
         if self.needs_units_and_disk:
             required["Disk"] = ("RequestDisk isnt undefined || JobUniverse == 7", DISK_REASON)
         lines.append(f"SUBMIT_REQUIREMENT_NAMES = {' '.join(required)}")

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -68,7 +70,7 @@ def test_make_a_proxy_submit_with_it_and_release_a_held_job(grid, lab, page, poo
             if phrase != PASS_PHRASE:
                 expect(dialog).to_contain_text("pass phrase does not open")
                 shoot(page, "proxy-dialog")
-        expect(proxy).to_contain_text("CN=Ada (cms): 2 h left")
+        expect(proxy).to_contain_text(re.compile(r"CN=Ada \(cms\): 1[12]. min left"))
 
     make_proxy("wrong", PASS_PHRASE)
     script("a.sh", grid.use("x509"))

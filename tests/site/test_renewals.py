@@ -13,7 +13,8 @@ from jupyter_condor.credentials import copies
 from jupyter_condor.submit import sign_in
 from site_hosts import USER
 from site_lab import SHARED_HUB, SPOOLING_HUB
-from support import cli, eventually
+from site_rules import Rules
+from support import cli, eventually, script
 
 pytestmark = pytest.mark.slow
 QUICK = {"ticket_interval": 1, "trusted_domains": ["*.site.test"]}
@@ -97,6 +98,11 @@ def test_from_a_laptop(laptop, site, grid, realm, job_with, rules):
     assert "keep their ticket" not in cli("ticket", "forget").stderr
     grid.wait_for("kerberos", "refused")
     finish(site, grid, jobs)
+
+    site.enforce(Rules(**rules, needs_proxy=True))
+    with pool.pipeline("study", credentials="x509") as steps:
+        step = steps.submit({"executable": script("a.sh", grid.use("x509")), "output": "out"})
+    assert (len(step.results(timeout=60)), Path("out").read_text()) == (1, "Ada\n")
 
     grid.proxy_file.unlink()  # Then the proxy is looked for on the access point.
     with pytest.raises(jc.InvalidSubmit, match="Run voms-proxy-init on"):
