@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import re
+import shutil
+import socket
 import stat
 import tempfile
 import time
+import weakref
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -137,6 +141,33 @@ def write_private(
         os.replace(draft, path)
     finally:
         Path(draft).unlink(missing_ok=True)
+
+
+class ScratchFolder(tempfile.TemporaryDirectory[str]):
+    """A temporary folder for large files. It deletes those beside it whose process was killed."""
+
+    def __init__(self, parent: Path | None = None) -> None:
+        # A lock on a folder holds only on this machine, so other machines' folders are left alone.
+        prefix = f".jupyter-condor-scratch-{socket.gethostname()[:64]}@"
+        for each in Path(parent or tempfile.gettempdir()).glob(f"{prefix}*"):
+            with contextlib.suppress(OSError):
+                _delete_if_abandoned(each)
+        super().__init__(prefix=prefix, dir=parent)
+        weakref.finalize(self, os.close, handle := os.open(self.name, os.O_DIRECTORY))
+        with contextlib.suppress(OSError):  # With no locks, nobody can take it for abandoned.
+            fcntl.flock(handle, fcntl.LOCK_EX)
+
+
+def _delete_if_abandoned(folder: Path) -> None:
+    handle = os.open(folder, os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        if (found := os.fstat(handle)).st_uid == os.getuid():
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # The owner of a new and empty one may be about to lock it.
+            if os.listdir(handle) or found.st_mtime < time.time() - 60:
+                shutil.rmtree(folder)
+    finally:
+        os.close(handle)
 
 
 def prune(folder: Path) -> None:

@@ -8,6 +8,7 @@ import socket
 
 import psutil
 
+SEED, ROUNDS = (int(os.environ.get(f"SOAK_{n}", d)) for n, d in (("SEED", 1), ("ROUNDS", 3)))
 PIDFD_GETFD = 438
 
 

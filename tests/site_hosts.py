@@ -79,6 +79,7 @@ class Host:
         return changed
 
     def start(self, hidden, mounted):
+        self._view = hidden, mounted
         # HTCondor looks for its config in /usr/local/etc too, so no variable has to name it.
         own = {self.seen_at: self.disk, "/usr/local/etc": self.disk / "etc"}
         hidden = [*hidden, *filter(os.path.isdir, [Path("/etc/condor")])]
@@ -93,6 +94,9 @@ class Host:
                 stderr=log,
                 start_new_session=True,
             )
+
+    def start_again(self):
+        self.start(*self._view)
 
     @property
     def started(self):

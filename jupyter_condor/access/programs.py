@@ -9,14 +9,13 @@ import importlib.metadata
 import io
 import sys
 import tarfile
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import CondorError
 from ..foreign import conda, platforms, wheels
-from ..paths import shipped
+from ..paths import ScratchFolder, shipped
 
 OUR_VERSION = "{}.{}".format(*sys.version_info)
 _BINDINGS = "htcondor>=25.0.10"
@@ -78,7 +77,7 @@ def _own_bindings() -> Files:
 
 @contextlib.contextmanager
 def _fetching(what: str, platform: str) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as folder:
+    with ScratchFolder() as folder:
         try:
             yield Path(folder)
         except wheels.NotInstalled as error:

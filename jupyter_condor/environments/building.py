@@ -52,6 +52,7 @@ def is_built(contents: Contents, cache: Cache) -> bool:
 
 def build(contents: Contents, cache: Cache, progress: Progress | None = None) -> Environment:
     """Without `progress`, a notebook or terminal shows a bar."""
+    cache.tidy()
     with _reporting(progress) as report:
         layers = [_layer(k, s, contents, cache, report) for k, s in stamps(contents).items()]
     sent = contents.checkouts.members.items()

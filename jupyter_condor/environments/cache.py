@@ -130,9 +130,23 @@ class Cache:
                     undo.enter_context(lock)
                     break
                 while_waiting()
-            for draft in self.folder.glob(f"{_DRAFT}*"):
-                shutil.rmtree(draft, ignore_errors=True)
+            self._delete_drafts()
             yield
+
+    def tidy(self) -> None:
+        """Delete the drafts of a builder that was killed, unless another one is at work."""
+        if any(self.folder.glob(f"{_DRAFT}*")):
+            import filelock
+
+            with (
+                contextlib.suppress(OSError),  # That includes the lock's Timeout.
+                filelock.FileLock(self.folder / ".lock", blocking=False),
+            ):
+                self._delete_drafts()
+
+    def _delete_drafts(self) -> None:
+        for draft in self.folder.glob(f"{_DRAFT}*"):
+            shutil.rmtree(draft, ignore_errors=True)
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:

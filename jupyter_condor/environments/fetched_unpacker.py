@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import json
 import os
-import tempfile
 import zipfile
 from pathlib import Path
 
 from ..foreign import wheels
-from ..paths import shipped, write_private
+from ..paths import ScratchFolder, shipped, write_private
 from . import libraries, unpacker
 from .installation import Installation
 
@@ -31,7 +30,7 @@ def write(folder: Path, python: Installation, platform: str) -> None:
     files = {
         p.name: str(p) for name in _EXTENSIONS for p in stdlib.glob(f"lib-dynload/{name}.*.so")
     }
-    with tempfile.TemporaryDirectory() as work:
+    with ScratchFolder() as work:
         wheels.install(["zstandard"], Path(work), platform, python.version.rpartition(".")[0])
         files |= {each.name: str(each) for each in Path(work).glob("zstandard/backend_c.*.so")}
         for name, path in (files | {"python": python.program} | _libraries(python)).items():

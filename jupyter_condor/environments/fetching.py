@@ -8,13 +8,13 @@ import importlib.metadata
 import json
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
 from ..foreign import conda, wheels
+from ..paths import ScratchFolder
 from . import packages
 from .installation import Installation
 from .packages import Distribution
@@ -109,7 +109,7 @@ class Fetcher:
             for each in here
             if each.origin == "index" and each.version
         ]
-        with tempfile.TemporaryDirectory() as work:
+        with ScratchFolder() as work:
             wheels.install(
                 sorted(needed),
                 Path(work),

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import shutil
 import socket
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..paths import ScratchFolder
 from ..schedd.site import Site
 from ..units import parse_size
 from .cache import Cache, Layer
@@ -59,6 +59,6 @@ def publish(site: Site, cache: Cache, layer: Layer, folder: Path, url: str) -> s
     if site.ssh:
         site.ssh.publish(source, folder / source.name)
     elif not (target := folder / source.name).exists() or target.stat().st_size != layer.size:
-        with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as work:
+        with ScratchFolder(folder) as work:
             os.replace(shutil.copyfile(source, Path(work, source.name)), target)
     return f"{url.rstrip('/')}/{source.name}"

@@ -10,14 +10,13 @@ import contextlib
 import functools
 import hashlib
 import re
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import CondorError
 from ..foreign import conda, wheels
-from ..paths import prune, state_folder
+from ..paths import ScratchFolder, prune, state_folder
 from ..personal.progress import Progress
 from ..records import RecordFormat
 from . import fetched_unpacker, fetching, packages
@@ -73,7 +72,7 @@ class ContentsForPlatform(Contents):
     def prepare(self, report: Progress) -> None:
         if self._fetched:
             return
-        work = tempfile.TemporaryDirectory(prefix="jupyter-condor-")
+        work = ScratchFolder()
         fetcher = fetching.Fetcher(self.installation, self.platform, Path(work.name).resolve())
         sent = [each for each in self._of_pip if not self.is_left_out(each.name)]
         with self._explaining():

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import uv
 
+from ..paths import ScratchFolder
 from . import platforms
 
 
@@ -32,7 +32,7 @@ def install(
     with_dependencies: bool = False,
 ) -> None:
     """`version` is Python's, such as 3.12. Nothing is compiled, and no package's code is run."""
-    with tempfile.TemporaryDirectory() as work:
+    with ScratchFolder() as work:
         Path(work, "constraints.txt").write_text("\n".join(constraints))
         command = [uv.find_uv_bin(), "pip", "install", "--quiet", "--color", "never"]
         command += ["--target", str(folder), "--python", sys.executable, "--link-mode", "copy"]

@@ -6,7 +6,6 @@ import contextlib
 import hashlib
 import os
 import re
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -156,9 +155,14 @@ def _deliver(file: ReturnedFile, blob: Path, to: Destination, receipt: Receipt) 
 
 @contextlib.contextmanager
 def _draft(blob: Path, file: ReturnedFile, folder: Path) -> Iterator[Path]:
-    """A copy that is checked, and that has the mode which the umask allows."""
-    draft, digest = folder / f".jupyter-condor-{uuid.uuid4().hex}", hashlib.sha256()
+    """A copy that is checked, and that has the mode which the umask allows.
+
+    Each try uses the same name, so that it replaces what a killed one has left.
+    """
+    name = hashlib.sha256(os.fsencode(blob)).hexdigest()[:32]
+    draft, digest = folder / f".jupyter-condor-{name}", hashlib.sha256()
     try:
+        draft.unlink(missing_ok=True)
         handle = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, file.mode & 0o777 | 0o600)
         with open(handle, "wb") as out, open(os.open(blob, os.O_NOFOLLOW), "rb") as source:
             while block := source.read(placing.BLOCK_SIZE):
