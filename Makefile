@@ -57,8 +57,9 @@ test-packaging: .venv/installed-dev test-packages
 	$(PYTEST) tests/packaging -n 2 --dist loadfile --timeout 1500 $(PYTEST_FLAGS)
 
 # SOAK_SEED picks the order and length of the faults, and SOAK_ROUNDS how often each comes.
-soak: .venv/installed-dev test-packages
-	$(PYTEST) tests/soak -s $(PYTEST_FLAGS)
+# Its tests mostly wait, so they all run side by side.
+soak: .venv/installed-dev test-packages ssh-packages
+	$(PYTEST) tests/soak -s -n $(if $(filter 1,$(SOAK_ROUNDS)),3,4) $(PYTEST_FLAGS)
 
 # The tests need these. .ci/run prepares them side by side.
 test-packages: .venv/build-tools

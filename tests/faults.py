@@ -51,13 +51,15 @@ def cut(owner, ports):
 
 
 @contextlib.contextmanager
-def full(disk):
+def full(disk, room=0):
+    """With a few bytes of `room`, small files are still written and large ones are not."""
     with (
         (ballast := disk / "ballast").open("wb", buffering=0) as file,
         contextlib.suppress(OSError),
     ):
         while True:
             file.write(bytes(1 << 20))
+    os.truncate(ballast, max(ballast.stat().st_size - room, 0))
     try:
         yield
     finally:

@@ -12,9 +12,9 @@ import jupyter_condor as jc
 from jupyter_condor.access.login import Login
 from jupyter_condor.kernels import records
 from jupyter_condor.waiting import attempts
-from site_workload import say
 from ssh_lab import login_process
 from support import children, eventually
+from workload import say
 
 _CLIENT = """
 import sys, jupyter_condor as jc
@@ -70,7 +70,7 @@ class SiteFaults:
     @contextlib.contextmanager
     def _fill(self, whose):
         before = len(self._work.refusals)
-        with faults.full(self._disks[whose]):
+        with faults.full(self._disks[whose], self._rng.choice((0, 40_000))):
             yield
         assert self._work.refusals[before:], "The full disk has stopped no submit."
 
@@ -105,7 +105,7 @@ class SiteFaults:
 
     @contextlib.contextmanager
     def _kill_build(self, step):
-        """The packages differ from those of the other work, so their layer is never in the cache."""
+        """Its packages differ from those of the other work, so the cache never has their layer."""
         self.kill_a_build(f"late-{step}", "nbclient")
         yield
 

@@ -4,7 +4,6 @@ import collections
 import contextlib
 import functools
 import re
-import sys
 import types
 from pathlib import Path
 
@@ -15,6 +14,7 @@ import jupyter_condor as jc
 import soak_tasks
 from kernel_support import Page
 from support import Server, eventually, free_port, script
+from workload import say
 
 JOBS, INPUTS = 2, 4  # In each batch, and in each map.
 _JOB = """echo "job/$1 $(hostname -s)" >>{board}/calls
@@ -30,18 +30,18 @@ print('ran', cells)
 """
 
 
-def say(text):
-    print(text, file=sys.stderr, flush=True)  # pytest-xdist hides a worker's stdout.
-
-
 class SiteWorkload:
     """Work of the wave "early" is running as a fault begins, and "late" is submitted during it.
 
     `files` has the content of each file that must be in the working folder.
     """
 
-    def __init__(self, pool, board, logs, has_pipelines):
-        self.pool, self.board, self._logs, self._has_pipelines = pool, board, logs, has_pipelines
+    def __init__(self, pool, lab, logs, has_pipelines):
+        self.pool, self._logs, self._has_pipelines = pool, logs, has_pipelines
+        self.board, self._said = lab.root / "software/board", set()
+        # Unpacking an environment is what costs most, so the pipeline uses the site's Python.
+        self._sites_python = {"python": lab.python, "send_environment": False}
+        (board := self.board).mkdir()
         self.batches, self.runs, self.pipelines, self.refusals = {}, {}, {}, []
         self.server, self._cells, self._cell_count, self._unwritten = None, [], 0, []
         (board / "calls").touch()
@@ -114,7 +114,7 @@ class SiteWorkload:
 
     def _submit_pipeline(self, step, name):
         if (name := f"steps-{step}") not in self.pipelines:
-            with self.pool.pipeline(name) as steps:
+            with self.pool.pipeline(name, **self._sites_python) as steps:
                 squares = steps.map(self._square(step, name), range(INPUTS), max_running=1)
                 steps.call(soak_tasks.gather, squares, name="all")
             self.pipelines[name] = steps
@@ -155,10 +155,9 @@ class SiteWorkload:
     def mend_kernel(self):
         """Do what its messages have asked for."""
         while self._unwritten:
+            name = self._unwritten.pop()
             with Page(self.server, self.kernel) as page:
-                page.run(
-                    f"p = pathlib.Path({self._unwritten.pop()!r}); p.write_text(p.read_text())"
-                )
+                page.run(f"p = pathlib.Path({name!r}); p.write_text(p.read_text())")
         if self._cells is None:
             assert self.server.request(f"api/kernels/{self.kernel}/restart", "POST", {})[0] == 200
             self._cells = []
@@ -166,8 +165,9 @@ class SiteWorkload:
     def _release_held(self):
         """As a user does when the cause of the hold has gone."""
         held = self.pool.jobs("held", constraint="HoldReasonCode != 16")  # That is for spooling.
-        for why in held.explain():
-            say(f"    {why.summary[:300]}")
+        for why in {each.summary for each in held.explain()} - self._said:
+            self._said.add(why)
+            say(f"    {why[:300]}")
         with contextlib.suppress(jc.CondorError):
             held.release()
 

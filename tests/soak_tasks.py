@@ -13,7 +13,7 @@ def note_call(board, label):
 
 def square(board, step, name, x):
     """Each call has a stamp of its own, which shows that a result and a file belong together."""
-    import traitlets  # Only the sent environment has it.
+    import traitlets  # The system's Python lacks it.
 
     note_call(board, f"{name}/{x}")
     while not os.path.exists(f"{board}/open-{step}"):

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import sys
 import time
 from pathlib import Path
 
@@ -14,6 +15,10 @@ from kernel_support import Page
 from support import Server, children, eventually, script
 
 INPUTS_A_STEP = 20
+
+
+def say(text):
+    print(text, file=sys.stderr, flush=True)  # pytest-xdist hides a worker's stdout.
 
 
 class Workload:
@@ -83,7 +88,7 @@ class Workload:
             if status == 201:
                 assert self.ids.setdefault(step, reply["jobs"]) == reply["jobs"]
                 return True
-            print(f"    refused: {reply['message'][:150]}")
+            say(f"    refused: {reply['message'][:150]}")
         return False
 
     def poll(self):
@@ -97,7 +102,7 @@ class Workload:
             if may_have_ended and self._count(kernel, "0") != "0":
                 (row,) = [k for k in self.server.get("kernels")["kernels"] if k["id"] == kernel]
                 assert row["state"] == "ended", row
-                print(f"    {row['summary'][:150]}")
+                say(f"    {row['summary'][:150]}")
                 assert self.server.request(f"api/kernels/{kernel}/restart", "POST", {})[0] == 200
                 count = 0
             assert self._count(kernel, "(n := globals().get('n', 0) + 1)") == str(count + 1)
@@ -112,7 +117,7 @@ class Workload:
     def release_held(self):
         """Release held jobs, as a user does when the cause of the hold has gone."""
         for why in (held := self.pool.jobs("held")).explain():
-            print(f"    {why.summary[:200]}")
+            say(f"    {why.summary[:200]}")
         with contextlib.suppress(jc.CondorError):
             held.release()
 

@@ -45,7 +45,7 @@ class Agent:
         self._worker = [sys.executable, "-E", "-c", _WORKER, code, bindings]
         self._bindings: dict[str, Bindings] = {}
         self._feeds: dict[str, feed.Feed] = {}
-        self._forwards, self._removing = Forwards(), threading.Lock()
+        self._forwards, self._removing = Forwards(folder), threading.Lock()
         self._threads = ThreadGroup("call")
 
     def accept(self) -> socket.socket:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import glob
+import hashlib
 import os
 import select
 import shutil
@@ -10,26 +12,45 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 
 from jupyter_condor.access.channel import Channel, Closed
 from jupyter_condor.threads import ThreadGroup
 
+from . import processes
+
+# condor_ssh_to_job keeps a key in that folder, and does not delete it if it is killed.
+_TOOLS_FOLDER = "_CONDOR_TMP_DIR"
+
 
 class Forwards:
-    def __init__(self) -> None:
-        self._folder = ""
+    """It ends what a killed agent of the same laptop has left. `own` is that laptop's folder."""
+
+    def __init__(self, own: str) -> None:
+        self._prefix = f"jupyter-condor-{hashlib.sha256(os.fsencode(own)).hexdigest()[:6]}-"
+        self._folder, self._lock = "", threading.Lock()
         self._sockets: dict[str, socket.socket] = {}
+        for folder in glob.glob(f"/tmp/{self._prefix}*"):
+            with contextlib.suppress(OSError):
+                if os.lstat(folder).st_uid == os.getuid():
+                    processes.end_those_with(_TOOLS_FOLDER, folder)
+                    shutil.rmtree(folder)
 
     def run(self, channel: Channel, name: str, command: list[str], word: str) -> str:
         """Run the command until it or the stream ends, with the socket's path added to `word`."""
-        self._folder = self._folder or tempfile.mkdtemp(prefix="jupyter-condor-", dir="/tmp")
+        with self._lock:
+            self._folder = self._folder or tempfile.mkdtemp(prefix=self._prefix, dir="/tmp")
         path = os.path.join(self._folder, os.urandom(8).hex())
         with socket.socket(socket.AF_UNIX) as listener, tempfile.TemporaryFile() as log:
             listener.bind(path)
             listener.listen()
             self._sockets[name] = listener
             process = subprocess.Popen(
-                [*command, word + path], stdout=log, stderr=log, start_new_session=True
+                [*command, word + path],
+                env={**os.environ, _TOOLS_FOLDER: self._folder},
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
             try:
                 channel.send(started=True)

@@ -27,6 +27,15 @@ def end_descendants() -> None:
     found = [os.getpid()]
     for parent in found:
         found += (pid for pid in parents if parents[pid] == parent)
-    for pid in found[1:]:
+    _kill(found[1:])
+
+
+def end_those_with(variable: str, value: str) -> None:
+    wanted = os.fsencode(f"{variable}={value}")
+    _kill([pid for pid, variables in _own_files("environ") if wanted in variables.split(b"\0")])
+
+
+def _kill(pids: list[int]) -> None:
+    for pid in pids:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)

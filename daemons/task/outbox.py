@@ -50,24 +50,27 @@ class Outbox:
     ) -> None:
         self._is_step = is_step
         self.about, self.failed, self.sent = about, 0, 0
-        self._chirp, self._progress = chirp, Path(_PROGRESS + job)
+        self._chirp, self._progress = chirp, Path(_PROGRESS + job, "parts")
         self._unsent: list[tuple[str, str]] = []  # Each file's name here and on the submit host.
         os.makedirs(_FOLDER, mode=0o700, exist_ok=True)
         self._returned = [n.removesuffix(_LATE) for n in os.listdir(_FOLDER) if _is_whole(n)]
-        self._returned += self._progress.read_text().split() if self._progress.exists() else []
+        self._earlier = self._progress.read_text().split() if self._progress.exists() else []
         self.is_live = False  # Whether chirp has answered.
 
     @property
     def sees_earlier_starts(self) -> bool:
-        return self.is_live or not self._chirp or self._progress.exists()
+        return self.is_live or not self._chirp or self._progress.parent.exists()
 
     def names(self) -> set[str]:
         """The parts and marks of this job's earlier starts, and those of other jobs if it can."""
-        names = set(self._returned)
+        there: set[str] = set()
         with contextlib.suppress(OSError):
-            names.update(self._chirp.list(_FOLDER) if self._chirp else ())
-            self.is_live = bool(self._chirp)
-        return names
+            if self._chirp:
+                there, self.is_live = set(self._chirp.list(_FOLDER)), True
+                # A disk that is nearly full takes the small progress file, but not all it lists.
+                if any(there.isdisjoint((name, name + _LATE)) for name in self._earlier):
+                    self._earlier = []
+        return there.union(self._returned, self._earlier)
 
     def done(self) -> list[Block]:
         spans = filter(None, map(_PART.fullmatch, self.names()))
@@ -90,8 +93,8 @@ class Outbox:
 
     def close(self) -> None:
         self._send()
-        if self._progress.exists():
-            names = [*self._returned, *(there for _, there in self._unsent)]
+        if self._progress.parent.exists():
+            names = [*self._returned, *self._earlier, *(there for _, there in self._unsent)]
             with contextlib.suppress(OSError):
                 (draft := Path(".progress")).write_text("\n".join(names))
                 draft.replace(self._progress)
@@ -169,7 +172,14 @@ def _is_whole(name: str) -> bool:
     """For the files of earlier starts, which a spooled job gets back."""
     if not name.endswith(_LATE):
         return True
-    with contextlib.suppress(ValueError, KeyError), open(f"{_FOLDER}/{name}", "rb") as file:
-        size: int = json.loads(file.readline())["size"]
-        return size == os.fstat(file.fileno()).st_size - file.tell()
+    with (
+        contextlib.suppress(ValueError, KeyError, OSError),
+        open(f"{_FOLDER}/{name}", "rb") as file,
+    ):
+        header = json.loads(file.readline())
+        sizes = [
+            (each["size"], os.path.getsize(f"{_FOLDER}/{each['blob']}")) for each in header["files"]
+        ]
+        sizes.append((header["size"], os.fstat(file.fileno()).st_size - file.tell()))
+        return all(stated == found for stated, found in sizes)
     return False

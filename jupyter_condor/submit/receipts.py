@@ -13,7 +13,7 @@ from ..errors import InvalidSubmit, WrongState
 from ..model import JobId
 from ..paths import locked, prune, state_folder
 from ..records import RecordFormat
-from .send import find_tagged, send
+from .send import send, settle_cut_off
 from .submission import Submission, remove_if_empty
 
 
@@ -53,7 +53,7 @@ def send_once(submission: Submission) -> list[JobId]:
         if earlier and earlier.jobs:
             return [JobId(schedd.name, c, p) for c, a, b in earlier.jobs for p in range(a, b + 1)]
         # A receipt with no jobs is from a try that was cut off, perhaps after its commit.
-        ids = find_tagged(schedd, submission.tag, earlier.started) if earlier else []
+        ids = settle_cut_off(schedd, submission.tag, earlier.started) if earlier else []
         receipt = Receipt(schedd.name, submission.digest, time.time())
         if not ids:
             FORMAT.write(path, receipt)

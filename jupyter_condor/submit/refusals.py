@@ -11,6 +11,8 @@ from ..submitfile.description import Description
 from ..submitfile.statements import references
 from .submission import Submission
 
+_NO_SPACE = re.compile("No space left on device|Disk quota exceeded")
+
 
 def error_for(submission: Submission, reply: str) -> CondorError:
     """`reply` is what condor_submit or the bindings said when the submit failed."""
@@ -18,6 +20,12 @@ def error_for(submission: Submission, reply: str) -> CondorError:
     error = connection_error(schedd.title, schedd.peer, reply)
     if error and not (isinstance(error, Unreachable) and "credd" in reply.lower()):
         return schedd.site.blame_ticket(error)
+    if "spoolJobFiles" in reply and (why := _NO_SPACE.search(reply)):
+        return CondorError(
+            f"The input files cannot be stored on {schedd.title}: {why[0]}.",
+            "Nothing was queued. Fetch or remove your finished jobs, or tell the pool's admin that "
+            "the spool is full. Then submit again.",
+        )
     keys = [each.key for each in (*submission.defaults, *submission.description.statements)]
     said = one_line(reply).removeprefix("ERROR: ")
     if choice := required.named_in_refusal(said, keys):

@@ -7,17 +7,20 @@ import time
 
 from ..access.access_point import NotStarted
 from ..errors import CondorError, Disconnected, InvalidSubmit, NoAnswer, Unreachable
-from ..logs import tolerate
+from ..logs import dropped
 from ..model import JobId
 from ..schedd import constraints
 from ..schedd.connection import Schedd
-from ..schedd.rows import TAG
+from ..schedd.rows import TAG, text
 from ..submitfile.keys import assignments
+from ..waiting import wait_until
 from . import refusals, send_with_bindings, send_with_tool
 from .submission import Submission, remove_if_empty
 
 FAILED_SUBMIT = "The submit failed"  # Why the jobs of half a submit are removed.
 _MAX_IDLE = 2000
+_WAITS_FOR_INPUT = "JobStatus == 5 && HoldReasonCode == 16 && (StageInFinish ?: 0) == 0"
+_SPOOL_SECONDS = 3  # The schedd notes that it has the files a moment after they have arrived.
 
 
 def send(submission: Submission) -> list[JobId]:
@@ -30,8 +33,9 @@ def send(submission: Submission) -> list[JobId]:
         raise Disconnected(f"{error.message} Nothing was queued.", error.hint) from error
     except Unreachable as error:
         return _look_up_after(error, submission, started)
-    except CondorError:
-        _clean_up(submission)
+    except CondorError as error:
+        if not _clean_up(submission):
+            raise _not_known(error, submission) from error
         raise
     # A site's wrapper around condor_submit may not pass on the ids that it prints.
     if not (ids := ids or find_tagged(submission.schedd, submission.tag, started)):
@@ -42,11 +46,28 @@ def send(submission: Submission) -> list[JobId]:
 
 def find_tagged(schedd: Schedd, tag: str, since: float) -> list[JobId]:
     """The jobs of a submit that began at `since`, in the queue or already out of it."""
-    tagged, wanted = f'{TAG} == "{tag}"', ["ClusterId", "ProcId"]
+    tagged, wanted = f'{TAG} == "{tag}"', ["ClusterId", "ProcId", "RemoveReason"]
     ads = schedd.query(tagged, wanted)
     older = constraints.before_submit_at(since)
     ads += schedd.history(tagged, wanted, limit=-1, since=older, deep=True)
+    ads = [ad for ad in ads if not text(ad, "RemoveReason").startswith(FAILED_SUBMIT)]
     return sorted({JobId(schedd.name, ad["ClusterId"], ad["ProcId"]) for ad in ads})
+
+
+def settle_cut_off(schedd: Schedd, tag: str, since: float) -> list[JobId]:
+    """Like `find_tagged`. Jobs whose input was never spooled cannot start, and are removed."""
+    if not (ids := find_tagged(schedd, tag, since)):
+        return []
+    waiting = f'{TAG} == "{tag}" && {_WAITS_FOR_INPUT}'
+    if wait_until(lambda: not schedd.query(waiting, ["ProcId"]), _SPOOL_SECONDS, shortest=0.5):
+        return ids
+    _remove(schedd, ids)
+    return []
+
+
+def _remove(schedd: Schedd, ids: list[JobId]) -> None:
+    if ids:
+        schedd.call("act", action="Remove", ids=[each.local for each in ids], reason=FAILED_SUBMIT)
 
 
 def _send_once(submission: Submission) -> list[JobId]:
@@ -67,25 +88,33 @@ def _look_up_after(error: CondorError, submission: Submission, started: float) -
     """The reply was lost, yet the jobs may be queued. A second submit could double them."""
     try:
         submission.schedd.site.access.wait_for_connection()
-        ids = find_tagged(submission.schedd, submission.tag, started)
+        ids = settle_cut_off(submission.schedd, submission.tag, started)
     except CondorError as also:
-        raise NoAnswer(
-            f"{error.message} It is not known whether the jobs were queued.",
-            "Before you submit again, check: jupyter-condor jobs --constraint "
-            f"""'{TAG} == "{submission.tag}"'""",
-        ) from also
+        raise _not_known(error, submission) from also
     if not ids:
         _clean_up(submission)
         raise type(error)(f"{error.message} Nothing was queued.", error.hint) from error
     return ids
 
 
-def _clean_up(submission: Submission) -> None:
-    schedd = submission.schedd
+def _not_known(error: CondorError, submission: Submission) -> NoAnswer:
+    return NoAnswer(
+        f"{error.message} It is not known whether the jobs were queued.",
+        "Before you submit again, check: jupyter-condor jobs --constraint "
+        f"""'{TAG} == "{submission.tag}"'""",
+    )
+
+
+def _clean_up(submission: Submission) -> bool:
+    """False if the schedd has gone meanwhile, and may have kept jobs of this submit."""
+    schedd, is_clean = submission.schedd, True
     if submission.spool:  # The jobs are queued before their input is sent.
-        with tolerate("remove the jobs of a failed submit"):
-            if ids := [each.local for each in find_tagged(schedd, submission.tag, time.time())]:
-                schedd.call("act", action="Remove", ids=ids, reason=FAILED_SUBMIT)
+        try:
+            _remove(schedd, find_tagged(schedd, submission.tag, time.time()))
+        except CondorError as error:
+            dropped("remove the jobs of a failed submit", error)
+            is_clean = not isinstance(error, Unreachable)
     if submission.event_log:
         submission.event_log.unlink(missing_ok=True)
     remove_if_empty(submission.new_output_folder)
+    return is_clean

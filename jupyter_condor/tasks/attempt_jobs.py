@@ -31,7 +31,7 @@ from ..logs import dropped, tolerate
 from ..model import Ad, Explanation, JobId, JobInfo, Status
 from ..schedd import rows
 from ..submit import receipts
-from ..submit.send import find_tagged
+from ..submit.send import settle_cut_off
 from ..tracking.pool_connection import PoolConnection
 from ..units import format_size
 from . import claim_log
@@ -67,7 +67,7 @@ def was_queued(pool: PoolConnection, store: Store, record: Record) -> bool:
     if first.cluster or first.kept or record.attempts[1:]:
         return True
     schedd = pool.registry.watcher(first.schedd).schedd
-    if ids := find_tagged(schedd, _tag_of(first), record.created):
+    if ids := settle_cut_off(schedd, _tag_of(first), record.created):
         first.cluster = ids[0].cluster
         store.write(record)
     return bool(ids) or any(results.glob("*.*-*"))

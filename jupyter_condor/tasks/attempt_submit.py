@@ -131,7 +131,7 @@ def prepare(
     config["home"] = identify_folder(homes[0]) if homes else None
     write_private(folder / CONFIG, json.dumps(config))
     (folder / RESULTS).mkdir(mode=0o700)
-    both_ways = _what_restarts_need(folder, attempt, spool, bool(pool.site.personal))
+    both_ways = _what_restarts_need(folder, attempt, config, spool, bool(pool.site.personal))
     files = [CONFIG, FUNCTION, f"../{SHARED}", f"../{INPUTS}$(chunk)", *taken.entries, *both_ways]
     files += step.entries if step else []
     keys: dict[str, Any] = {"output": "$(chunk).out", "error": "$(chunk).err"}
@@ -197,12 +197,17 @@ def _runner_config(record: Record, attempt: Attempt) -> dict[str, Any]:
 
 
 def _what_restarts_need(
-    folder: Path, attempt: Attempt, spool: bool, is_personal: bool
+    folder: Path, attempt: Attempt, config: dict[str, Any], spool: bool, is_personal: bool
 ) -> list[str]:
     """Files that go to a job and come back, so that it knows without chirp what it has done."""
     if spool:  # An eviction replaces the spool's folder with the job's, so that must be whole.
         return [RESULTS] * attempt.has_policy
     is_needed = attempt.has_policy and not is_personal
     for job in attempt.shares if is_needed else ():
-        (folder / f"{_PROGRESS}{job}").touch(0o600)
+        # HTCondor deletes a file that it cannot write whole, and a job that lacks an input file
+        # can never start again. A folder stays.
+        if config.get("progress_in_folder"):
+            (folder / f"{_PROGRESS}{job}").mkdir(mode=0o700, exist_ok=True)
+        else:
+            (folder / f"{_PROGRESS}{job}").touch(0o600)
     return [f"{_PROGRESS}$(chunk)"] * is_needed

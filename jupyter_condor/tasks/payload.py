@@ -115,6 +115,7 @@ class PackedFunction:
         config = {
             "version": 3,
             "runner": "supervisor",
+            "progress_in_folder": True,
             "python": PYTHON,
             "sources": inputs.sources | self.packer.sources,
             "packages": deps.packages,

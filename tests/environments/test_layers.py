@@ -182,6 +182,7 @@ stored = cache.Cache(CondorSettings(environment_cache={str(user.cache.folder)!r}
 wanted = contents.Contents({str(user.python)!r}, ["from-git"])
 building.build(wanted, stored, lambda step, done: done > 0.5 and time.sleep(100))
 """
+    user.build()
     before = {each.name for each in user.cache.layers()}
     with subprocess.Popen([sys.executable, "-c", program]) as builder:
         eventually(lambda: list(user.cache.folder.glob(".draft-*/layer/*.zst")))
@@ -191,8 +192,9 @@ building.build(wanted, stored, lambda step, done: done > 0.5 and time.sleep(100)
         lambda: all(not each.is_running() or each.status() == "zombie" for each in compilers)
     )
     assert {each.name for each in user.cache.layers()} == before
-    packages = layer(user.build("from-git"), "packages")
+    user.build()  # It finds all its layers.
     assert not list(user.cache.folder.glob(".draft-*"))
+    packages = layer(user.build("from-git"), "packages")
     os.truncate(user.cache.files_of(packages.name)[0], 10)
     assert "bin/wheeled" in contents_of(user.cache, layer(user.build("from-git"), "packages"))
 

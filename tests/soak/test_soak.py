@@ -1,7 +1,6 @@
 import contextlib
 import os
 import random
-import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,14 +10,15 @@ import pytest
 
 import faults
 import jupyter_condor as jc
+from faults import ROUNDS, SEED
 from jupyter_condor.credentials import copies
 from jupyter_condor.kernels import records
 from jupyter_condor.personal import processes
+from leaks import strays, tracebacks
 from support import eventually
-from workload import Workload
+from workload import Workload, say
 
-SEED, ROUNDS = (int(os.environ.get(f"SOAK_{n}", d)) for n, d in (("SEED", 1), ("ROUNDS", 3)))
-JOBS = 1000 * ROUNDS // 3
+JOBS = 60 if ROUNDS == 1 else 1000 * ROUNDS // 3
 SETTINGS = {
     "query_timeout": 3,
     "submit_timeout": 20,
@@ -86,11 +86,11 @@ def test_nothing_is_lost_doubled_or_left_behind(small_disk, realm, configure, mo
         own.start()
         work = Workload(pool := jc.Pool(), len(steps), JOBS)
         undo.callback(lambda: work.server.__exit__())
-        undo.callback(lambda: print(*tracebacks(work.server.log), sep="\n"))
+        undo.callback(lambda: say("\n".join(tracebacks(work.server.log))))
         work.use_kernels()
         footprints = []
         for step, (how, what) in enumerate(steps):
-            print(f"\n{time.strftime('%T')} {step + 1} of {len(steps)}: {how} the {what}", end=" ")
+            say(f"{time.strftime('%T')} one host, {step + 1} of {len(steps)}: {how} the {what}")
             # Some submits are under way as the fault begins, and some begin during it.
             delay, head_start = rng.choice((0, 0.5)), rng.uniform(0, 0.3)
             sent = threads.submit(lambda s=step, d=delay: time.sleep(d) or work.submit(s))
@@ -122,11 +122,7 @@ def test_nothing_is_lost_doubled_or_left_behind(small_disk, realm, configure, mo
         assert [each for each in Path(home).rglob("*ticket") if each.stat().st_size] == []
         assert tracebacks(work.server.log) == []
     pool.site.bindings.close()
-    eventually(lambda: not strays(home, realm))
-
-
-def tracebacks(log):
-    return re.findall(r"(?ms)Traceback.*?(?=^\[|\Z)", log.read_text())
+    eventually(lambda: not strays(home, realm.kdc.pid))
 
 
 def check_jobs(work, pool, lossy):
@@ -154,12 +150,6 @@ def check_flat(footprints):
     for who, name in enumerate(("The server", "The client")):
         before = [max(each[who][n] for each in early) for n in (0, 1)]
         after = [min(each[who][n] for each in late) for n in (0, 1)]
-        print(f"\n{name}: {before[0]} → {after[0]} descriptors, {before[1]} → {after[1]} MB")
+        say(f"{name}: {before[0]} → {after[0]} descriptors, {before[1]} → {after[1]} MB")
         assert after[0] <= before[0] + 6  # A spare worker takes two.
         assert after[1] <= 1.1 * before[1]
-
-
-def strays(home, realm):
-    found = psutil.process_iter(["environ", "cwd", "cmdline"])
-    marked = [p for p in found if home in str(p.info) and p.pid not in (os.getpid(), realm.kdc.pid)]
-    return [process.info["cmdline"] for process in marked]

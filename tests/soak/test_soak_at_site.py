@@ -21,31 +21,35 @@ from jupyter_condor.schedd import rows
 from leaks import none_left
 from site_faults import SiteFaults
 from site_lab import SHARED_HUB, SPOOLING_HUB
-from site_workload import SiteWorkload, say
+from site_workload import SiteWorkload
 from ssh_lab import HOST, login_process
 from support import eventually
+from workload import say
 
 LAPTOP = "laptop"
-TARGETS = ("schedd", "collector", "worker", "server")
-COMMON = ["lose-node", "fill-user", *(f"{h}-{w}" for h in ("kill", "pause") for w in TARGETS)]
+COMMON = ["lose-node", "fill-user", "kill-build", "pause-server"]
+COMMON += [f"{h}-{w}" for h in ("kill", "pause") for w in ("schedd", "collector", "worker")]
 OF_SSH = ["cut-link", "kill-login", "pause-login", "kill-agent", "pause-agent"]
 FAULTS = {
     LAPTOP: [*COMMON, "fill-ap", *OF_SSH],
     SPOOLING_HUB: [*COMMON, "fill-ap", "cut-tunnel"],
     SHARED_HUB: [*COMMON, "cut-tunnel"],  # The access point writes to the user's own disk.
 }
-ONE_ROUND = {LAPTOP: ["cut-link", "fill-user", "fill-ap"], SPOOLING_HUB: ["lose-node"]}
+ONE_ROUND = {
+    LAPTOP: ["cut-link", "fill-user", "fill-ap"],
+    SPOOLING_HUB: ["kill-build", "lose-node"],
+}
 ENDS_JOBS = {"lose-node"}
 
 
 def plan(shape, rng):
-    """The first step loads all that is needed. One server then lives through all the rest."""
+    """The server is killed first, so that one server lives through all the rest."""
     if chosen := os.environ.get("SOAK_FAULTS"):
-        return ["kill-build", *(each for each in chosen.split() if each in FAULTS[shape])]
-    each = (ONE_ROUND if ROUNDS == 1 else FAULTS)[shape]
-    steps = [f for _ in range(max(ROUNDS // 2, 1)) for f in rng.sample(each, len(each))]
-    first = ["kill-build", *["kill-server"] * ("kill-server" in steps)]
-    return first + [each for each in steps if each != "kill-server"]
+        return [each for each in chosen.split() if each in ("kill-server", *FAULTS[shape])]
+    if ROUNDS == 1:
+        return ONE_ROUND[shape]
+    each = FAULTS[shape]
+    return ["kill-server", *(f for _ in range(ROUNDS // 2) for f in rng.sample(each, len(each)))]
 
 
 @pytest.mark.timeout(600 + 900 * ROUNDS)
@@ -53,12 +57,11 @@ def plan(shape, rng):
 def test_nothing_is_lost_doubled_or_left_behind_at_a_site(shape, small_site, tmp_path):
     lab, sshd, disks = small_site(shape)
     home, rng = Path.cwd().parent, random.Random(f"{SEED} {shape}")
-    (board := lab.root / "software/board").mkdir()
     with contextlib.ExitStack() as undo:
         pool = undo.enter_context(jc.Pool())
-        work = SiteWorkload(pool, board, tmp_path, has_pipelines=shape != SPOOLING_HUB)
+        work = SiteWorkload(pool, lab, tmp_path, has_pipelines=shape != SPOOLING_HUB)
         trouble = SiteFaults(lab, sshd, disks, work, rng)
-        trouble.kill_a_build("early-0")
+        trouble.kill_a_build("early-0")  # This layer is then built again.
         work.start_server()
         undo.callback(lambda: work.server.__exit__())
         pool.build_environment()
@@ -73,11 +76,8 @@ def test_nothing_is_lost_doubled_or_left_behind_at_a_site(shape, small_site, tmp
         say(f"{time.strftime('%T')} {shape}, descriptors: {counts}")
         check_descriptors(counts)
         assert work.server.request(f"api/kernels/{work.kernel}", "DELETE")[0] == 204
-        none_left(
-            lambda: lab.tool(
-                "condor_q", "-const", f"{rows.KEPT_LAYERS} is undefined", "-af:j", "Cmd"
-            )
-        )
+        others = f"{rows.KEPT_LAYERS} is undefined"  # A spooled environment stays for a day.
+        none_left(lambda: lab.tool("condor_q", "-const", others, "-af:j", "Cmd", "HoldReason"))
         check_jobs(lab, work, steps)
         for each in (*work.runs.values(), *work.pipelines.values()):
             each.delete()
@@ -102,11 +102,16 @@ def live_through(fault, step, work, trouble, rng):
     may_end, has_server = fault in ENDS_JOBS, fault != "kill-server"
     with ThreadPoolExecutor() as threads:
         meanwhile = [threads.submit(work.run_cell, 2, may_end)] if has_server else []
-        time.sleep(rng.uniform(0.5, 1))
+        time.sleep(0.5)
+        # Some submits are under way as the fault begins, and some begin during it.
+        late = None
+        if not fault.startswith(("fill", "kill-build", "cut-link")) and rng.random() < 0.5:
+            late = threads.submit(work.submit, step, "late")
+            time.sleep(rng.uniform(0, 1))
         with trouble.inject(fault, step):
             work.let_finish(step)
-            meanwhile += [threads.submit(work.poll)] * has_server if has_server else []
-            meanwhile.append(late := threads.submit(work.submit, step, "late"))
+            meanwhile += [threads.submit(work.poll)] if has_server else []
+            meanwhile.append(late := late or threads.submit(work.submit, step, "late"))
             time.sleep(rng.uniform(3, 6))
             if fault.startswith("fill"):
                 late.result(120)
@@ -138,8 +143,8 @@ def check_jobs(lab, work, steps):
     assert plain == sorted(id for batch in work.batches.values() for id in batch)
     assert {(ran[id]["JobStatus"], ran[id]["ExitCode"]) for id in plain} == {(4, 0)}
     of_runs = collections.Counter(ad["JobBatchName"] for ad in ran.values() if ad.get(rows.RUN))
-    say(str(of_runs))
-    assert {name: of_runs[name] for name in work.runs} == dict.fromkeys(work.runs, 1)
+    parts = [name + part for name in work.pipelines for part in ("", "/square", "/all")]
+    assert of_runs == dict.fromkeys([*work.runs, *parts], 1)
     calls = work.calls()
     may_repeat = {str(n) for n, fault in enumerate(steps) if fault in ENDS_JOBS or "fill" in fault}
     repeated = [label for label, nodes in calls.items() if nodes[1:]]

@@ -196,6 +196,15 @@ def write_part(store, monkeypatch, key, *results):
     return store.attempt_folder(0) / RESULTS / f"{key}.0-{len(results)}.late"
 
 
+def test_a_restarted_job_trusts_no_part_whose_files_did_not_fit_on_the_disk():
+    Path(RESULTS).mkdir()
+    header = {"size": 0, "files": [{"blob": "0.a.file", "size": 4}]}
+    Path(RESULTS, "0.0-1.late").write_text(json.dumps(header) + "\n")
+    assert Outbox("0", None, {}).done() == []
+    Path(RESULTS, "0.a.file").write_text("blob")
+    assert Outbox("0", None, {}).done() == [Block("0", 0, 1)]
+
+
 def test_a_part_counts_only_when_it_is_whole(store, monkeypatch):
     part = write_part(store, monkeypatch, "1", b"one", b"three")
     whole, index = part.read_bytes(), ResultIndex(store, record_of(4, 2, {"0": 2, "1": 2}))

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -44,3 +46,18 @@ def test_bad_settings_are_named(tmp_path, monkeypatch):
     (tmp_path / "jupyter_condor_config.json").write_text("{")
     with pytest.raises(jc.BadConfig, match=r"jupyter_condor_config\.json"):
         load_settings()
+
+
+def test_a_scratch_folder_deletes_only_those_of_killed_processes(tmp_path):
+    program = "import sys, pathlib; from jupyter_condor.paths import ScratchFolder\n"
+    program += "own = ScratchFolder(pathlib.Path.cwd()); pathlib.Path(own.name, 'large').touch()\n"
+    program += "print(own.name, flush=True); sys.stdin.read()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", program], **pipes) as owner:
+        theirs = owner.stdout.readline().strip()
+        with paths.ScratchFolder(tmp_path):
+            assert os.listdir(theirs) == ["large"]
+        owner.kill()
+    with paths.ScratchFolder(tmp_path):
+        assert not os.path.exists(theirs)
+    assert os.listdir(tmp_path) == []

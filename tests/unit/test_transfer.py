@@ -110,6 +110,20 @@ def test_a_job_can_name_no_path_outside_the_folder(work, path, tmp_path_factory)
     )
 
 
+def test_a_delivery_that_was_killed_leaves_no_draft_once_it_is_repeated(work):
+    to = delivery.Destination(work, time.time() + 9, "input", run := work.parent / "run")
+    before, (listing, files) = set(everything(work)), returned(run, "new")
+    if not (child := os.fork()):
+        os.fsync = lambda handle: os._exit(0)
+        try:
+            delivery.deliver(listing, files, to)
+        finally:
+            os._exit(1)
+    assert (os.waitpid(child, 0)[1], len(set(everything(work)) - before)) == (0, 1)
+    delivery.deliver(listing, files, to)
+    assert set(everything(work)) - before == {work / "new"}
+
+
 def test_a_file_arrives_whole_or_not_at_all(work, monkeypatch):
     to = delivery.Destination(work, time.time() + 9, "input", run := work.parent / "run")
     assert (

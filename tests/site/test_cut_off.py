@@ -1,0 +1,48 @@
+"""Work that is cut off halfway is neither lost nor doubled. The soak does much more of this."""
+
+from pathlib import Path
+
+import pytest
+
+import jupyter_condor as jc
+from site_lab import SHARED_HUB, SPOOLING_HUB
+from support import eventually, script
+
+pytestmark = pytest.mark.slow
+DIES_WHILE_SPOOLING = """exec 3<&0
+"{tools}/condor_submit" "$@" <&3 &
+until "{tools}/condor_q" -af ProcId | grep -q 0; do :; done
+kill -9 $!
+sleep 60"""
+
+
+def test_a_submit_that_stops_before_its_input_is_spooled_can_be_repeated(at_site, site):
+    settings = {"submit_timeout": 5, "shared_with_access_point": []}
+    pool, tools = (
+        at_site(SPOOLING_HUB, settings=settings, wrapper=True),
+        site.release.folder / "bin",
+    )
+    keys = {"executable": "/bin/cat", "arguments": "input", "transfer_input_files": "input"}
+    working = Path("../bin/condor_submit").read_text()
+    script("../bin/condor_submit", DIES_WHILE_SPOOLING.format(tools=tools))
+    with Path("input").open("w") as file:
+        file.truncate(20 << 30)
+    with pytest.raises(jc.NoAnswer, match="Nothing was queued"):
+        pool.submit(keys, check=False, idempotency_key="once")
+    Path("../bin/condor_submit").write_text(working)
+    Path("input").write_text("sent")
+    (job,) = pool.submit(keys, check=False, idempotency_key="once")
+    assert job.wait(60).stdout() == "sent"
+    assert site.tool("condor_history", "-const", "JobStatus == 3", "-af", "NumJobStarts") == "0\n"
+
+
+def test_a_maps_job_needs_no_file_that_a_full_disk_would_lose(at_site, site):
+    pool = at_site(SHARED_HUB, no_chirp=True)
+    run = pool.map(abs, [-1], python=site.python, send_environment=False)
+    (job,) = run.jobs
+    assert run.results(timeout=60) == [1]
+    job.wait(60)
+    # HTCondor deletes an output file that does not fit on the disk, so none may be an input too.
+    inputs, outputs = (job.ad[name].split(",") for name in ("TransferInput", "TransferOutput"))
+    (both,) = {name.strip() for name in inputs} & {name.strip() for name in outputs}
+    assert eventually(lambda: Path(job.ad["Iwd"], both, "parts").read_text()) == "0.0-1"
