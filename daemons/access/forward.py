@@ -20,7 +20,7 @@ from jupyter_condor.threads import ThreadGroup
 from . import processes
 
 # condor_ssh_to_job keeps a key in that folder, and does not delete it if it is killed.
-_TOOLS_FOLDER = "_CONDOR_TMP_DIR"
+_TOOLS_FOLDER = "TMP"
 
 
 class Forwards:

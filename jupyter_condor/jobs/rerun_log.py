@@ -11,7 +11,7 @@ from ..records import RecordFormat
 from ..schedd import constraints, rows
 from ..schedd.connection import Schedd
 from ..submit import receipts
-from ..submit.send import FAILED_SUBMIT, find_tagged
+from ..submit.send import OF_FAILED_SUBMIT, find_tagged, is_of_failed_submit
 from ..tracking.mirror import Batches
 from ..tracking.pool_connection import PoolConnection
 from .whole_batch import WholeBatch
@@ -89,14 +89,14 @@ def on_schedd(batch: WholeBatch, since: int, known: list[Entry]) -> dict[int, tu
         f'substr({rows.RERUN_OF}, 0, {len(start)}) == "{start}" && ClusterId > {batch.cluster} && '
         f"{schedd.mine()} && !{constraints.in_clusters([0, *(each.cluster for each in known)])}"
     )
-    wanted = ["ClusterId", "ProcId", "RemoveReason", rows.RERUN_OF]
+    wanted = ["ClusterId", "ProcId", rows.RERUN_OF, *OF_FAILED_SUBMIT]
     older = constraints.before_submit_at(since)
     ads = schedd.query(these, wanted) + schedd.history(these, wanted, limit=-1, since=older)
     return {
         int(proc): (ad["ClusterId"], ad["ProcId"])
         for ad in ads
         if (proc := rows.text(ad, rows.RERUN_OF).removeprefix(start)).isdecimal()
-        and not rows.text(ad, "RemoveReason").startswith(FAILED_SUBMIT)
+        and not is_of_failed_submit(ad)
     }
 
 

@@ -8,7 +8,7 @@ import time
 from ..access.access_point import NotStarted
 from ..errors import CondorError, Disconnected, InvalidSubmit, NoAnswer, Unreachable
 from ..logs import dropped
-from ..model import JobId
+from ..model import Ad, JobId
 from ..schedd import constraints
 from ..schedd.connection import Schedd
 from ..schedd.rows import TAG, text
@@ -18,6 +18,7 @@ from . import refusals, send_with_bindings, send_with_tool
 from .submission import Submission, remove_if_empty
 
 FAILED_SUBMIT = "The submit failed"  # Why the jobs of half a submit are removed.
+OF_FAILED_SUBMIT = ("RemoveReason", "StageInStart", "StageInFinish")
 _MAX_IDLE = 2000
 _WAITS_FOR_INPUT = "JobStatus == 5 && HoldReasonCode == 16 && (StageInFinish ?: 0) == 0"
 _SPOOL_SECONDS = 3  # The schedd notes that it has the files a moment after they have arrived.
@@ -46,23 +47,28 @@ def send(submission: Submission) -> list[JobId]:
 
 def find_tagged(schedd: Schedd, tag: str, since: float) -> list[JobId]:
     """The jobs of a submit that began at `since`, in the queue or already out of it."""
-    tagged, wanted = f'{TAG} == "{tag}"', ["ClusterId", "ProcId", "RemoveReason"]
+    tagged, wanted = f'{TAG} == "{tag}"', ["ClusterId", "ProcId", *OF_FAILED_SUBMIT]
     ads = schedd.query(tagged, wanted)
     older = constraints.before_submit_at(since)
     ads += schedd.history(tagged, wanted, limit=-1, since=older, deep=True)
-    ads = [ad for ad in ads if not text(ad, "RemoveReason").startswith(FAILED_SUBMIT)]
+    ads = [ad for ad in ads if not is_of_failed_submit(ad)]
     return sorted({JobId(schedd.name, ad["ClusterId"], ad["ProcId"]) for ad in ads})
 
 
 def settle_cut_off(schedd: Schedd, tag: str, since: float) -> list[JobId]:
     """Like `find_tagged`. Jobs whose input was never spooled cannot start, and are removed."""
-    if not (ids := find_tagged(schedd, tag, since)):
-        return []
     waiting = f'{TAG} == "{tag}" && {_WAITS_FOR_INPUT}'
     if wait_until(lambda: not schedd.query(waiting, ["ProcId"]), _SPOOL_SECONDS, shortest=0.5):
-        return ids
-    _remove(schedd, ids)
+        return find_tagged(schedd, tag, since)
+    _remove(schedd, find_tagged(schedd, tag, since))
     return []
+
+
+def is_of_failed_submit(ad: Ad) -> bool:
+    """Whether we or the schedd have removed the job, because its input did not arrive."""
+    reason = text(ad, "RemoveReason")
+    is_half_spooled = ad.get("StageInStart") and not ad.get("StageInFinish")
+    return reason.startswith(FAILED_SUBMIT) or bool(reason and is_half_spooled)
 
 
 def _remove(schedd: Schedd, ids: list[JobId]) -> None:

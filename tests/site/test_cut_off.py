@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import jupyter_condor as jc
+import kernel_support
 from site_lab import SHARED_HUB, SPOOLING_HUB
 from support import eventually, script
 
@@ -46,3 +47,17 @@ def test_a_maps_job_needs_no_file_that_a_full_disk_would_lose(at_site, site):
     inputs, outputs = (job.ad[name].split(",") for name in ("TransferInput", "TransferOutput"))
     (both,) = {name.strip() for name in inputs} & {name.strip() for name in outputs}
     assert eventually(lambda: Path(job.ad["Iwd"], both, "parts").read_text()) == "0.0-1"
+
+
+def test_a_cut_link_leaves_no_files_of_a_kernels_forward_on_the_access_point(laptop):
+    sshd = laptop()
+    kernel = kernel_support.start(jc.Pool())
+    try:
+        assert kernel.run("print(1)") == "1"
+        sshd.link.cut()
+        sshd.link.restore()
+        assert kernel.run("print(2)") == "2"
+    finally:
+        kernel.close()
+    jc.disconnect()
+    eventually(lambda: not sshd.run("find /tmp -maxdepth 1 -name '*condor*'"))

@@ -66,7 +66,7 @@ def small_site(own_mounts, monkeypatch, tmp_path):
         disks["ap"] = lab.access_point.disk / ("spool" if is_hub else "home")
         for disk in disks.values():
             undo.enter_context(small(disk))
-        lab.rules = Rules(access_point_config=RECORDS * is_hub, user_config=LEASE)
+        lab.rules = Rules(access_point_config=LEASE + RECORDS * is_hub, user_config=LEASE)
         undo.enter_context(lab.running())
         for host in (lab.access_point, *lab.nodes):  # pytest keeps them if the test has failed.
             undo.callback(shutil.copytree, host.disk / "log", tmp_path / host.name)
