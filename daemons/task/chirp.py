@@ -86,6 +86,8 @@ class Chirp:
     @contextlib.contextmanager
     def _opened(self, path: str, flags: str, mode: int = 0o600) -> Iterator[int]:
         with self._connected():
+            # With no shadow this fails, whereas `open` would crash the starter and so end the job.
+            self.size(".")
             handle = self._request(f"open {_quoted(path)} {flags} {mode}")
             self._replies.readline()  # The file's stat line.
             try:

@@ -1,11 +1,16 @@
 """Work that is cut off halfway is neither lost nor doubled. The soak does much more of this."""
 
+import functools
+import tempfile
+import warnings
 from pathlib import Path
 
 import pytest
 
+import faults
 import jupyter_condor as jc
 import kernel_support
+import soak_tasks
 from site_lab import SHARED_HUB, SPOOLING_HUB
 from support import eventually, script
 
@@ -61,3 +66,21 @@ def test_a_cut_link_leaves_no_files_of_a_kernels_forward_on_the_access_point(lap
         kernel.close()
     jc.disconnect()
     eventually(lambda: not sshd.run("find /tmp -maxdepth 1 -name '*condor*'"))
+
+
+def test_a_maps_job_keeps_its_slot_if_it_has_results_while_the_schedd_is_down(at_site, site):
+    pool, host = at_site(SHARED_HUB), site.access_point
+    board = Path(tempfile.mkdtemp(dir=site.root / "software"))  # The nodes see it too.
+    (calls := board / "calls").touch()
+    square = functools.partial(soak_tasks.square, str(board), 0, "a")
+    run = pool.map(square, range(12), max_running=1, python=site.python, send_environment=False)
+    eventually(calls.read_text)
+    with faults.paused(host.processes("master")):  # It would start the schedd again at once.
+        with faults.killed([*host.processes("schedd"), *host.processes("shadow")]):
+            (board / "open-0").touch()
+        eventually(
+            lambda: "Lost connection to shadow" in "".join(n.ends_of_logs() for n in site.nodes)
+        )
+    with warnings.catch_warnings(action="ignore"):  # The schedd may still be down.
+        assert len(run.results(timeout=90)) == 12
+    assert len(calls.read_text().splitlines()) == 12
