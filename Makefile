@@ -59,7 +59,7 @@ test-packaging: .venv/installed-dev test-packages
 # SOAK_SEED picks the order and length of the faults, and SOAK_ROUNDS how often each comes.
 # Its tests mostly wait, so they all run side by side.
 soak: .venv/installed-dev test-packages ssh-packages
-	$(PYTEST) tests/soak -s -n $(if $(filter 1,$(SOAK_ROUNDS)),3,4) $(PYTEST_FLAGS)
+	$(PYTEST) tests/soak -s -p no:schemathesis -n $(if $(filter 1,$(SOAK_ROUNDS)),3,4) $(PYTEST_FLAGS)
 
 # The tests need these. .ci/run prepares them side by side.
 test-packages: .venv/build-tools

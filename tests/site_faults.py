@@ -11,6 +11,7 @@ import faults
 import jupyter_condor as jc
 from jupyter_condor.access.login import Login
 from jupyter_condor.kernels import records
+from jupyter_condor.personal import processes
 from jupyter_condor.waiting import attempts
 from ssh_lab import login_process
 from support import children, eventually
@@ -74,7 +75,34 @@ class SiteFaults:
             yield
         assert self._work.refusals[before:], "The full disk has stopped no submit."
 
+    @contextlib.contextmanager
+    def _kill_master(self, step):
+        """With all its daemons, as in a crash of the access point."""
+        self._lab.access_point.stop()
+        yield
+        self._lab.access_point.start_again()
+
+    def _pause_tunnel(self, step):
+        """Its end in the slot is the kernel's parent."""
+        jobs = [p for node in self._lab.nodes for p in node.processes() if not processes.role(p)]
+        found = []
+        for each in jobs:
+            with contextlib.suppress(psutil.Error):
+                if any(
+                    name.startswith("ipykernel") for c in each.children() for name in c.cmdline()
+                ):
+                    found.append(each)
+        return faults.paused(found)
+
     def _cut_tunnel(self, step):
+        if self._sshd:
+            return faults.killed(
+                [
+                    p
+                    for p in self._sshd.processes()
+                    if processes.role(p) == "ssh_to_job" or p.name() == "ssh"
+                ]
+            )
         return faults.cut(self._work.process, {each.fields.port for each in records.stored()})
 
     @contextlib.contextmanager

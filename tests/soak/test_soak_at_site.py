@@ -27,19 +27,21 @@ from support import eventually
 from workload import say
 
 LAPTOP = "laptop"
-COMMON = ["lose-node", "fill-user", "kill-build", "pause-server"]
-COMMON += [f"{h}-{w}" for h in ("kill", "pause") for w in ("schedd", "collector", "worker")]
+COMMON = ["lose-node", "fill-user", "kill-build", "pause-server", "cut-tunnel", "pause-tunnel"]
+COMMON += [
+    f"{h}-{w}" for h in ("kill", "pause") for w in ("schedd", "collector", "master", "worker")
+]
 OF_SSH = ["cut-link", "kill-login", "pause-login", "kill-agent", "pause-agent"]
 FAULTS = {
     LAPTOP: [*COMMON, "fill-ap", *OF_SSH],
-    SPOOLING_HUB: [*COMMON, "fill-ap", "cut-tunnel"],
-    SHARED_HUB: [*COMMON, "cut-tunnel"],  # The access point writes to the user's own disk.
+    SPOOLING_HUB: [*COMMON, "fill-ap"],
+    SHARED_HUB: COMMON,  # The access point writes to the user's own disk.
 }
 ONE_ROUND = {
     LAPTOP: ["cut-link", "fill-user", "fill-ap"],
     SPOOLING_HUB: ["kill-build", "lose-node"],
 }
-ENDS_JOBS = {"lose-node"}
+ENDS_JOBS = {"lose-node", "kill-master"}
 
 
 def plan(shape, rng):
@@ -61,19 +63,21 @@ def test_nothing_is_lost_doubled_or_left_behind_at_a_site(shape, small_site, tmp
         pool = undo.enter_context(jc.Pool())
         work = SiteWorkload(pool, lab, tmp_path, has_pipelines=shape != SPOOLING_HUB)
         trouble = SiteFaults(lab, sshd, disks, work, rng)
-        trouble.kill_a_build("early-0")  # This layer is then built again.
+        steps, counts = plan(shape, rng), []
+        if "kill-build" in steps:
+            trouble.kill_a_build("early-0")  # This layer is then built again.
         work.start_server()
         undo.callback(lambda: work.server.__exit__())
         pool.build_environment()
         work.start_kernel()
-        steps, counts = plan(shape, rng), []
+        work.run_cell()
         for step, fault in enumerate(steps):
             say(f"{time.strftime('%T')} {shape}, {step + 1} of {len(steps)}: {fault}")
             live_through(fault, step, work, trouble, rng)
             ours = {"server": work.process, "client": psutil.Process()}
             ours |= {"login process": login_process(), "agent": trouble.agent()} if sshd else {}
             counts.append(leaks.descriptors(ours))
-        say(f"{time.strftime('%T')} {shape}, descriptors: {counts}")
+        say(f"{shape}, descriptors: {counts[0]} → {counts[-1]}")
         check_descriptors(counts)
         assert work.server.request(f"api/kernels/{work.kernel}", "DELETE")[0] == 204
         others = f"{rows.KEPT_LAYERS} is undefined"  # A spooled environment stays for a day.
