@@ -77,6 +77,7 @@ def test_nothing_is_lost_doubled_or_left_behind_at_a_site(shape, small_site, tmp
             ours = {"server": work.process, "client": psutil.Process()}
             ours |= {"login process": login_process(), "agent": trouble.agent()} if sshd else {}
             counts.append(leaks.descriptors(ours))
+            counts[-1]["client"] -= 2 * sshd.link.connections if sshd else 0  # They are the link's.
         say(f"{shape}, descriptors: {counts[0]} → {counts[-1]}")
         check_descriptors(counts)
         assert work.server.request(f"api/kernels/{work.kernel}", "DELETE")[0] == 204
