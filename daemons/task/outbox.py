@@ -172,14 +172,10 @@ def _is_whole(name: str) -> bool:
     """For the files of earlier starts, which a spooled job gets back."""
     if not name.endswith(_LATE):
         return True
-    with (
-        contextlib.suppress(ValueError, KeyError, OSError),
-        open(f"{_FOLDER}/{name}", "rb") as file,
-    ):
+    errors = (ValueError, KeyError, OSError)
+    with contextlib.suppress(*errors), open(f"{_FOLDER}/{name}", "rb") as file:
         header = json.loads(file.readline())
-        sizes = [
-            (each["size"], os.path.getsize(f"{_FOLDER}/{each['blob']}")) for each in header["files"]
-        ]
-        sizes.append((header["size"], os.fstat(file.fileno()).st_size - file.tell()))
-        return all(stated == found for stated, found in sizes)
+        blobs = {f"{_FOLDER}/{each['blob']}": each["size"] for each in header["files"]}
+        if header["size"] == os.fstat(file.fileno()).st_size - file.tell():
+            return all(os.path.getsize(blob) == size for blob, size in blobs.items())
     return False
