@@ -13,7 +13,7 @@ from ..errors import InvalidSubmit, WrongState
 from ..model import JobId
 from ..paths import locked, prune, state_folder
 from ..records import RecordFormat
-from .send import send, settle_cut_off
+from .send import confirm_spooled, send, settle_cut_off
 from .submission import Submission, remove_if_empty
 
 
@@ -62,6 +62,8 @@ def send_once(submission: Submission) -> list[JobId]:
             except InvalidSubmit:
                 path.unlink()  # Nothing was queued, so the key is free for a corrected try.
                 raise
+            if submission.spool:  # The receipt must not name jobs that can never start.
+                confirm_spooled(submission)
         clusters = [list(jobs) for _, jobs in itertools.groupby(ids, lambda job: job.cluster)]
         receipt.jobs = [(jobs[0].cluster, jobs[0].proc, jobs[-1].proc) for jobs in clusters]
         with contextlib.suppress(OSError):  # A repeat then finds the jobs by their tag.

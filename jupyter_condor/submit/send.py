@@ -57,11 +57,30 @@ def find_tagged(schedd: Schedd, tag: str, since: float) -> list[JobId]:
 
 def settle_cut_off(schedd: Schedd, tag: str, since: float) -> list[JobId]:
     """Like `find_tagged`. Jobs whose input was never spooled cannot start, and are removed."""
-    waiting = f'{TAG} == "{tag}" && {_WAITS_FOR_INPUT}'
-    if wait_until(lambda: not schedd.query(waiting, ["ProcId"]), _SPOOL_SECONDS, shortest=0.5):
+    if _has_its_input(schedd, tag, _SPOOL_SECONDS):
         return find_tagged(schedd, tag, since)
     _remove(schedd, find_tagged(schedd, tag, since))
     return []
+
+
+def confirm_spooled(submission: Submission) -> None:
+    """A schedd that dies in the second after it has received the input holds the jobs for ever."""
+    schedd = submission.schedd
+    try:
+        if _has_its_input(schedd, submission.tag, schedd.site.settings.submit_timeout / 5):
+            return
+    except CondorError as error:
+        raise _not_known(error, submission) from error
+    lost = Unreachable(f"The input files were lost by {schedd.title}.", "Submit again.")
+    if not _clean_up(submission):
+        raise _not_known(lost, submission)
+    raise Unreachable(f"{lost.message} Nothing was queued.", lost.hint)
+
+
+def _has_its_input(schedd: Schedd, tag: str, timeout: float) -> bool:
+    waiting = f'{TAG} == "{tag}" && {_WAITS_FOR_INPUT}'
+    timeout = max(timeout, _SPOOL_SECONDS)
+    return bool(wait_until(lambda: not schedd.query(waiting, ["ProcId"]), timeout, shortest=0.4))
 
 
 def is_of_failed_submit(ad: Ad) -> bool:

@@ -42,6 +42,22 @@ def test_a_submit_that_stops_before_its_input_is_spooled_can_be_repeated(at_site
     assert site.tool("condor_history", "-const", "JobStatus == 3", "-af", "NumJobStarts") == "0\n"
 
 
+def test_a_submit_whose_schedd_dies_just_after_the_spooling_can_be_repeated(at_site, site):
+    settings = {"submit_timeout": 15, "shared_with_access_point": []}
+    pool = at_site(SPOOLING_HUB, settings=settings, wrapper=True)
+    keys = {"executable": "/bin/cat", "arguments": "input", "transfer_input_files": "input"}
+    Path("input").write_text("sent")
+    working, schedd = Path("../bin/condor_submit").read_text(), site.access_point.daemon("schedd")
+    real = site.release.folder / "bin/condor_submit"
+    script("../bin/condor_submit", f'"{real}" "$@" && kill -9 {schedd.pid}')
+    with pytest.raises(jc.Unreachable):
+        pool.submit(keys, idempotency_key="once")
+    Path("../bin/condor_submit").write_text(working)
+    eventually(lambda: not any(each.problem for each in pool.schedds()))
+    (job,) = pool.submit(keys, idempotency_key="once")
+    assert job.wait(60).stdout() == "sent"
+
+
 def test_a_maps_job_needs_no_file_that_a_full_disk_would_lose(at_site, site):
     pool = at_site(SHARED_HUB, no_chirp=True)
     run = pool.map(abs, [-1], python=site.python, send_environment=False)
