@@ -124,8 +124,9 @@ def live_through(fault, step, work, trouble, rng):
             each.result()
     eventually(lambda: work.submit(step, "late"))
     work.mend_kernel()
-    work.run_cell()
     work.finish(step)
+    work.run_cell(may_end=may_end)  # A kernel can outlive the access point by some seconds.
+    work.mend_kernel()
     none_left(work.wrong_files, 90)
 
 

@@ -51,8 +51,11 @@ def test_a_job_that_is_held_for_memory_keeps_only_its_own_input_waiting(pool):
 
 
 def test_a_status_leaves_spooled_results_on_the_schedd(pool):
-    with jc.Pool() as closed:
-        run, polled = (closed.map(abs, [-1], spool=True) for _ in range(2))
+    def left_alone():
+        with jc.Pool() as closed:
+            return closed.map(abs, [-1], spool=True)
+
+    run, polled = left_alone(), left_alone()
     loaded = pool.load(polled.name)
     eventually(lambda: loaded.status().state == "finished")
     loaded.delete()
