@@ -29,11 +29,11 @@ def test_a_saved_record_has_the_same_fields_and_shows_no_secret(file):
     record.fields.server = "/root/folder"
     record.save()
     record.release()
-    assert json.loads(file.read_text()) == before | {"server": "/root/folder"}
+    assert json.loads(file.read_text()) == before | {"server": "/root/folder", "version": 2}
     assert "(secret)" not in repr(record.fields)
 
 
-@pytest.mark.parametrize("change", [{"version": 2}, {"port": "high"}, {"order": {"id": "a"}}])
+@pytest.mark.parametrize("change", [{"version": 99}, {"port": "high"}, {"order": {"id": "a"}}])
 def test_an_unreadable_record_is_skipped_and_kept(file, change):
     file.write_text(text := json.dumps(json.loads(file.read_text()) | change))
     assert (records.stored(), file.read_text()) == ([], text)
