@@ -154,10 +154,10 @@ class SiteWorkload:
 
     def mend_kernel(self):
         """Do what its messages have asked for."""
-        while self._unwritten:
-            name = self._unwritten.pop()
+        if self._unwritten and self._cells is not None:
+            self._unwritten = []
             with Page(self.server, self.kernel) as page:
-                page.run(f"p = pathlib.Path({name!r}); p.write_text(p.read_text())")
+                page.run("pass")
         if self._cells is None:
             assert self.server.request(f"api/kernels/{self.kernel}/restart", "POST", {})[0] == 200
             self._cells = []

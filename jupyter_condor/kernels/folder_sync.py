@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import errno
 import itertools
 import json
 import os
@@ -53,6 +54,7 @@ class FolderSync(sync.Side):
         self.inherited: list[str] = []  # The kernel made these in an earlier slot.
         self.all_returned = threading.Event()
         self._sending: Iterator[sync.Message] | None = None
+        self._unwritten: set[str] = set()  # The disk was full when these came.
         self._is_due = True
         self._has_warned, self._has_told_of_deleting = bool(self.known), False
 
@@ -68,9 +70,16 @@ class FolderSync(sync.Side):
     def look_again(self) -> None:
         self._is_due = True
 
+    def ask_again(self, tunnel: Tunnel) -> None:
+        """The slot sends these files with its next ones."""
+        for path in sorted(self._unwritten):
+            base = known.digest if (known := self.known.get(path)) else None
+            tunnel.send("files", sync.message("again", path=path, base=base))
+
     def send_some(self, tunnel: Tunnel) -> None:
         while self.is_sending and not tunnel.full:
             if self._sending is None:
+                self.ask_again(tunnel)
                 self._sending, self._is_due = self.changes(self._chosen()), False
             if message := next(self._sending, None):
                 tunnel.send("files", message)
@@ -85,6 +94,8 @@ class FolderSync(sync.Side):
         if (header := json.loads(bytes(frames[0])))["kind"] == "done":
             self.all_returned.set()
         else:
+            if header["kind"] == "gone":
+                self._unwritten.discard(header["path"])
             self.receive(header, frames[1])
 
     def hint_for(self, names: list[str]) -> str:
@@ -163,6 +174,7 @@ class FolderSync(sync.Side):
         placed = placing.place(
             draft, target, digest, sync.LABEL, lambda file: self.has_version(path, file, base)
         )
+        self._unwritten.discard(path)
         if os.path.realpath(self.folder / path) != str(target):
             self.notes.append(
                 f"A link leads from {path} out of the notebook's folder, and a kernel may not "
@@ -179,8 +191,12 @@ class FolderSync(sync.Side):
             self.notes.append(f"{path} {_ONLY_IN_SLOT}")
         return known.is_new
 
-    def report_failure(self, path: str, why: str) -> None:
+    def report_failure(self, path: str, error: OSError) -> None:
+        step = "When that is corrected, write the file again."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            self._unwritten.add(path)
+            step = "Free some space. The file is then copied after the next cell."
         self.notes.append(
-            f"{path[:200]} cannot be written to the notebook's folder: {why}. It is only in the "
-            "slot, and is lost with it. When that is corrected, write the file again."
+            f"{path[:200]} cannot be written to the notebook's folder: {error.strerror or error}. "
+            f"It is only in the slot, and is lost with it. {step}"
         )

@@ -213,6 +213,7 @@ class Relay:
         """Have the slot return what was written since the last cell, as by a terminal."""
         if (folder := self.folder) and self.connected and not self.end_reason:
             folder.all_returned.clear()
+            self._call(lambda: folder.ask_again(self._tunnel))
             self.send_event("return_files")
             for _ in attempts(timeout, shortest=0.01):
                 if folder.all_returned.is_set() or not self.connected:

@@ -100,12 +100,19 @@ class Side:
                 self._make_folder(path)
             elif header["kind"] == "gone":
                 self._delete(path, header["base"])
+            elif header["kind"] == "again":
+                self._take_as_unsent(path, header["base"])
             elif header["id"] != self._failed:
                 self._write(path, header, data)
         except OSError as error:
             self._failed = header.get("id", "")
             self.discard_drafts()
-            self.report_failure(path, error.strerror or str(error))
+            self.report_failure(path, error)
+
+    def _take_as_unsent(self, path: str, base: str | None) -> None:
+        """The other end could not write it, and still has the version `base`."""
+        if (known := self.known.pop(path, None)) and base:
+            self.known[path] = Version(*IN_CONFLICT, base, known.is_new)
 
     def _make_folder(self, path: str) -> None:
         with contextlib.suppress(OSError):  # If a file is to go into it, that fails with a note.
@@ -168,8 +175,8 @@ class Side:
     def may_delete(self, path: str, known: Version) -> bool:
         return True
 
-    def report_failure(self, path: str, why: str) -> None:
-        self.notes.append(f"{path} cannot be copied: {why}.")
+    def report_failure(self, path: str, error: OSError) -> None:
+        self.notes.append(f"{path} cannot be copied: {error.strerror or error}.")
 
 
 def conflict_note(path: str, kept_as: str) -> str:

@@ -1,16 +1,20 @@
 """Choosing the user's files, and taking files from a slot that is not trusted."""
 
 import collections
+import errno
 import functools
 import hashlib
 import json
+import math
 import os
 import time
+import types
 from pathlib import Path
 
 import pytest
 
 import jupyter_condor as jc
+from daemons.slot.folder_copy import FolderCopy
 from jupyter_condor.kernels.folder_sync import FolderSync
 from jupyter_condor.kernels.profiles import Profile
 from jupyter_condor.kernels.tunnel import Tunnel
@@ -187,3 +191,29 @@ def test_files_wait_on_a_machine_that_lacks_the_working_folder(tmp_path):
     with pytest.raises(FileNotFoundError):
         delivery.deliver(*returned(tmp_path, "a"), to)
     assert os.listdir() == ["0.a.file"]
+
+
+def test_files_that_met_a_full_disk_come_again(work, monkeypatch):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def run_a_cell():
+        folder.look_again()
+        folder.send_some(tunnel)
+        for message in copy.written(lambda: math.inf):
+            folder.handle(message)
+
+    folder = FolderSync(work, ["!raw", "!to-git"], 1 << 20, work.parent / "state")
+    copy = FolderCopy(work.parent / "slot", [], lambda path: None)
+    tunnel = types.SimpleNamespace(full=False, all_confirmed=False)
+    tunnel.send = lambda channel, frames: copy.receive(json.loads(frames[0]), frames[1])
+    run_a_cell()
+    for name in ("data/a.csv", "data/new.csv"):
+        (copy.folder / name).write_text("theirs")
+    with monkeypatch.context() as patch:
+        patch.setattr(sync.Side, "_write", full)
+        run_a_cell()
+    assert everything(work / "data") == {work / "data/a.csv": b"a"}
+    run_a_cell()
+    assert list(everything(work / "data").values()) == [b"theirs", b"theirs"]
+    assert list(copy.written(lambda: math.inf)) == []
