@@ -2,14 +2,11 @@
 
 import contextlib
 import json
-import sys
 import uuid
-from pathlib import Path
 
 from jupyter_client.manager import KernelManager
 
 from jupyter_condor.kernels import kernelspecs, profiles
-from support import script
 
 TIMEOUT = 90
 
@@ -65,13 +62,6 @@ class Kernel:
     def close(self):
         """For cleaning up. It kills the kernel, which saves a second."""
         self.shut_down(now=True)
-
-
-def noting_python(note="echo $$"):
-    """A Python that first adds the output of `note` to the file `starts`, if it is a kernel."""
-    noted = f'case "$*" in *ipykernel_launcher*) {note} >>"{Path.cwd()}/starts";; esac'
-    program = script("noting-python", f'{noted}\nexec "{sys.executable}" "$@"')
-    return f"./{program}"
 
 
 def start(pool, image="none", memory="512MB", kernel=None, **choices):

@@ -122,6 +122,13 @@ def script(name, body):
     return str(path)
 
 
+def noting_python(note="echo $$"):
+    """A Python that first adds the output of `note` to the file `starts`, if it is a kernel."""
+    noted = f'case "$*" in *ipykernel_launcher*) {note} >>"{Path.cwd()}/starts";; esac'
+    program = script("noting-python", f'{noted}\nexec "{sys.executable}" "$@"')
+    return f"./{program}"
+
+
 def gated(body=""):
     """A job that runs `body`, then goes on until the file `gate` exists."""
     waits = f'{body}\nwhile [ ! -e "$1" ]; do sleep 0.1; done\necho done'

@@ -71,7 +71,8 @@ def before_release(schedd: Schedd, jobs: Sequence[JobInfo]) -> None:
     """Otherwise a job that was held for an expired credential would start with the same one."""
     if copies.stored(schedd.file_name):
         renew_copies(schedd.site.settings)
-        delivery.deliver(schedd)
+        with tolerate("deliver credentials before a release"):  # It may concern other batches.
+            delivery.deliver(schedd)
     if not (held := [j.id for j in jobs if j.stuck and j.hold_code == _NO_CREDENTIALS]):
         return
     these = f"({constraints.covering(held)}) && {schedd.mine()}"

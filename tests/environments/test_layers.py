@@ -70,6 +70,7 @@ def user(tmp_path_factory):
     run("sh", "-c", commit, cwd=repository)
     flat = project(root, "flat", {"flat/__init__.py": "NAME = 'flat'", "flat/.token": SECRET})
     files = {"src/in_src/__init__.py": "NAME = 'src'", ".env": SECRET}
+    files |= {f"src/in_src/{name}": SECRET for name in ("x509up_u1000", "bt_u1000", "krb5cc_1000")}
     in_src = project(root, "in-src", files, backend="hatchling")
     (in_src / "src/in_src/large.bin").write_bytes(os.urandom(2 << 20))
     run(UV, "venv", "--python", sys.executable, venv := root / "my venv")

@@ -5,9 +5,9 @@ from pathlib import Path
 import jupyter_condor as jc
 from jupyter_condor.credentials import tickets
 from kernel_server import jupyter, open_notebook
-from kernel_support import Page, noting_python
+from kernel_support import Page
 from realm import PASSWORD
-from support import cli, eventually, script, tool
+from support import cli, eventually, noting_python, script, tool
 
 
 def kvno(realm):

@@ -20,8 +20,7 @@ from packaging.requirements import Requirement
 
 import jupyter_condor as jc
 from jupyter_condor.personal import apptainer
-from kernel_support import noting_python
-from support import Daemons, eventually, missing
+from support import Daemons, eventually, missing, noting_python
 
 pytestmark = pytest.mark.slow
 PROOF = "import importlib.util, sys; print(sys.prefix, importlib.util.find_spec('jupyter_condor'))"

@@ -7,8 +7,7 @@ import pytest
 
 import jupyter_condor as jc
 from jupyter_condor.kernels import request_buffer, slot
-from kernel_support import noting_python
-from support import SLEEPER, Daemons, eventually
+from support import SLEEPER, Daemons, eventually, noting_python
 
 NO_IDLE_CLAIMS = "SUBMIT_ATTRS ="
 

@@ -36,8 +36,9 @@ PAGES = list(filter(blocks, [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))
 
 @pytest.mark.slow
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
-def test_the_examples_run(pool, path, realm, monkeypatch):
+def test_the_examples_run(pool, path, realm, grid, monkeypatch):
     realm.kinit("-f")
+    grid.proxy(), grid.token()
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     monkeypatch.setenv("JUPYTER_DATA_DIR", os.path.abspath("data"))
     script("sim.sh", 'echo "$@"')

@@ -242,7 +242,7 @@ def test_a_run_of_version_1_is_retried_with_the_environment(bare):
     old = pool.map(where, [1], name="old", send_environment=False).wait(60)
     record = json.loads((old.folder / "run.json").read_text())
     sample = json.loads((ROOT / "tests/stored/1/runs/scan%201/run.json").read_text())
-    record["options"] = {key: record["options"][key] for key in sample["options"]}
+    record["options"] = {key: record["options"].get(key) for key in sample["options"]}
     record["attempts"] = [{key: record["attempts"][0][key] for key in sample["attempts"][0]}]
     (old.folder / "run.json").write_text(
         json.dumps({k: record[k] for k in sample} | {"version": 1})

@@ -69,10 +69,11 @@ def job_with(grid, realm):
 
 
 def holders_of_secrets(site, grid):
-    """The files of the access point, the hub and the homes that have a key, token or ticket."""
+    """This test's files with a key, token or ticket, on the access point, hub and homes."""
     secrets = [b"krbtgt\0\0\0\x0cEXAMPLE.TEST", *(each.encode() for each in grid.issued)]
     folders = [site.access_point.disk, site.root / "hub", site.root / "homes"]
     files = (p for top in folders for p in top.rglob("*") if p.is_file() and not p.is_symlink())
+    files = (p for p in files if p.stat().st_ctime >= (grid.folder / "vomses").stat().st_ctime)
     return [
         p for p in files if p.stat().st_size < 1 << 22 and any(s in p.read_bytes() for s in secrets)
     ]
@@ -103,6 +104,7 @@ def test_from_a_laptop(laptop, site, grid, realm, job_with, rules):
     with pool.pipeline("study", credentials="x509") as steps:
         step = steps.submit({"executable": script("a.sh", grid.use("x509")), "output": "out"})
     assert (len(step.results(timeout=60)), Path("out").read_text()) == (1, "Ada\n")
+    eventually(lambda: cli("jobs") and not holders_of_secrets(site, grid))
 
     grid.proxy_file.unlink()  # Then the proxy is looked for on the access point.
     with pytest.raises(jc.InvalidSubmit, match="Run voms-proxy-init on"):
