@@ -50,7 +50,6 @@ class Agent:
         self._report = confinement.report()
         self._meter = UsageMeter(self._report["memory"])
         self._ticket = secret["ticket"] and TicketCache(folder, secret["ticket"]["hook"])
-        self._private_folder = folder
         self._kernel: Kernel | None = None
         self._output: OutputBuffer | None = None
         self._terminals: list[Terminal] = []
@@ -245,7 +244,7 @@ class Agent:
         elif command["type"] == "ticket":
             self._ticket.update(command)
         elif command["type"] in VARIABLES:
-            store(self._private_folder, command["type"], command)
+            store(self._startup.folder, command["type"], command)
         elif command["type"] == "return_files":
             self._return_files(math.inf, sync.message("done"))
         elif command["type"] == "leave":

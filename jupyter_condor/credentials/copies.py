@@ -13,13 +13,9 @@ from typing import Any
 from ..logs import tolerate
 from ..paths import TICKETS, roots, state_folder, state_root, write_private
 from ..records import RecordFormat
-from .protocol import KINDS, Exported, Kind
+from .protocol import KINDS, NOUNS, Exported, Kind
 
-FILE_NAMES = {
-    "kerberos": "jupyter-condor-ticket",
-    "x509": "jupyter-condor-proxy",
-    "token": "jupyter-condor-token",
-}
+FILE_NAMES = {kind: f"jupyter-condor-{noun}" for kind, noun in NOUNS.items()}
 _RECORD, _OFFER_AGAIN = "record.json", "offer-proxy-again"
 _WITHDRAWN, _CHANGED = "withdrawn", "ticket-changed"
 
@@ -71,11 +67,6 @@ class CredentialCopy:
     @property
     def owners(self) -> dict[Kind, str]:
         return record.owners if (record := self.record) else {}
-
-    @property
-    def queued(self) -> bool:
-        """Whether its submit is known to have succeeded."""
-        return (record := self.record) is not None and record.queued
 
     def mark_queued(self) -> None:
         if record := self.record:

@@ -12,6 +12,7 @@ from ..units import format_duration
 Kind = Literal["kerberos", "x509", "token"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 NAMES = {"kerberos": "Kerberos ticket", "x509": "X.509 proxy", "token": "bearer token"}
+NOUNS = {"kerberos": "ticket", "x509": "proxy", "token": "token"}  # Also in the names of files.
 _MAX_WARNING_SECONDS = 86400
 
 

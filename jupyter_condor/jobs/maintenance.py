@@ -52,7 +52,8 @@ def run(pool: PoolConnection, fetch: bool = True) -> list[str]:
             with tolerate(f"do the maintenance on {watcher.schedd.title}"):
                 notes += _fetch(watcher) if fetch else []
                 notes += _release(watcher) if pool.settings.release_when_folder_opens else []
-                credentials.pass_on([watcher] if fetch else [])
+                if fetch:
+                    credentials.pass_on([watcher])
                 notes += missing_input.send_for_marked(watcher)
     return notes + awaited.deliver()
 

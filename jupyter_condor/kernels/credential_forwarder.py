@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..credentials import copies
 from ..credentials.kinds import credentials
-from ..credentials.protocol import NAMES, Exported, Kind
+from ..credentials.protocol import NAMES, NOUNS, Exported, Kind
 from ..credentials.renewal import RenewalLoop
 from ..errors import CondorError, NoTicket
 from ..logs import dropped, tolerate
@@ -61,7 +61,7 @@ class CredentialForwarder:
         return fields.created if fields.last_withdrawal is None else fields.last_withdrawal
 
     def _handle_missing(self, kind: Kind, withdrawn_at: float, cause: str) -> None:
-        noun, owner = NAMES[kind].split()[-1], self._record.fields.all_owners[kind]
+        noun, owner = NOUNS[kind], self._record.fields.all_owners[kind]
         hint = f"Sign in as {owner} to give the kernel a new {noun}."
         if withdrawn_at > self._last_withdrawal:
             self._send(kind, b"", 1, 1)

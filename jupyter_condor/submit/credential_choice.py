@@ -89,10 +89,6 @@ class Choice:
     proxy_of_access_point: bool
 
     @property
-    def sent_by_htcondor(self) -> list[Kind]:
-        return [kind for kind in self.copied if kind == "x509"]
-
-    @property
     def fetched(self) -> list[Kind]:
         """Those that a job fetches anew by chirp. HTCondor refreshes a proxy."""
         return [kind for kind in self.copied if kind != "x509"]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..credentials.kinds import credentials
-from ..credentials.protocol import Credential
+from ..credentials.protocol import NOUNS, Credential
 from ..credentials.proxies import Proxy
 from ..credentials.tokens import Token
 from ..schedd.access import AccessPointView
@@ -55,7 +55,7 @@ def of_submit(
 ) -> Iterator[Advice]:
     site = schedd.site
     for kind in () if is_read else choice.fetched:
-        noun = "ticket" if kind == "kerberos" else kind
+        noun = NOUNS[kind]
         message = f"{schedd.name} is on another machine, so no later {noun} can reach these jobs."
         yield message, _NO_WAY[kind]
     in_place = any(k.get("should_transfer_files", "").upper() == "NO" for k in in_force)
@@ -64,14 +64,16 @@ def of_submit(
             "HTCondor does not refresh the proxy of a job that has should_transfer_files = NO.",
             "For a job that outlasts its proxy, set that key to YES.",
         )
-    renewable = choice if is_read else replace(choice, copied=choice.sent_by_htcondor)
-    yield from before_time(site, renewable, max(_time_of(site, keys) for keys in in_force))
+    if not is_read:  # Those have their warning already.
+        choice = replace(choice, copied=[k for k in choice.copied if k not in choice.fetched])
+    yield from before_time(site, choice, max(_time_of(site, keys) for keys in in_force))
 
 
 def before_time(site: Site, choice: Choice, seconds: int) -> Iterator[Advice]:
     """For each proxy or token that would expire in a job of that length, unless the user acts."""
     sent: list[Credential] = [Proxy(each) for each in choice.own_proxies]
-    sent += [Proxy()] * len(choice.sent_by_htcondor)
+    if "x509" in choice.copied:
+        sent.append(Proxy())
     if "token" in choice.copied and (site.ssh or not Token(site.settings).can_renew):
         sent.append(Token(site.settings))
     when = " while this machine is connected" if site.ssh else ""

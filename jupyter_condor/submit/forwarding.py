@@ -12,7 +12,7 @@ from .. import paths
 from ..credentials import copies, tickets
 from ..credentials.copies import CopyRecord, CredentialCopy
 from ..credentials.kinds import credentials
-from ..credentials.protocol import Exported
+from ..credentials.protocol import NOUNS, Exported
 from ..errors import BadConfig
 from ..schedd.access import AccessPointView
 from ..schedd.connection import Schedd
@@ -78,7 +78,7 @@ def make_copy(
 def _write_wrapper(
     site: Site, copy: CredentialCopy, fetched: list[Exported], is_read: bool
 ) -> None:
-    names = [copy.file(each.status.kind).name.rpartition("-")[2] for each in fetched]
+    names = [NOUNS[each.status.kind] for each in fetched]
     renew_every = next(filter(None, (each.renew_every for each in fetched)), 3600)
     values = {
         "jc_names": " ".join(names),

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ..credentials.copies import CredentialCopy
-from ..credentials.protocol import Kind
+from ..credentials.protocol import NOUNS, Kind
 from ..errors import InvalidSubmit
 from ..schedd import events
 from ..schedd.access import AccessPointView
@@ -211,7 +211,7 @@ class SubmitPreparation:
         needs_wrapper: list[Kind] = ["kerberos"] if choice.ticket_by_credd else []
         for kind in (*needs_wrapper, *choice.fetched):
             named = any(credential_choice.asked(keys, kind) for keys in self._in_force)
-            aim = f"be given a {'ticket' if kind == 'kerberos' else kind}"
+            aim = f"be given a {NOUNS[kind]}"
             if self._is_prevented(aim, obstacle, named):
                 others = [each for each in choice.copied if each != kind]
                 choice = replace(choice, copied=others, ticket_by_credd=False)

@@ -83,7 +83,9 @@ def test_each_route_needs_a_sign_in_and_its_own_permission(running, route, metho
     needed, other = ("read", "write") if method == "GET" else ("write", "read")
     assert running.api(route, method, body, token=False)[0] == 403
     assert running.api(route, method, body, {"X-Deny": needed})[0] == 403
-    assert running.api(route, method, body, {"X-Deny": other})[0] in (200, 202, 400, 401, 404, 409)
+    # There is no credential to forward here.
+    allowed = (401,) if route == "credentials/forward" else (200, 202, 400, 404, 409)
+    assert running.api(route, method, body, {"X-Deny": other})[0] in allowed
 
 
 def test_cookies_need_the_xsrf_token_and_our_origin(server):
