@@ -14,7 +14,6 @@ from .chirp import Chirp
 from .claims import Block, ClaimLog, without
 
 _MAX_SECONDS_OFFLINE = 30
-_MAX_LINGER = 60
 _POLL_PER_JOB = 0.005  # So all the jobs of a run together ask at most 200 times a second.
 _QUICK_POLL, _QUICK_FOR = 0.0003, 0.01  # A program often makes its next call right after a result.
 
@@ -59,7 +58,8 @@ class Backlog:
         is_open = self._log is not None and not self._log.state.is_closed
         return is_open and time.monotonic() < self._active_at + self._keep_warm
 
-    def is_worth_waiting(self, block_seconds: float) -> bool:
+    @property
+    def is_worth_waiting(self) -> bool:
         """Whether more work may come. Another job gives inputs back if its block is overdue."""
         if not (log := self._log):
             return False
@@ -67,10 +67,7 @@ class Backlog:
             return (
                 time.monotonic() < max(self._connected_at, self._active_at) + _MAX_SECONDS_OFFLINE
             )
-        linger = min(2 * block_seconds + 1, _MAX_LINGER)
-        return self.is_warm or (
-            log.state.may_get_more and time.monotonic() < self._active_at + linger
-        )
+        return self.is_warm or log.may_get_more
 
     def note_activity(self) -> None:
         self._active_at = self._worked_at = time.monotonic()
@@ -91,10 +88,12 @@ class Backlog:
         is_new = granted or log.state.left > left or log.is_connected > was_connected
         return 0 if is_new else pause
 
-    def next(self, most: int, least: int, in_use: Collection[str]) -> tuple[Block, str] | None:
+    def next(
+        self, most: int, least: int, lease: float, in_use: Collection[str]
+    ) -> tuple[Block, str] | None:
         """A block, and the file with its share's inputs. The shares `in_use` keep their files."""
         if not self.held and self._log:
-            self.held = self._log.take(most, least)
+            self.held = self._log.take(most, least, lease)
         while self.held:
             block = self.held[0]._replace(stop=min(self.held[0].stop, self.held[0].start + most))
             try:

@@ -18,6 +18,8 @@ LOG = "jupyter-condor-claims"
 # The client may be on another machine, and on NFS its lines could overwrite ours. Jobs copy them.
 CLIENT_LOG = "jupyter-condor-requests"
 _CLIENT_PAUSE = 5  # A map's client writes only at a retry.
+_MAX_LINGER = 60
+_TIME_TO_GIVE = 2  # What a job on a busy node needs to notice an overdue block and give it back.
 Entry = list[Any]
 
 
@@ -60,7 +62,8 @@ class Replay:
     """The state that the log's entries lead to, as the job `me` needs it.
 
     `held` has all that `me` has claimed and not given back, in any of its starts, finished or not.
-    `granted` has its claims that nobody has looked at yet.
+    `granted` has its claims that nobody has looked at yet, and `leases` the seconds after which
+    the new blocks of other jobs are overdue.
     """
 
     def __init__(self, me: str, sizes: Mapping[str, int]) -> None:
@@ -68,6 +71,7 @@ class Replay:
         self.left = sum(sizes.values())
         self.held: list[Block] = []
         self.granted: list[Block] = []
+        self.leases: list[float] = []
         self.added, self.is_closed, self.copied_to = 0, False, 0
         self.live: dict[str, Block] = {}  # By running job, its last claim.
         self._me = me
@@ -102,7 +106,7 @@ class Replay:
             self._set_free(share, [])
         self.is_closed |= verb == "close"
 
-    def _take(self, job: str, most: int, least: int) -> None:
+    def _take(self, job: str, most: int, least: int, lease: float = 0) -> None:
         last = self.live.get(job, Block("", 0, 0))
         self.live[job] = last._replace(start=last.stop)
         if self.free:
@@ -111,7 +115,10 @@ class Replay:
             source = self._source(job, last)
             self.live[job] = block = source._replace(stop=min(source.start + count, source.stop))
             self._hand_over(job, block)
-            self.granted += [block] * (job == self._me)
+            if job == self._me:
+                self.granted.append(block)
+            elif block.size > 1:
+                self.leases.append(lease)
 
     def _source(self, job: str, last: Block) -> Block:
         """Its own share comes first, because the job has those inputs already."""
@@ -153,6 +160,12 @@ class ClaimLog:
         self._chirp, self._me, self._offset = chirp, me, 0
         self._unsent: list[Entry] = []
         self._client_pause, self._client_due = 0 if is_warm else _CLIENT_PAUSE, 0.0
+        self._given_back_by = 0.0
+
+    @property
+    def may_get_more(self) -> bool:
+        """Whether another job may still give inputs back. One that was killed never does."""
+        return self.state.may_get_more and time.monotonic() < self._given_back_by
 
     def note(self, verb: str, *more: object) -> None:
         """It is written by the next `exchange` that succeeds."""
@@ -200,14 +213,18 @@ class ClaimLog:
         for line in filter(None, whole.split(b"\n")):
             with contextlib.suppress(ValueError):
                 self.state.apply(*json.loads(line))
+        if leases := self.state.leases:
+            linger = min(max(leases) + _TIME_TO_GIVE, _MAX_LINGER)
+            self._given_back_by = max(self._given_back_by, time.monotonic() + linger)
+            leases.clear()
 
     def granted(self) -> list[Block]:
         granted, self.state.granted = self.state.granted, []
         return granted
 
-    def take(self, most: int, least: int) -> list[Block]:
+    def take(self, most: int, least: int, lease: float) -> list[Block]:
         """While the log cannot be reached, the job goes on with its own share."""
-        self.note("take", most, least)
+        self.note("take", most, least, round(lease, 1))
         if self.exchange():
             return self.granted()
         own = self.state.free.get(self._me, [])

@@ -107,7 +107,7 @@ class Supervisor:
     @property
     def _may_wait(self) -> bool:
         has_time = time.monotonic() < self._last_start
-        return has_time and self._backlog.is_worth_waiting(self._pace.seconds)
+        return has_time and self._backlog.is_worth_waiting
 
     @property
     def _last_start(self) -> float:
@@ -226,12 +226,13 @@ class Supervisor:
         self._pace.jobs = backlog.jobs
         counts = (1, 1) if self._check.is_open else self._pace.counts()
         may_claim = has_time and (backlog.available or (block and not backlog.is_warm))
-        if may_claim and (found := backlog.next(*counts, in_use)):
+        lease = 2 * self._pace.seconds
+        if may_claim and (found := backlog.next(*counts, lease, in_use)):
             if not self._check.is_open:
                 worker.shorten_journal(self._outbox)
             now = time.monotonic()
             self._first_given_at = min(self._first_given_at, now)
-            worker.give(*found, min(now + 2 * self._pace.seconds, self._last_start))
+            worker.give(*found, min(now + lease, self._last_start))
         elif has_time and (backlog.is_warm or backlog.held):
             self._pace.forget()
         else:

@@ -1,9 +1,11 @@
 """The log of claims, the size of blocks, and the times of inputs."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 
+from daemons.task import claims
 from daemons.task.claims import Block, ClaimLog, Replay, joined, without
 from daemons.task.pace import Pace
 from jupyter_condor.tasks.status import RunStatus
@@ -61,6 +63,28 @@ def test_a_line_that_was_cut_off_or_is_still_being_written_is_left_out():
     log = ClaimLog(None, "0", {"0": 9}, is_warm=False)
     log.read(b'\n["take", "0", 1, 1]\n\n["take", "0", 2\n["take", "0", 1, 1]\n\n["take", "0"')
     assert log.state.held == [Block("0", 0, 2)]
+
+
+@pytest.mark.parametrize(("lease", "linger"), [(0.4, 2.4), (20, 22), (600, 60)])
+def test_an_idle_job_waits_as_long_as_anothers_claim_says(monkeypatch, lease, linger):
+    clock = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr(claims, "time", clock)
+    now, log = 0, ClaimLog(None, "0", {"0": 11}, is_warm=False)
+    log.read(b'["start", "0"]\n["start", "1"]\n')
+    now = 100  # While it loads the function, the other job takes its share.
+    log.read(b'["take", "1", 80, 80, %r]\n["take", "0", 1, 1, 0.4]\n' % lease)
+    now = 100 + linger - 0.1
+    assert (log.granted(), log.may_get_more) == ([], True)
+    now += 0.2
+    assert not log.may_get_more
+
+
+def test_an_idle_job_does_not_wait_for_one_that_has_nothing_to_give_back():
+    log = ClaimLog(None, "0", {"1": 9}, is_warm=False)
+    log.read(b'["take", "1", 9, 9, 30]\n')
+    assert log.may_get_more
+    log.read(b'["take", "1", 9, 9, 30]\n')
+    assert not log.may_get_more
 
 
 def test_a_request_that_two_jobs_have_copied_counts_once():
