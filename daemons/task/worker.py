@@ -65,7 +65,7 @@ def _differences(config: dict[str, Any], error: Exception | None = None) -> str:
     missing = error.name if isinstance(error, ModuleNotFoundError) else None
     found = []
     for name, theirs in config["packages"].items():
-        ours = getattr(sys.modules.get(name), "__version__", theirs)
+        ours = theirs and getattr(sys.modules.get(name), "__version__", theirs)
         if name == missing:
             found.append(f"The slot has no {name}, and the submitter has {theirs or 'it'}.")
         elif theirs and str(ours) != theirs:

@@ -52,7 +52,8 @@ def find_dependencies(modules: Iterable[str], *folders: Path) -> Dependencies:
             continue
         seen.add(name)
         if not (sources := _sources(name, folders)):
-            version = getattr(sys.modules.get(name), "__version__", None)
+            # Some packages warn when they are asked for it.
+            version = getattr(sys.modules.get(name), "__dict__", {}).get("__version__")
             deps.packages[name] = version if isinstance(version, str) else None
         for inside, path in sources.items():
             deps.files[inside] = source = path.read_bytes()

@@ -9,6 +9,8 @@ import os
 import subprocess
 import sys
 import threading
+import types
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -19,7 +21,7 @@ from daemons.task.claims import Block
 from daemons.task.journal import NOTE, RESULT, Journal
 from daemons.task.outbox import Outbox
 from jupyter_condor.environments.archive import ARCHIVE, RESULTS
-from jupyter_condor.tasks import by_value, notebook_files, parts, payload, retries
+from jupyter_condor.tasks import by_value, local_modules, notebook_files, parts, payload, retries
 from jupyter_condor.tasks.cell_names import NameUses
 from jupyter_condor.tasks.fingerprint import fingerprint
 from jupyter_condor.tasks.options import MAX_JOBS, Options, from_text
@@ -293,3 +295,13 @@ def test_the_variables_that_a_cell_uses(source, used):
 )
 def test_a_typed_parameter_keeps_its_meaning(typed, value):
     assert repr(notebook_files.parse_value(typed)) == repr(value)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_package_that_warns_about_its_version_is_not_asked(monkeypatch):
+    lazy = types.ModuleType("lazy")
+    lazy.__getattr__ = lambda name: warnings.warn(name, DeprecationWarning, stacklevel=2)
+    monkeypatch.setitem(sys.modules, "lazy", lazy)
+    monkeypatch.setattr(local_modules, "_sources", lambda *_: {})
+    found = local_modules.find_dependencies(["lazy", "pytest"])
+    assert found.packages == {"lazy": None, "pytest": pytest.__version__}
