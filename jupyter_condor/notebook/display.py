@@ -112,8 +112,10 @@ def show_pipeline(pipeline: Pipeline) -> None:
     from .pipeline_view import PipelineView
 
     outputs = ViewOutputs({"pipeline": pipeline.name})
-    outputs.add("snapshot", static_view.pipeline(pipeline.status()))
-    view = PipelineView(pipeline, lambda now: outputs.update("snapshot", static_view.pipeline(now)))
+    outputs.add("snapshot", static_view.pipeline(first := pipeline.status()))
+    view = PipelineView(
+        pipeline, lambda now: outputs.update("snapshot", static_view.pipeline(now)), first
+    )
     view.on_open.append(outputs.resend)
     _add_live(outputs, f"Live view of the pipeline {pipeline.name}", view)
 

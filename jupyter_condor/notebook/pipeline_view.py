@@ -26,6 +26,7 @@ class PipelineView(LiveWidget):
     Args:
         pipeline: The pipeline to show.
         on_change: Called with each status that differs from the one before.
+        first: The status to begin with. By default the pipeline is asked for it.
 
     Raises:
         NotFound: There is no such pipeline.
@@ -37,9 +38,16 @@ class PipelineView(LiveWidget):
     pipeline = traitlets.Dict().tag(sync=True)
 
     def __init__(
-        self, pipeline: Pipeline, on_change: Callable[[PipelineStatus], None] = lambda _: None
+        self,
+        pipeline: Pipeline,
+        on_change: Callable[[PipelineStatus], None] = lambda _: None,
+        first: PipelineStatus | None = None,
     ) -> None:
-        self._pipeline, self._on_change, self._status = pipeline, on_change, pipeline.status()
+        self._pipeline, self._on_change, self._status = (
+            pipeline,
+            on_change,
+            first or pipeline.status(),
+        )
         self._draw_lock = threading.Lock()
         super().__init__(self._draw, _INTERVAL, kind="pipeline", pipeline=self._status.to_dict())
         self.wake()
