@@ -31,9 +31,9 @@ def test_each_magic(pool):
     outputs = run(
         "%load_ext jupyter_condor\nx = 'python'",
         "%%condor_submit jobs\nexecutable = /bin/echo\narguments = $(x) {x}\n"
-        "output = o\nqueue x in a",
-        # nbclient drops an update that arrives between two cells.
-        "import threading\njobs.wait(60)\n"
+        "output = o\nhold = true\nqueue x in a",
+        # nbclient drops an update that arrives between two cells, so the job runs within this one.
+        "import threading\njobs.release()\njobs.wait(60)\n"
         "[t.join() for t in threading.enumerate() if t.name == 'jupyter-condor-view'];",
         "%condor_tail jobs",
         "%condor_history --limit 1",
