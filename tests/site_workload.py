@@ -14,7 +14,7 @@ import jupyter_condor as jc
 import soak_tasks
 from kernel_support import Page
 from support import Server, eventually, free_port, script
-from workload import say
+from workload import release_held, say
 
 JOBS, INPUTS = 2, 4  # In each batch, and in each map.
 _JOB = """echo "job/$1 $(hostname -s)" >>{board}/calls
@@ -38,7 +38,7 @@ class SiteWorkload:
 
     def __init__(self, pool, lab, logs, has_pipelines):
         self.pool, self._logs, self._has_pipelines = pool, logs, has_pipelines
-        self.board, self._said = lab.root / "software/board", set()
+        self.board = lab.root / "software/board"
         # Unpacking an environment is what costs most, so the pipeline uses the site's Python.
         self._sites_python = {"python": lab.python, "send_environment": False}
         (board := self.board).mkdir()
@@ -162,18 +162,9 @@ class SiteWorkload:
             assert self.server.request(f"api/kernels/{self.kernel}/restart", "POST", {})[0] == 200
             self._cells = []
 
-    def _release_held(self):
-        """As a user does when the cause of the hold has gone."""
-        held = self.pool.jobs("held", constraint="HoldReasonCode != 16")  # That is for spooling.
-        for why in {each.summary for each in held.explain()} - self._said:
-            self._said.add(why)
-            say(f"    {why[:300]}")
-        with contextlib.suppress(jc.CondorError):
-            held.release()
-
     def _outcomes(self, run):
         def is_done():
-            self._release_held()
+            release_held(self.pool)
             with contextlib.suppress(TimeoutError, jc.JobHeld):
                 return run.wait(2).done
 
@@ -201,7 +192,7 @@ class SiteWorkload:
 
     def wrong_files(self):
         """Those that are missing, have the wrong content, or should not be there."""
-        self._release_held()
+        release_held(self.pool)
         found = {}
         for path in Path().rglob("*"):
             with contextlib.suppress(FileNotFoundError, IsADirectoryError):

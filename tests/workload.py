@@ -1,6 +1,7 @@
 """One user's work during the soak: a server, kernels, a map and plain jobs."""
 
 import contextlib
+import functools
 import os
 import re
 import sys
@@ -19,6 +20,18 @@ INPUTS_A_STEP = 20
 
 def say(text):
     print(text, file=sys.stderr, flush=True)  # pytest-xdist hides a worker's stdout.
+
+
+say_once = functools.cache(say)
+
+
+def release_held(pool):
+    """Release held jobs, as a user does when the cause of the hold has gone."""
+    held = pool.jobs("held", constraint="HoldReasonCode != 16")  # That is for spooling.
+    for why in held.explain():
+        say_once(f"    {why.summary[:300]}")
+    with contextlib.suppress(jc.CondorError):
+        held.release()
 
 
 class Workload:
@@ -114,16 +127,9 @@ class Workload:
         # A kernel that was restarted offers the variables that it saved as its job ended.
         return re.sub(r"\[HTCondor: .* kernel restore \w+\]\n", "", output).strip()
 
-    def release_held(self):
-        """Release held jobs, as a user does when the cause of the hold has gone."""
-        for why in (held := self.pool.jobs("held")).explain():
-            say(f"    {why.summary[:200]}")
-        with contextlib.suppress(jc.CondorError):
-            held.release()
-
     def drain(self, step):
         def done():
-            self.release_held()
+            release_held(self.pool)
             return not self.pool.jobs(constraint='regexp("job.sh$", JupyterCondorCommand ?: Cmd)')
 
         eventually(lambda: self.submit(step))

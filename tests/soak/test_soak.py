@@ -16,7 +16,7 @@ from jupyter_condor.kernels import records
 from jupyter_condor.personal import processes
 from leaks import strays, tracebacks
 from support import eventually
-from workload import Workload, say
+from workload import Workload, release_held, say
 
 JOBS = 60 if ROUNDS == 1 else 1000 * ROUNDS // 3
 SETTINGS = {
@@ -104,7 +104,7 @@ def test_nothing_is_lost_doubled_or_left_behind(small_disk, realm, configure, mo
             footprints.append(work.footprint())
 
         check_flat(footprints)
-        work.release_held()
+        release_held(pool)
         assert work.run.results(timeout=120) == [x * x for x in range(len(work.run))]
         check_jobs(work, pool, [n for n, each in enumerate(steps) if each in ENDS_SCHEDD])
         sockets = [record.fields.sockets for record in records.stored()]
