@@ -55,6 +55,8 @@ def examine(site: Site, collector: str | None) -> Iterator[Finding]:
             )
             yield Finding(check, "warning", summary, evidence, *fix)
     read = f"The config of {len(params):,} of {len(nodes):,} execute nodes was read."
+    if not params:
+        read = "The execute nodes' config cannot be read, so their memory limits were not checked."
     yield Finding(
         "nodes",
         "ok" if params else "warning",
