@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-import time
 
+from ..credentials.protocol import time_left_text
 from .facts import Facts
 
 _UNUSABLE = "its credentials are missing, expired or damaged"
@@ -44,9 +44,12 @@ def advice(facts: Facts) -> list[str]:
 
 
 def of_failure(facts: Facts) -> list[str]:
-    """HTCondor keeps the end of a job's last proxy in its ad."""
-    expired, ended = facts.ad.get("x509UserProxyExpiration"), facts.ad.get("CompletionDate")
-    if not (isinstance(expired, int) and isinstance(ended, int) and 0 < expired <= ended):
-        return []
-    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(expired))
-    return [f"Its X.509 proxy had expired at {when}. Make a new one, and rerun the job."]
+    """HTCondor keeps the end of a job's last proxy in its ad, but not that of its token."""
+    ends = {"X.509 proxy": facts.ad.get("x509UserProxyExpiration")}
+    ends |= {each.name: each.expires for each in facts.credentials}
+    ended = facts.ad.get("CompletionDate")
+    return [
+        f"Its {name} had {time_left_text(end)}. Get a new one, and rerun the job."
+        for name, end in ends.items()
+        if isinstance(end, int) and isinstance(ended, int) and 0 < end <= ended
+    ]

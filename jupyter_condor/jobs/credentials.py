@@ -67,6 +67,16 @@ def of_job(schedd: Schedd, ad: Ad) -> list[CredentialStatus]:
     return [Proxy(named).status()] if is_mine and named.startswith("/") else []
 
 
+def last_token(schedd: Schedd, ad: Ad) -> list[CredentialStatus]:
+    """The user's present token, if the job was given one. The job has had none that is newer."""
+    had_one = copies.FILE_NAMES["token"] in rows.text(ad, "EncryptInputFiles")
+    if not had_one or rows.text(ad, "Owner") != schedd.user():
+        return []
+    found = credentials(schedd.site.settings)["token"].status()
+    # One that had expired before the submit is another token.
+    return [found] if (found.expires or 0) >= ad.get("QDate", 0) else []
+
+
 def before_release(schedd: Schedd, jobs: Sequence[JobInfo]) -> None:
     """Otherwise a job that was held for an expired credential would start with the same one."""
     if copies.stored(schedd.file_name):
@@ -123,8 +133,7 @@ def forward_ticket(pool: PoolConnection) -> str:
         return f"Kernels that were given a ticket get this one now. Jobs get it within {wait}."
     forwarding.require_ticket(site)
     schedds = (each.schedd for each in pool.watchers() if pool.registry.is_users(each))
-    for credd in {tuple(sign_in.credd_for(schedd).items()) for schedd in schedds} or [()]:
-        delivery.give_ticket_to_credd(site, dict(credd))
+    sign_in.give_ticket_to_credds(site, schedds)
     return "The site's credd has the ticket, for jobs that start from now on."
 
 

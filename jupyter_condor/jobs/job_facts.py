@@ -78,6 +78,8 @@ def gather(watcher: Watcher, job: JobId, read_stderr: Callable[[], Chunk]) -> Fa
     facts = Facts(row, ad, stderr, slot_error, match, backlog, time=_time(watcher.schedd, ad))
     if row.stuck:
         facts = replace(facts, credentials=credentials.of_job(watcher.schedd, ad))
+    elif row.failed:
+        facts = replace(facts, credentials=credentials.last_token(watcher.schedd, ad))
     if row.failed and dag.is_dag(row) and _sees(watcher.schedd, Path(rows.text(ad, "Iwd"))):
         with tolerate(f"read the DAG of job {job}"):
             found = dag.read(watcher, row, ad)

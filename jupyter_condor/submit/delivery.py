@@ -8,17 +8,14 @@ import os
 import time
 from pathlib import Path
 
-from ..bindings.client import CallFailed
 from ..credentials import copies
 from ..credentials.copies import CopyRecord, CredentialCopy
 from ..credentials.proxies import Proxy
-from ..diagnosis.failures import one_line
 from ..errors import CondorError, Unreachable
 from ..model import Status
 from ..paths import write_private
 from ..schedd.connection import Schedd
 from ..schedd.rows import TAG
-from ..schedd.site import Site
 from ..submitfile.quoting import classad_string
 
 _ENDED = (Status.REMOVED.number, Status.COMPLETED.number)
@@ -100,18 +97,6 @@ def _replace_in_spool(schedd: Schedd, tag: str, proxy: Path, is_repeat: bool) ->
             "If those jobs are still in the queue, ask the pool's admin to look at the SchedLog.",
         )
     return is_repeat or not failed
-
-
-def give_ticket_to_credd(site: Site, variables: dict[str, str]) -> None:
-    """`variables` choose the credd."""
-    try:
-        env = site.env | variables
-        site.bindings.call("issue_credentials", site.settings.submit_timeout, env=env)
-    except CallFailed as failed:
-        raise CondorError(
-            f"The site's credd did not take the ticket: {one_line(f'{failed.text} {failed.log}')}",
-            "Show this message to the pool's admin.",
-        ) from failed
 
 
 def delete_unused_copies(schedd: Schedd) -> None:

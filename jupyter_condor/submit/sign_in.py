@@ -6,17 +6,18 @@ import contextlib
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
 
 from ..bindings.client import CallFailed
 from ..credentials import tokens
 from ..diagnosis.failures import one_line
-from ..errors import NotAuthenticated
+from ..errors import CondorError, NotAuthenticated
 from ..formatting.tables import printable
 from ..logs import tolerate
 from ..paths import state_folder
 from ..schedd.connection import Schedd
+from ..schedd.site import Site
 from ..submitfile.description import Description
 from ..submitfile.keys import assignments
 from ..submitfile.statements import with_includes
@@ -101,28 +102,33 @@ def once_signed_in(schedd: Schedd, request: Callable[[], T]) -> T:
 
 def renew_services(schedd: Schedd, keys: Mapping[str, str]) -> None:
     """Give the credd the tokens that these OAuth keys name, as a submit does."""
-    site, text = schedd.site, "".join(f"{each.text}\n" for each in assignments(keys))
-    env = site.env | _credd_beside(schedd)
+    text, credd = "".join(f"{each.text}\n" for each in assignments(keys)), _credd_beside(schedd)
 
     def request() -> None:
         with showing_prompts(schedd) as show:
-            try:
-                address = site.bindings.call(
-                    "issue_credentials",
-                    site.settings.submit_timeout,
-                    on_log=show,
-                    env=env,
-                    text=text,
-                )
-            except CallFailed as failed:
-                raise NotAuthenticated(
-                    f"The site's credd did not get a token: {one_line(failed.text)}",
-                    "Sign in again, or show this message to the pool's admin.",
-                ) from failed
-        if error := needed_first(address or ""):
+            address = _issue(schedd.site, credd, "the token", on_log=show, text=text)
+        if error := needed_first(address):
             raise error
 
     once_signed_in(schedd, request)
+
+
+def give_ticket_to_credds(site: Site, schedds: Iterable[Schedd]) -> None:
+    """Run the site's producer once for each credd that serves one of those schedds."""
+    for credd in {tuple(credd_for(each).items()) for each in schedds} or [()]:
+        _issue(site, dict(credd), "the ticket")
+
+
+def _issue(site: Site, credd: dict[str, str], what: str, **more: Any) -> str:
+    """Returns the address at which the user must sign in first, if there is one."""
+    try:
+        timeout, env = site.settings.submit_timeout, site.env | credd
+        return site.bindings.call("issue_credentials", timeout, env=env, **more) or ""
+    except CallFailed as failed:
+        raise CondorError(
+            f"The site's credd did not take {what}: {one_line(f'{failed.text} {failed.log}')}",
+            "Sign in again, or show this message to the pool's admin.",
+        ) from failed
 
 
 @contextlib.contextmanager

@@ -137,3 +137,17 @@ def test_a_rerun_and_a_pipeline_get_them_too(grid, pool):
     assert jobs.rerun().wait(60)[0].stdout() == "Ada\nada\n"
     assert step.results(timeout=60) == ["Ada\nada"]
     steps.delete()
+
+
+def test_why_names_the_credentials_that_had_expired_when_a_job_failed(grid, pool):
+    grid.proxy(), grid.token(3)
+    waits = script("a.sh", "until [ -e $1 ]; do sleep 0.1; done; exit 1")
+    keys = {"executable": waits, "arguments": str(Path("end").absolute())}
+    given, other = (pool.submit(keys, credentials=each)[0] for each in ("x509,token", "none"))
+    eventually(lambda: not jc.credentials_status()[2].valid)
+    Path("end").touch()
+    why, other_why = (repr(each.wait(60).explain()) for each in (given, other))
+    assert ("Its bearer token had expired at" in why, "proxy" in why) == (True, False)
+    assert "token" not in other_why
+    grid.token()
+    assert "token" not in repr(given.explain())

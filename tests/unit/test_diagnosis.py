@@ -234,3 +234,10 @@ def test_whether_a_request_fits_the_slots(cpus, container, fits):
 )
 def test_which_releases_let_a_shell_escape(release, escapes):
     assert nodes._lets_shells_escape(release) == escapes
+
+
+@pytest.mark.parametrize(("expires", "is_named"), [(999, True), (1001, False), (0, False)])
+def test_a_failure_names_a_proxy_that_had_expired_by_then(expires, is_named):
+    ad = {"x509UserProxyExpiration": expires, "CompletionDate": 1000}
+    why = explain(Facts(job("completed", exit_code=1), ad))
+    assert ("Its X.509 proxy had expired at" in repr(why)) == is_named
