@@ -48,32 +48,6 @@ def test_a_server_renews_a_token_and_passes_on_a_new_proxy(grid, pool, configure
     }
 
 
-def test_a_kernel_and_a_map_get_both(grid, pool, configure, start_kernel, image):
-    def both():
-        return [kernel.run(f"!{grid.use(kind)}").strip() for kind in ("x509", "token")]
-
-    configure(ticket_interval=3600)  # A kernel must not wait for that.
-    grid.proxy(), grid.token()
-    here = jc.Pool()
-    run = here.map(
-        subprocess.getoutput,
-        [grid.use("x509"), grid.use("token")],
-        credentials="x509,token",
-        image=image,
-    )
-    kernel = start_kernel(here, credentials="x509,token", image=image, time="2h")
-    assert "but a job may run for 2 h" in kernel.run("pass")
-    assert both() == ["Ada", "ada"] == run.results(timeout=60)
-    grid.proxy(3), grid.token(3)
-    cli("credentials", "forward")
-    eventually(lambda: both() == ["refused", "refused"])
-    grid.proxy(), grid.token()
-    cli("credentials", "forward")
-    eventually(lambda: both() == ["Ada", "ada"])
-    assert "Ada" in kernel.slot.status()["proxy"]
-    assert list(Path().glob("[!.]*")) == []
-
-
 def test_what_a_submit_says_first(grid, pool):
     before = copies.stored(), len(pool.jobs())
     for kind in ("x509", "token"):
@@ -151,3 +125,30 @@ def test_why_names_the_credentials_that_had_expired_when_a_job_failed(grid, pool
     assert "token" not in other_why
     grid.token()
     assert "token" not in repr(given.explain())
+
+
+# It is the last, because after a new proxy HTCondor may need a minute to remove the slot.
+def test_a_kernel_and_a_map_get_both(grid, pool, configure, start_kernel, image):
+    def both():
+        return [kernel.run(f"!{grid.use(kind)}").strip() for kind in ("x509", "token")]
+
+    configure(ticket_interval=3600)  # A kernel must not wait for that.
+    grid.proxy(), grid.token()
+    here = jc.Pool()
+    run = here.map(
+        subprocess.getoutput,
+        [grid.use("x509"), grid.use("token")],
+        credentials="x509,token",
+        image=image,
+    )
+    kernel = start_kernel(here, credentials="x509,token", image=image, time="2h")
+    assert "but a job may run for 2 h" in kernel.run("pass")
+    assert both() == ["Ada", "ada"] == run.results(timeout=60)
+    grid.proxy(3), grid.token(3)
+    cli("credentials", "forward")
+    eventually(lambda: both() == ["refused", "refused"])
+    grid.proxy(), grid.token()
+    cli("credentials", "forward")
+    eventually(lambda: both() == ["Ada", "ada"])
+    assert "Ada" in kernel.slot.status()["proxy"]
+    assert list(Path().glob("[!.]*")) == []
