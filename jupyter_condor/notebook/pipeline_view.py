@@ -43,11 +43,8 @@ class PipelineView(LiveWidget):
         on_change: Callable[[PipelineStatus], None] = lambda _: None,
         first: PipelineStatus | None = None,
     ) -> None:
-        self._pipeline, self._on_change, self._status = (
-            pipeline,
-            on_change,
-            first or pipeline.status(),
-        )
+        self._pipeline, self._on_change = pipeline, on_change
+        self._status = first or pipeline.status()
         self._draw_lock = threading.Lock()
         super().__init__(self._draw, _INTERVAL, kind="pipeline", pipeline=self._status.to_dict())
         self.wake()
