@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import time
 import uuid
 
 from jupyter_client.manager import KernelManager
@@ -9,6 +10,7 @@ from jupyter_client.manager import KernelManager
 from jupyter_condor.kernels import kernelspecs, profiles
 
 TIMEOUT = 90
+_SILENCE = 240
 
 
 class Kernel:
@@ -97,13 +99,27 @@ class Page(contextlib.AbstractContextManager):
     def execute(self, code):
         return self.send("execute_request", code=code, silent=False)
 
-    def run(self, code):
-        return self.output_of(self.execute(code))
+    def run(self, code, may_die=False):
+        return self.output_of(self.execute(code), may_die=may_die)
 
-    def output_of(self, cell, until=None):
+    def _receive(self):
+        """The server's pings would keep the socket's own timeout from ever coming."""
+        import websocket
+
+        deadline = time.monotonic() + _SILENCE
+        while time.monotonic() < deadline:
+            kind, data = self.socket.recv_data(control_frame=True)
+            if kind != websocket.ABNF.OPCODE_PING:
+                return json.loads(data)
+        raise TimeoutError(f"The kernel has sent nothing for {_SILENCE} s.")
+
+    def output_of(self, cell, until=None, may_die=False):
+        """A cell whose kernel dies gets no reply. Jupyter only says that it restarts the kernel."""
         text = ""
         while not (until and until in text):
-            message = json.loads(self.socket.recv())
+            message = self._receive()
+            if may_die and message["content"].get("execution_state") == "restarting":
+                break
             if message["parent_header"].get("msg_id") == cell:
                 text += message["content"].get("text") or message["content"].get("evalue", "")
                 if message["content"].get("execution_state") == "idle":

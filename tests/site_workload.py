@@ -138,12 +138,11 @@ class SiteWorkload:
         """The kernel lists the cells that it has run, so one that is lost or doubled shows."""
         number = self._cell_count = self._cell_count + 1
         with Page(self.server, self.kernel) as page:
-            output = page.run(_CELL.format(number=number, seconds=seconds))
+            output = page.run(_CELL.format(number=number, seconds=seconds), may_end)
         for note in re.findall(r"\[HTCondor: .*", output):
             say(f"    {note[:200]}")
         if may_end and "ran [" not in output:
-            (row,) = self.server.get("kernels")["kernels"]
-            assert row["state"] == "ended", (row, output)
+            (row,) = eventually(self._ended_kernels, 150)
             say(f"    {row['summary'][:200]}")
             self._cells = None
             return
@@ -151,6 +150,10 @@ class SiteWorkload:
         assert f"ran {self._cells}\n" in output, output
         self.files[f"notebook/cell-{number}"] = str(number) * 50000
         self._unwritten = re.findall(r"HTCondor: (cell-\d+) cannot be written", output)
+
+    def _ended_kernels(self):
+        """A node's processes die one by one, so a kernel can die well before its job has ended."""
+        return [row for row in self.server.get("kernels")["kernels"] if row["state"] == "ended"]
 
     def mend_kernel(self):
         """Do what its messages have asked for."""
