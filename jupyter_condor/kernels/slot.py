@@ -92,6 +92,7 @@ class KernelSlot:
         self._serving = self._removed = self._was_running = self._ran_again = False
         self._explain_at = time.monotonic() + _EXPLAIN_AFTER
         self._disconnected_since: float | None = None
+        self._connections = 0
         self._forwarder = (
             CredentialForwarder(record, self.relay, settings) if record.fields.all_owners else None
         )
@@ -439,7 +440,9 @@ class KernelSlot:
             self._explain_at = time.monotonic() + watcher.schedd.site.steady_interval
 
     def _maintain_ssh_forward(self, job: Job) -> None:
-        if self.relay.connected or not self.record.fields.ssh_ports:
+        # An agent can connect and die between two checks.
+        seen, self._connections = self._connections, self.relay.connections
+        if self._connections > seen or self.relay.connected or not self.record.fields.ssh_ports:
             self._ssh.note_connection()
             self._disconnected_since = None
             return

@@ -182,16 +182,18 @@ def test_a_kernel_and_its_terminal_need_no_port_and_outlast_a_cut(laptop):
 
 
 @slow
-def test_the_forward_does_not_keep_a_kernels_job_alive(laptop):
+def test_the_forward_does_not_keep_a_kernels_job_alive(laptop, monkeypatch):
     laptop()
     pool = jc.Pool()
     with contextlib.ExitStack() as undo:
         listing = kernel_support.start(pool, submit={"transfer_output_files": "out.txt"})
         undo.callback(listing.close)
-        undo.callback((crashing := kernel_support.start(pool)).close)
         assert listing.run("open('out.txt', 'w').close()") == ""
         listing.shut_down()
         assert Path("out.txt").exists()
+        # This agent connects and dies between two checks of its job.
+        monkeypatch.setattr("jupyter_condor.kernels.slot._CHECK_SECONDS", 4)
+        undo.callback((crashing := kernel_support.start(pool)).close)
         assert "KernelJobEnded" in crashing.run(
             "import os, time; os.kill(os.getppid(), 9); time.sleep(99)"
         )
