@@ -13,7 +13,7 @@ _SHADOWS_TIMEOUT = 60
 
 
 @pytest.mark.slow
-def test_a_new_proxy_arrives_although_the_shadow_has_given_up(grid, pool, personal):
+def test_a_new_proxy_arrives_although_the_shadow_has_given_up(grid, pool):
     grid.proxy()
     tells = script("a.sh", 'echo "$$ $X509_USER_PROXY" >"$1.new"; mv "$1.new" "$1"; sleep 300')
     told = Path("told").absolute()

@@ -30,9 +30,9 @@ def test_doctor_drafts_a_profile_that_is_then_in_force(at_site):
     pool.remember(account="physics")
     ad = pool.submit(NEVER_STARTS, time="1h")[0].ad
     assert (ad["MaxRuntime"], ad["AcctGroup"]) == (3600, "physics")
-    report = {each.check: each for each in jc.diagnose(pool)}
-    assert "memory limits were not checked" in report["nodes"].summary
-    sharing = report["sharing"]
+    (nodes,) = findings("nodes", pool)
+    assert "memory limits were not checked" in nodes.summary
+    (sharing,) = findings("sharing", pool)
     assert "schedd does not see this folder" in sharing.evidence
     assert "nodes do not see this folder" in sharing.evidence
     file.write_text(none.config + "\n[schedds]\nconstraint = 'Name =='")
